@@ -1,0 +1,73 @@
+"""Train, export and evaluate the papers' tasks, each beside its black-box twin.
+
+    python benchmarks/papers.py --data DATA [--work runs/papers] [--seeds 0 1 2] [ROW...]
+
+Finished runs are reused, and killed ones resume.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from paper_data import task_files
+
+from protoserve_training import train
+
+_HOTEL = {
+    "model.encoder": "sentence-transformers/all-MiniLM-L6-v2",
+    "training.epochs": 2,
+    "training.encoder_learning_rate": 1e-4,
+}
+_MODELS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "tweets": ("tweets", "text-gaprotonet", {}),
+    "hotel": ("hotel", "text-gaprotonet", _HOTEL),
+    "heartbeats": ("heartbeats", "series-sesm", {}),
+    "yelp": ("yelp", "text-sesm", {}),
+    "sick": ("sick", "pairs-sesm", {}),
+    "proteins": ("proteins", "protein-sesm", {}),
+}
+ROWS = {
+    **_MODELS,
+    **{f"{row}-twin": (t, r, {**o, "twin": True}) for row, (t, r, o) in _MODELS.items()},
+    "tweets-one-head": ("tweets", "text-gaprotonet", {"model.heads": 1}),
+}
+
+
+def measure(row: str, seed: int, data: Path, work: Path, train_only: bool) -> dict[str, Any]:
+    task, recipe, overrides = ROWS[row]
+    files, run = task_files(task, data, work), work / f"{row}-{seed}"
+    result, bundle = run.with_suffix(".json"), run.with_suffix(".bundle")
+    if not result.exists():
+        settings = {**overrides, "training.seed": seed}
+        figures = train(recipe, files["train"], run, validation=files.get("validation"), overrides=settings)
+        if train_only:
+            return figures
+        from protoserve_export import export
+        from protoserve_training import evaluate
+
+        export(run, bundle)
+        result.write_text(json.dumps(evaluate(bundle, files["test"])))
+    return dict(json.loads(result.read_text()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, default=Path("runs/papers"))
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--validation", action="store_true", help="leave the test sets alone")
+    options = parser.parse_args()
+    for row in options.rows:
+        runs = [measure(row, seed, options.data, options.work, options.validation) for seed in options.seeds]
+        cells = []
+        for name in ("accuracy", "macro_precision", "macro_recall", "macro_f1"):
+            values = [run[name] for run in runs]
+            cells.append(f"{name} {np.mean(values):.4f} ({min(values):.4f}–{max(values):.4f})")
+        print(f"{row}, seeds {options.seeds}: {', '.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from glob import escape
+from pathlib import Path
+
+import psutil
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole(target: Path) -> Iterator[Path]:
+    """Yield a hidden path to write a file or folder at; it becomes `target` only on success."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in target.parent.glob(f".{escape(target.name)}.*.partial"):
+        writer = leftover.name.split(".")[-2]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            _remove(leftover)
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        yield draft
+        if draft.is_dir() and target.is_dir():
+            # A folder cannot replace a full one in one step.
+            previous = target.with_name(f".{target.name}.{os.getpid()}.previous")
+            target.rename(previous)
+            draft.rename(target)
+            _remove(previous)
+        else:
+            draft.replace(target)
+    finally:
+        _remove(draft)
+
+
+def write_whole(target: Path, text: str) -> None:
+    with whole(target) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,32 @@
+"""Errors whose message names the input, the cause and the cure."""
+
+
+class ProtoserveError(Exception):
+    """Anything that the caller can put right."""
+
+
+class UsageError(ProtoserveError, ValueError):
+    """The call itself is wrong, whatever the inputs hold."""
+
+
+class BundleError(ProtoserveError):
+    """A bundle or a training run cannot be opened or written."""
+
+
+class InputError(ProtoserveError, ValueError):
+    """An input cannot be read or scored. `row` is its place in a list of inputs, if it has one."""
+
+    def __init__(self, reason: str, row: int | None = None) -> None:
+        super().__init__(reason if row is None else f"inputs[{row}]: {reason}")
+        self.reason = reason
+        self.row = row
+
+
+class InputWarning(UserWarning):
+    """An input was scored, but something about it needs a look."""
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200] if lines else type(error).__name__

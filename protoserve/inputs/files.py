@@ -1,0 +1,98 @@
+"""Users' files as rows of inputs, with their ids and labels. Training and scoring share it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from protoserve.errors import InputError
+from protoserve.inputs.lines import read_fasta, read_lines, read_ts
+from protoserve.inputs.columns import KNOWN_NAMES, Record, pick_columns
+from protoserve.inputs.spec import Kind
+from protoserve.inputs.table import read_table
+from protoserve.inputs.textfile import open_text, stem_of, suffix_of
+
+_FASTA = (".fasta", ".fa", ".faa", ".fna")
+SUFFIXES = (*_FASTA, ".csv", ".tsv", ".txt", ".ts", ".jsonl", ".ndjson", ".json", ".parquet")
+
+
+class Columns(BaseModel, frozen=True, extra="forbid"):
+    """Column names; any left out is found from the header."""
+
+    text: list[str] = []  # one name; two for pairs; one per channel for series
+    label: str | None = None
+    id: str | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    inputs: list[Any]
+    labels: list[str]  # empty unless asked for
+    ids: list[str | int]
+    places: list[str]  # "reviews.csv, line 7"
+
+    @contextmanager
+    def naming_places(self, offset: int = 0) -> Iterator[None]:
+        """Turn an error about `inputs[i]` into one about the file and line that it came from."""
+        try:
+            yield
+        except InputError as error:
+            if error.row is None:
+                raise
+            raise InputError(f"{self.places[offset + error.row]}: {error.reason}") from None
+
+
+def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """Files under `folder`, hidden ones aside."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and suffix_of(path) in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
+def _records(path: Path, kind: Kind, columns: Columns, labelled: bool) -> list[Record]:
+    suffix = suffix_of(path)
+    if suffix == ".ts":
+        return read_ts(path)
+    if suffix in _FASTA:
+        return read_fasta(path, default_label=stem_of(path))
+    if suffix in (".txt", "") and kind in ("text", "symbols") and not (labelled or columns.text):
+        with open_text(path) as file:
+            first = file.readline().lower()
+        if first.startswith(">") and kind == "symbols":
+            return read_fasta(path, default_label=None)
+        if "\t" not in first or not KNOWN_NAMES & set(first.split()):
+            return read_lines(path)
+    table = read_table(path, KNOWN_NAMES | {name.lower() for name in columns.text})
+    label_first = suffix in (".tsv", ".txt")  # as in the UCR archive
+    return pick_columns(table, kind, columns.text, columns.label, columns.id, labelled, label_first)
+
+
+def read_rows(path: Path, kind: Kind, columns: Columns, *, labelled: bool) -> Rows:
+    """Read one file, or every file in a folder."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    rows = Rows([], [], [], [])
+    for file in files_in(path, SUFFIXES) if path.is_dir() else [path]:
+        try:
+            records = _records(file, kind, columns, labelled)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from None
+        for record in records:
+            place = f"{file}, {record.place}"
+            if labelled:
+                if not record.label:
+                    raise InputError(f"{place}: the label is missing. Fill it in or drop the row.")
+                rows.labels.append(record.label)
+            rows.inputs.append(record.value)
+            rows.ids.append(record.id)
+            rows.places.append(place)
+    if not rows.inputs:
+        raise InputError(f"{path}: it holds no rows. Check the file.")
+    return rows

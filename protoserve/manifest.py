@@ -1,0 +1,68 @@
+"""The JSON files of a bundle."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from protoserve.inputs.files import Columns
+from protoserve.inputs.spec import InputSpec
+
+FORMAT_VERSION = 1
+Family = Literal["sesm", "gaprotonet", "black-box"]
+
+
+class Slot(BaseModel, frozen=True):
+    """One position on the graph's evidence axis: a SESM head, or a GAProtoNet edge."""
+
+    head: int
+    prototypes: list[str]  # ids, in the order of the graph's `similarities`
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    name: str
+    family: Family
+    labels: list[str] = Field(min_length=2)
+    input: InputSpec
+    columns: Columns = Columns()
+    slots: list[Slot] = Field(min_length=1)
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    checksums: dict[str, str]  # SHA-256 of each other file
+    metrics: dict[str, Any] = {}
+    provenance: dict[str, Any] = {}
+    seal: str = ""  # SHA-256 of all the above
+
+
+class Prototype(BaseModel, frozen=True):
+    """A training example, or an average of several, that inputs are compared with."""
+
+    id: str
+    head: int | None = Field(description="None if every head uses it.")
+    label: str
+    input: Any = Field(description="As `explain` takes it; null if the text may not travel.")
+    spans: list[dict[str, Any]] = Field(default=[], description="The part that its head selects.")
+    references: list[str] = Field(description="Where in the training data it comes from.")
+    averaged: bool = False
+
+
+class HeadStatistics(BaseModel, frozen=True):
+    """What a head does on the training data, by true class."""
+
+    head: int
+    use: dict[str, float] = Field(description="Share of examples in which it gives evidence.")
+    support: dict[str, float] = Field(description="Its mean support for the true class.")
+
+
+class MapPoint(BaseModel, frozen=True):
+    x: float
+    y: float
+    label: str
+    prototype: str | None = None
+
+
+class Catalogue(BaseModel, frozen=True):
+    """`prototypes.json`: the prototypes, the heads, and a 2-D map of both among the examples."""
+
+    prototypes: list[Prototype] = []
+    heads: list[HeadStatistics] = []
+    map: list[MapPoint] = []

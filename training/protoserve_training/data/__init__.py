@@ -1,0 +1,1 @@
+"""Labelled examples, split for training."""

@@ -1,0 +1,35 @@
+"""Labelled examples, cut into elements."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from protoserve._arrays import Array
+from protoserve.inputs.cutter import Cutter
+from protoserve.inputs.elements import Elements
+
+
+@dataclass(frozen=True)
+class Examples:
+    elements: Elements
+    labels: Array  # class numbers
+    references: Array  # where each comes from; empty for a made-up example, never a prototype
+    groups: Array  # the patient; every row its own where there are none
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Array) -> "Examples":
+        return Examples(
+            self.elements.take(rows), self.labels[rows], self.references[rows], self.groups[rows]
+        )
+
+
+class Dataset(NamedTuple):
+    train: Examples
+    validation: Examples
+    labels: list[str]
+    cutter: Cutter
+    fingerprint: str
+    word_table: Tensor | None = None

@@ -1,0 +1,56 @@
+"""Figures from predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from protoserve._arrays import Array
+
+
+def confusion(truth: Array, predicted: Array, classes: int) -> Array:
+    """Rows are the truth, columns the prediction."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def per_class(matrix: Array, labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """`matrix` may have a further row and column, for false and missed detections."""
+    hits, true, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    return {
+        label: {
+            "count": int(true[i]),
+            "recall": ratio(hits[i], true[i]),
+            "precision": ratio(hits[i], called[i]),
+            "f1": ratio(2 * hits[i], true[i] + called[i]),
+        }
+        for i, label in enumerate(labels)
+    }
+
+
+def classification(truth: Array, predicted: Array, labels: Sequence[str]) -> dict[str, Any]:
+    """Macro figures are means over the classes that occur in `truth`."""
+    matrix = confusion(truth, predicted, len(labels))
+    classes = per_class(matrix, labels)
+    occurring = [figures for figures in classes.values() if figures["count"]]
+    macro = {
+        f"macro_{name}": float(np.mean([figures[name] or 0 for figures in occurring]))
+        for name in ("precision", "recall", "f1")
+    }
+    accuracy = float(np.mean(truth == predicted))
+    return {"accuracy": accuracy, **macro, "classes": classes, "confusion": matrix.tolist()}
+
+
+def calibration(probabilities: Array, truth: Array) -> dict[str, float]:
+    """Expected calibration error in 15 bins, and accuracy without the least sure 5 %."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+    gaps = np.bincount((confidence * 15).astype(int).clip(max=14), confidence - right)
+    surest = np.argsort(confidence, kind="stable")[len(truth) // 20 :]
+    return {
+        "error": float(np.abs(gaps).sum() / len(truth)),
+        "accuracy": float(right.mean()),
+        "accuracy_of_surest_95": float(right[surest].mean()),
+    }

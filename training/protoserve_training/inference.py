@@ -1,0 +1,33 @@
+"""Running a torch classifier over many inputs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from protoserve._arrays import Array
+from protoserve.inputs.elements import Elements, batches_by_length
+from protoserve_training.loop import tensors
+from protoserve_training.models.evidence import Classifier, Evidence
+
+
+@torch.no_grad()
+def evidence_batches(model: Classifier, elements: Elements) -> Iterator[tuple[Array, Evidence]]:
+    model.eval()
+    for rows in batches_by_length(elements.lengths, 4096):
+        yield rows, model(**tensors(elements.take(rows).feed(), model.bias.device))
+
+
+def gather(model: Classifier, elements: Elements, *names: str) -> list[Tensor]:
+    """The named fields of `Evidence`, in the rows' order, on the CPU."""
+    order, found = [], []
+    for rows, evidence in evidence_batches(model, elements):
+        order.append(rows)
+        found.append([getattr(evidence, name).float().cpu() for name in names])
+    back = torch.from_numpy(np.argsort(np.concatenate(order)))
+    return [torch.cat(column)[back] for column in zip(*found, strict=True)]
+
+
+def summed(model: Classifier, contributions: Tensor) -> Tensor:
+    return model.bias.detach().cpu() + contributions.sum(dim=1)

@@ -1,0 +1,60 @@
+"""Elements to vectors, each on its own: mixing them here would let a discarded one into a part."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from protoserve.inputs import beats
+from protoserve.inputs.spec import InputSpec, SeriesSpec, SymbolsSpec, TextSpec
+
+
+class TokenEmbedding(nn.Module):
+    def __init__(self, tokens: int, table_width: int, width: int) -> None:
+        super().__init__()
+        self.table = nn.Embedding(tokens, table_width)
+        nn.init.normal_(self.table.weight, std=0.1)
+        self.project = nn.Linear(table_width, width)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        vectors: Tensor = self.project(self.table(ids))
+        return vectors
+
+
+class StretchEmbedding(nn.Module):
+    """A layer of its own for each position: the same shape means different things along a beat."""
+
+    def __init__(self, positions: int, features: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(positions, features, width) * features**-0.5)
+        self.bias = nn.Parameter(torch.randn(positions, 1, width) * 0.1)
+
+    def forward(self, elements: Tensor) -> Tensor:
+        return (elements.transpose(0, 1) @ self.weight + self.bias).relu().transpose(0, 1)
+
+
+class SeriesEmbedding(nn.Module):
+    def __init__(self, positions: int, features: int, width: int) -> None:
+        super().__init__()
+        self.shape = nn.Linear(features, 2 * width)
+        self.position = nn.Embedding(positions, 2 * width)
+        nn.init.normal_(self.position.weight, std=0.3)
+        self.project = nn.Linear(2 * width, width)
+
+    def forward(self, elements: Tensor) -> Tensor:
+        places = torch.arange(elements.shape[1], device=elements.device)
+        vectors: Tensor = self.project((self.shape(elements) + self.position(places)).relu())
+        return vectors
+
+
+def make_embedding(spec: InputSpec, width: int, table: tuple[int, int] | None) -> nn.Module:
+    """`table` is the shape of the word table, for text."""
+    if isinstance(spec, TextSpec):
+        assert table is not None
+        return TokenEmbedding(*table, width)
+    if isinstance(spec, SymbolsSpec):
+        return TokenEmbedding(len(spec.alphabet) + 2, width, width)
+    if isinstance(spec, SeriesSpec):
+        positions = math.ceil(spec.max_length / spec.element_length)
+        return SeriesEmbedding(positions, spec.element_length * len(spec.mean), width)
+    return StretchEmbedding(beats.ELEMENTS, beats.FEATURES, width)

@@ -1,0 +1,85 @@
+"""A Hugging Face encoder, pooled to one vector a text."""
+
+import json
+from typing import Any
+
+from torch import Tensor, nn
+
+from protoserve.errors import UsageError, first_line
+from protoserve_training.recipe import GAProtoNet
+
+
+def pretrained(kind: str, name: str, **options: Any) -> Any:
+    """`kind` is a `transformers` class, such as AutoModel; `name` is a hub name or a folder."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        return getattr(transformers, kind).from_pretrained(name, **options)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"{name}: cannot load it ({first_line(error)}). "
+            "Give a Hugging Face model's name, or a folder that holds one."
+        ) from None
+
+
+def encoder_config(name: str) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads(pretrained("AutoConfig", name).to_json_string(False))
+    return config
+
+
+def _pooling(settings: GAProtoNet, model_type: str) -> str:
+    if settings.pooling != "auto":
+        return settings.pooling
+    if model_type in ("xlnet", "gpt2"):
+        return "last"
+    # Sentence encoders were trained on the mean, and an untuned first token holds little.
+    sentences = any(name in settings.encoder.lower() for name in ("sentence", "minilm", "e5-"))
+    return "mean" if sentences or settings.frozen_layers == "all" else "first"
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, settings: GAProtoNet, config: dict[str, Any]) -> None:
+        from transformers import AutoConfig, AutoModel
+
+        super().__init__()
+        self.name = settings.encoder
+        shape = AutoConfig.for_model(**config)
+        self.transformer = AutoModel.from_config(shape, attn_implementation="eager").float()
+        if getattr(self.transformer, "pooler", None) is not None:
+            self.transformer.pooler = None
+        self.width: int = shape.hidden_size
+        self.pooling = _pooling(settings, shape.model_type)
+        self.frozen = settings.frozen_layers == "all"
+        self._freeze(settings, shape.num_hidden_layers)
+
+    def _freeze(self, settings: GAProtoNet, depth: int) -> None:
+        if settings.frozen_layers == "all":
+            self.transformer.requires_grad_(False)
+            return
+        if settings.frozen_embeddings or settings.frozen_layers:
+            embeddings = getattr(self.transformer, "embeddings", None)
+            (embeddings or self.transformer.get_input_embeddings()).requires_grad_(False)
+        for module in self.transformer.modules():
+            if isinstance(module, nn.ModuleList) and len(module) == depth:
+                module[: settings.frozen_layers].requires_grad_(False)
+                break
+
+    def load_pretrained(self) -> None:
+        weights = pretrained("AutoModel", self.name).state_dict()
+        self.transformer.load_state_dict({key: weights[key] for key in self.transformer.state_dict()})
+
+    def train(self, mode: bool = True) -> "TextEncoder":
+        return super().train(mode and not self.frozen)
+
+    def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
+        states: Tensor = self.transformer(input_ids=ids, attention_mask=segments)[0]
+        if self.pooling == "mean":
+            chosen = segments
+        else:
+            # Counting present tokens finds the right one whichever side is padded.
+            place = 1 if self.pooling == "first" else segments.sum(dim=1, keepdim=True)
+            chosen = segments * (segments.cumsum(dim=1) == place)
+        shares = chosen.to(states.dtype)[:, None]
+        return ((shares / shares.sum(dim=2, keepdim=True)) @ states)[:, 0]

@@ -1,0 +1,54 @@
+"""The shape that every classifier shares: logits = bias + the sum of the contributions."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Evidence(NamedTuple):
+    contributions: Tensor  # (batch, slot, class)
+    weights: Tensor  # (batch, slot); 0 where the slot gives no evidence
+    vectors: Tensor  # what is compared with prototypes: (batch, head or 1, width)
+    gates: Tensor  # (batch, head, element or prototype), 0 or 1
+    margins: Tensor  # like `gates`: how far each is from its threshold
+
+
+class Classifier(nn.Module):
+    prototypes: Tensor
+
+    def __init__(self, heads: int, width: int, classes: int) -> None:
+        super().__init__()
+        self.classifier = nn.Parameter(torch.randn(heads, width, classes) * width**-0.5 / heads)
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def logits(self, evidence: Evidence) -> Tensor:
+        return self.bias + evidence.contributions.float().sum(dim=1)
+
+    def similarities(self, evidence: Evidence) -> Tensor:
+        """Cosines between each slot and its prototypes: (batch, slot, prototype)."""
+        raise NotImplementedError
+
+    def penalty(self, evidence: Evidence, segments: Tensor | None, labels: Tensor) -> Tensor:
+        """The family's regularisers, weighted."""
+        return evidence.contributions.new_zeros(())
+
+    @torch.no_grad()
+    def fold_temperature(self, temperature: float) -> None:
+        """Divide every contribution and the bias alike, so that the sum stays exact."""
+        self.classifier /= temperature
+        self.bias /= temperature
+
+
+def per_head(vectors: Tensor, matrices: Tensor) -> Tensor:
+    """(batch, head, a) times (head, a, b), as one large product for each head."""
+    return (vectors.transpose(0, 1) @ matrices).transpose(0, 1)
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return vectors / ((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-6).sqrt()
+
+
+def straight_through(hard: Tensor, soft: Tensor) -> Tensor:
+    """Exactly `hard`, with the gradient of `soft`."""
+    return hard.to(soft.dtype) + (soft - soft.detach())

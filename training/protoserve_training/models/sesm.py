@@ -1,0 +1,142 @@
+"""SESM, from Zhang, Gao and Ma, "Learning to Select Prototypical Parts" (AAAI 2023).
+
+Where it leaves the paper:
+
+- The paper's projection `W` has one row per element, which fixes the length. Here each element
+  gives its own entry `v`, and `Q (K^T v)` takes linear time.
+- Each part is classified, then weighted and summed, so contributions are exact.
+- Regularisers are means, so they do not change with the batch size, and a fourth keeps heads alive.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from protoserve.inputs import beats
+from protoserve.inputs.spec import BeatSpec, InputSpec
+from protoserve_training.models.embedding import make_embedding
+from protoserve_training.models.evidence import (
+    Classifier,
+    Evidence,
+    per_head,
+    straight_through,
+    unit,
+)
+from protoserve_training.models.parts import PartEncoder
+from protoserve_training.recipe import Sesm as Settings
+
+_KEY_WIDTH = 16
+_LEAST_DISTANCE = 2  # between two heads' masks: the paper's d_min
+_LEAST_USE = 0.15  # share of inputs in which a head should select something
+
+
+class Selector(nn.Module):
+    def __init__(self, heads: int, width: int) -> None:
+        super().__init__()
+        self.value = nn.Linear(width, heads)
+        self.key = nn.Parameter(torch.randn(heads, width, _KEY_WIDTH) * width**-0.5)
+        self.query = nn.Parameter(torch.randn(heads, _KEY_WIDTH, width) * width**-0.5)
+        self.offset = nn.Parameter(torch.randn(heads, width) * width**-0.5)
+
+    def forward(self, vectors: Tensor, present: Tensor | None) -> Tensor:
+        v = self.value(vectors)  # (batch, element, head)
+        v = v / v.shape[1] if present is None else v * present / present.sum(dim=1, keepdim=True)
+        summary = v.transpose(1, 2) @ vectors  # (batch, head, width)
+        sought = per_head(summary, self.key @ self.query * _KEY_WIDTH**-0.5) + self.offset
+        # The factor lets logits outgrow the Gumbel noise early in training.
+        margins: Tensor = 3 * (sought @ vectors.transpose(1, 2))  # (batch, head, element)
+        return margins
+
+
+class Surroundings(nn.Module):
+    """Stacked convolutions. They feed the selector and the weights, never a part."""
+
+    def __init__(self, width: int, kernel: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            nn.Conv1d(width, width, kernel | 1, padding=kernel // 2) for _ in range(2)
+        )
+
+    def forward(self, vectors: Tensor, present: Tensor) -> Tensor:
+        seen, inside = (vectors * present).transpose(1, 2), present.transpose(1, 2)
+        for layer in self.layers:
+            seen = seen + layer(seen).relu() * inside
+        return seen.transpose(1, 2)
+
+
+def gumbel_sigmoid(margins: Tensor) -> Tensor:
+    """Hard 0 or 1 samples with the gradient of the relaxed ones."""
+    noisy = margins.float() + torch.rand_like(margins, dtype=torch.float32).logit(eps=1e-6)
+    return straight_through(noisy > 0, noisy.sigmoid())
+
+
+class Sesm(Classifier):
+    def __init__(
+        self, settings: Settings, spec: InputSpec, classes: int, table: tuple[int, int] | None
+    ) -> None:
+        heads, width = settings.heads, settings.width
+        super().__init__(heads, width, classes)
+        self.settings = settings
+        self.embedding = make_embedding(spec, width, table)
+        fixed = isinstance(spec, BeatSpec)
+        # A beat's elements have fixed meanings, so its weights read them all at once.
+        self.surroundings = None if fixed else Surroundings(width, settings.kernel)
+        self.selector = Selector(heads, width)
+        self.part_encoder = PartEncoder(settings, pairs=spec.kind == "pair")
+        self.parameterizer = nn.Sequential(
+            nn.Linear(width * (beats.ELEMENTS if fixed else 1), width),
+            nn.ReLU(),
+            nn.Linear(width, heads),
+            nn.Softplus(),
+        )
+        self.register_buffer("prototypes", torch.zeros(heads, settings.prototypes, width))
+
+    def forward(self, elements: Tensor, segments: Tensor | None = None) -> Evidence:
+        return self.read(self.embedding(elements), segments)
+
+    def read(self, vectors: Tensor, segments: Tensor | None) -> Evidence:
+        if self.surroundings is None or segments is None:
+            margins, whole = self.selector(vectors, None), vectors.flatten(1)
+        else:
+            present = (segments > 0).to(vectors.dtype)[..., None]  # (batch, element, 1)
+            seen = self.surroundings(vectors, present)
+            margins = self.selector(seen, present).masked_fill(segments[:, None] == 0, -1e4)
+            whole = (seen + (present - 1) * 1e4).max(dim=1).values
+        masks = gumbel_sigmoid(margins) if self.training else (margins > 0).to(vectors.dtype)
+        parts = self.part_encoder(vectors, masks, segments)  # (batch, head, width)
+        used = masks.detach().sum(dim=-1).clamp(max=1)  # an empty part contributes nothing
+        weights = self.parameterizer(whole) * used  # (batch, head), never negative
+        contributions = weights[..., None] * per_head(parts, self.classifier)
+        return Evidence(contributions, weights, parts, masks, margins)
+
+    def similarities(self, evidence: Evidence) -> Tensor:
+        return per_head(unit(evidence.vectors), self.prototypes.transpose(1, 2))
+
+    def penalty(self, evidence: Evidence, segments: Tensor | None, labels: Tensor) -> Tensor:
+        masks = evidence.gates.float()
+        lengths = masks.shape[2] if segments is None else (segments > 0).sum(dim=1, keepdim=True)
+        return (
+            self.settings.diversity * diversity_loss(masks)
+            + self.settings.stability * stability_loss(evidence.vectors.float())
+            + self.settings.locality * (masks.sum(dim=2) / lengths).mean()
+            + self.settings.liveness * liveness_loss(evidence.margins.float())
+        )
+
+
+def diversity_loss(masks: Tensor) -> Tensor:
+    """Equation 4: two heads' masks should differ in at least two elements."""
+    sizes, heads = masks.sum(dim=2), masks.shape[1]
+    distances = sizes[:, :, None] + sizes[:, None] - 2 * masks @ masks.transpose(1, 2)
+    shortfall = (_LEAST_DISTANCE - distances).relu().triu(diagonal=1)
+    return shortfall.sum(dim=(1, 2)).mean() / max(heads * (heads - 1) // 2, 1)
+
+
+def stability_loss(parts: Tensor) -> Tensor:
+    """Equation 5: the mean cosine distance between one head's parts, without forming the pairs."""
+    return 1 - unit(parts).mean(dim=0).square().sum(dim=-1).mean()
+
+
+def liveness_loss(margins: Tensor) -> Tensor:
+    """Each head should select something in the inputs that suit it best."""
+    keenest = margins.amax(dim=2).topk(max(int(_LEAST_USE * len(margins)), 1), dim=0).values
+    return functional.relu(2 - keenest).mean()

@@ -1,0 +1,82 @@
+"""The loss of a classifier on a batch."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from protoserve._arrays import Array
+from protoserve_training.models.evidence import Classifier, Evidence
+from protoserve_training.recipe import Recipe, Sesm
+
+
+def class_weights(labels: Array, classes: int, power: float) -> Tensor:
+    """Frequency to the power of minus `power`, scaled so that the mean example weighs 1."""
+    counts = np.bincount(labels, minlength=classes).clip(min=1)
+    weights = counts**-power
+    return torch.tensor(weights * counts.sum() / (weights * counts).sum(), dtype=torch.float32)
+
+
+def supports(contributions: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
+    """Each slot's contribution to `labels`, less that to the strongest rival: (batch, slot)."""
+    rows = torch.arange(len(labels), device=labels.device)
+    rivals = logits.scatter(1, labels[:, None], -torch.inf).argmax(dim=1)
+    return contributions[rows, :, labels] - contributions[rows, :, rivals]
+
+
+def _mixed(elements: Tensor, neutral: Tensor, replaced: Tensor) -> Tensor:
+    return torch.where(replaced if elements.ndim == 2 else replaced[..., None], neutral, elements)
+
+
+class Objective(nn.Module):
+    weights: Tensor
+
+    def __init__(self, model: Classifier, recipe: Recipe, labels: Array) -> None:
+        super().__init__()
+        self.model = model
+        settings = recipe.model
+        self.element_dropout = settings.element_dropout if isinstance(settings, Sesm) else 0.0
+        explained = isinstance(settings, Sesm) and not recipe.twin
+        self.completeness = settings.completeness if isinstance(settings, Sesm) and explained else 0
+        power = recipe.training.class_weight_power
+        self.register_buffer("weights", class_weights(labels, len(model.bias), power))
+
+    @property
+    def needs_neutral(self) -> bool:
+        return bool(self.element_dropout or self.completeness)
+
+    def forward(
+        self,
+        labels: Tensor,
+        elements: Tensor,
+        segments: Tensor | None = None,
+        neutral: Tensor | None = None,
+    ) -> Tensor:
+        if neutral is not None and self.element_dropout:
+            dropped = torch.rand(elements.shape[:2], device=elements.device) < self.element_dropout
+            elements = _mixed(elements, neutral, dropped)
+        evidence = self.model(elements, segments)
+        logits = self.model.logits(evidence)
+        losses = functional.cross_entropy(logits, labels, reduction="none")
+        if neutral is not None and self.completeness:
+            losses = losses + self.completeness * self._omission(evidence, logits, labels, elements, segments, neutral)
+        loss: Tensor = (losses * self.weights[labels]).mean()
+        return loss + self.model.penalty(evidence, segments, labels)
+
+    def _omission(
+        self,
+        evidence: Evidence,
+        logits: Tensor,
+        labels: Tensor,
+        elements: Tensor,
+        segments: Tensor | None,
+        neutral: Tensor,
+    ) -> Tensor:
+        """The loss when the whole model sees only what it selected.
+
+        The selector and the weights read the whole input, so they can pass the label on through
+        elements that no part holds. This makes that a losing strategy.
+        """
+        unselected = evidence.gates.detach().amax(dim=1) == 0
+        again = self.model(_mixed(elements, neutral, unselected), segments)
+        return functional.cross_entropy(self.model.logits(again), labels, reduction="none")

@@ -1,0 +1,139 @@
+"""Recipes: everything that decides a training run, but for the data."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from protoserve.errors import UsageError, first_line
+from protoserve.inputs.files import Columns
+from protoserve.inputs.spec import Kind
+
+_BUILT_IN = Path(__file__).parent / "recipes"
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class Data(Section):
+    kind: Kind
+    columns: Columns = Columns()
+    max_length: PositiveInt | None = None  # tokens, symbols or samples; None: what the data needs
+    element_length: PositiveInt | None = None  # series; None: about 24 elements
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    records: list[str] = []  # ECG: those to use; empty means all that are annotated
+    validation_records: list[str] = []
+    synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
+    credit: str = ""
+    limits: str = ""
+
+
+class Sesm(Section):
+    family: Literal["sesm"]
+    heads: PositiveInt = 8
+    width: PositiveInt = 64
+    part_encoder: Literal["pool", "cnn", "lstm", "attention"] = "pool"
+    kernel: PositiveInt = 3
+    embeddings: str | None = None  # a GloVe-format file, or a Hugging Face model
+    dropout: Share = 0.1
+    element_dropout: Share = 0.0
+    diversity: NonNegativeFloat = 0.01
+    stability: NonNegativeFloat = 0.01
+    locality: NonNegativeFloat = 0.1
+    liveness: NonNegativeFloat = 0.1
+    completeness: NonNegativeFloat = 0.0
+    prototypes: PositiveInt = 10
+    average_over: PositiveInt = 1  # above 1, no single training example enters the bundle
+
+
+class GAProtoNet(Section):
+    family: Literal["gaprotonet"]
+    encoder: str
+    pooling: Literal["auto", "first", "mean", "last"] = "auto"
+    frozen_layers: NonNegativeInt | Literal["all"] = 0
+    frozen_embeddings: bool = True
+    heads: PositiveInt = 4
+    width: PositiveInt = 64
+    prototypes: PositiveInt = 20
+    threshold: Share = 0.5
+    proximity: NonNegativeFloat = 0.1
+    diversity: NonNegativeFloat = 0.1
+    kinship: NonNegativeFloat = 1.0
+
+
+class Training(Section):
+    seed: NonNegativeInt = 0
+    epochs: PositiveInt = 20
+    patience: PositiveInt = 5
+    batch_size: PositiveInt = 64
+    accumulate: PositiveInt = 1
+    learning_rate: PositiveFloat = 2e-3
+    encoder_learning_rate: PositiveFloat = 5e-5
+    weight_decay: NonNegativeFloat = 0.01
+    class_weight_power: NonNegativeFloat = 0.0  # 0: none; 1: inverse frequency
+    watch_labels: list[str] = []  # the classes whose F1 picks the epoch; empty means all
+
+
+class Recipe(Section):
+    name: str
+    twin: bool = False
+    data: Data
+    model: Annotated[Sesm | GAProtoNet, Field(discriminator="family")]
+    training: Training = Training()
+
+    @model_validator(mode="after")
+    def _family_takes_the_input(self) -> Self:
+        if isinstance(self.model, GAProtoNet) and self.data.kind != "text":
+            raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
+        return self
+
+
+def parse_override(assignment: str) -> tuple[str, Any]:
+    """`training.epochs=3` as a key and a value. What is not TOML is a string."""
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise UsageError(f"--set {assignment}: write KEY=VALUE, such as training.epochs=3.")
+    try:
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), text
+
+
+def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
+    path = built_in.get(str(source), Path(source))
+    if not path.is_file():
+        raise UsageError(f"{source}: no such recipe. Give a TOML file or: {', '.join(built_in)}.")
+    try:
+        values = {"name": path.stem, **tomllib.loads(path.read_text(encoding="utf-8-sig"))}
+    except ValueError as error:
+        raise UsageError(f"{path}: it is not valid UTF-8 TOML ({first_line(error)}).") from None
+    for key, value in (overrides or {}).items():
+        *sections, name = key.split(".")
+        table = values
+        for section in sections:
+            table = table.setdefault(section, {})
+            if not isinstance(table, dict):
+                raise UsageError(f"{key}: {section} is a value, not a section of the recipe.")
+        table[name] = value
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(str(part) for part in problem["loc"] if part not in ("sesm", "gaprotonet"))
+        cause = "there is no such setting" if "extra" in problem["type"] else problem["msg"]
+        raise UsageError(f"recipe {source}: {key}: {cause}. See docs/training.md.") from None

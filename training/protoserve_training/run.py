@@ -1,0 +1,88 @@
+"""A training run's folder: JSON and safetensors, never a pickle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_model, save_model
+
+from protoserve._atomic import whole, write_whole
+from protoserve.errors import BundleError, first_line
+from protoserve.inputs.cutter import Cutter
+from protoserve.inputs.spec import InputSpec
+from protoserve.manifest import Catalogue
+from protoserve_training.models.evidence import Classifier
+from protoserve_training.models.gaprotonet import GAProtoNet
+from protoserve_training.models.sesm import Sesm
+from protoserve_training.models.twin import EncoderTwin, SesmTwin
+from protoserve_training.recipe import Recipe
+from protoserve_training.recipe import Sesm as SesmSettings
+
+FORMAT_VERSION = 1
+RUN, WEIGHTS, RESUME = "run.json", "model.safetensors", "resume.safetensors"
+
+
+class Outcome(BaseModel, frozen=True):
+    history: list[dict[str, Any]]
+    validation: dict[str, Any]
+    catalogue: Catalogue
+    samples: list[Any]  # training inputs, for export's parity check and map
+    sample_labels: list[str]
+
+
+class Run(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    recipe: Recipe
+    labels: list[str]
+    input: InputSpec
+    tokenizer: str | None = None
+    word_table: tuple[int, int] | None = None
+    encoder_config: dict[str, Any] | None = None
+    data: dict[str, Any]  # a fingerprint and the counts
+    outcome: Outcome | None = None  # None until training ends
+
+    def cutter(self) -> Cutter:
+        return Cutter(self.input, self.tokenizer)
+
+    def new_model(self) -> Classifier:
+        settings, classes, twin = self.recipe.model, len(self.labels), self.recipe.twin
+        if isinstance(settings, SesmSettings):
+            return (SesmTwin if twin else Sesm)(settings, self.input, classes, self.word_table)
+        assert self.encoder_config is not None
+        return (EncoderTwin if twin else GAProtoNet)(settings, classes, self.encoder_config)
+
+
+def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
+    if model is not None:
+        with whole(folder / WEIGHTS) as draft:
+            save_model(model, str(draft))
+    write_whole(folder / RUN, run.model_dump_json())
+
+
+def read_run(folder: Path) -> Run:
+    try:
+        values = json.loads((folder / RUN).read_bytes())
+        if values["format_version"] > FORMAT_VERSION:
+            raise BundleError(f"{folder}: a newer protoserve made this run. Upgrade protoserve.")
+        return Run.model_validate(values)
+    except (FileNotFoundError, NotADirectoryError):
+        raise BundleError(f"{folder}: no {RUN} here. Give the --out of `protoserve train`.") from None
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise BundleError(f"{folder / RUN} is damaged ({first_line(error)}). Train again.") from None
+
+
+def load_run(folder: Path) -> tuple[Run, Outcome, Classifier]:
+    """A finished run, and its model ready for inference."""
+    run = read_run(folder)
+    if run.outcome is None:
+        raise BundleError(f"{folder}: training has not finished. Run the same `train` to resume.")
+    model = run.new_model()
+    try:
+        load_model(model, folder / WEIGHTS)
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise BundleError(
+            f"{folder / WEIGHTS} is missing or damaged ({first_line(error)}). Train again."
+        ) from None
+    return run, run.outcome, model.eval()

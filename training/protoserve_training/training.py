@@ -1,0 +1,202 @@
+"""From a recipe and data to a finished run."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+from torch.nn import functional
+
+from protoserve._arrays import Array
+from protoserve.errors import InputWarning, UsageError
+from protoserve.manifest import Catalogue
+from protoserve_training.data.examples import Dataset, Examples
+from protoserve_training.data.labelled import load_labelled
+from protoserve_training.evaluation.scores import classification
+from protoserve_training.inference import gather, summed
+from protoserve_training.loop import Batch, console, fit, new_accelerator, shuffled_batches
+from protoserve_training.models.embedding import TokenEmbedding
+from protoserve_training.models.encoder import TextEncoder, encoder_config
+from protoserve_training.models.evidence import Classifier
+from protoserve_training.models.gaprotonet import GAProtoNet
+from protoserve_training.models.sesm import Sesm
+from protoserve_training.objective import Objective
+from protoserve_training.projection import project, seed_prototypes
+from protoserve_training.prototypes import choose_prototypes, head_statistics, real_sample
+from protoserve_training.recipe import GAProtoNet as GAProtoNetSettings
+from protoserve_training.recipe import Recipe, load_recipe
+from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run
+
+_SAMPLES = 300
+
+
+def train(
+    recipe: str | Path,
+    data: str | Path,
+    out: str | Path,
+    *,
+    validation: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Train into the folder `out`, or resume there, and return the validation figures.
+
+    `recipe` is a built-in name or a TOML file. `overrides` maps dotted keys to values, such as
+    `{"training.epochs": 3, "twin": True}`.
+    """
+    settings = load_recipe(recipe, overrides)
+    torch.manual_seed(settings.training.seed)
+    held_out = None if validation is None else Path(validation)
+    if settings.data.kind == "beat":
+        from protoserve_training.data.ecg import load_ecg
+
+        dataset = load_ecg(settings, Path(data), held_out)
+    else:
+        dataset = load_labelled(settings, Path(data), held_out)
+    return train_on(settings, dataset, Path(out))
+
+
+def _describe(recipe: Recipe, dataset: Dataset) -> Run:
+    def counts(examples: Examples) -> dict[str, int]:
+        real = np.bincount(examples.labels[examples.references != ""], minlength=len(dataset.labels))
+        return dict(zip(dataset.labels, real.tolist(), strict=True))
+
+    table, model = dataset.word_table, recipe.model
+    return Run(
+        recipe=recipe,
+        labels=dataset.labels,
+        input=dataset.cutter.spec,
+        tokenizer=dataset.cutter.tokenizer,
+        word_table=None if table is None else (table.shape[0], table.shape[1]),
+        encoder_config=encoder_config(model.encoder) if isinstance(model, GAProtoNetSettings) else None,
+        data={
+            "fingerprint": dataset.fingerprint,
+            "train": counts(dataset.train),
+            "validation": counts(dataset.validation),
+        },
+    )
+
+
+def _earlier_outcome(out: Path, run: Run) -> Outcome | None:
+    """Refuse a folder that holds anything but this very run."""
+    if (out / RUN).exists():
+        earlier = read_run(out)
+        if (earlier.recipe, earlier.data) != (run.recipe, run.data):
+            raise UsageError(f"{out} holds a run of another recipe or data. Choose another --out.")
+        return earlier.outcome
+    if out.is_file() or any(not path.name.startswith(".") for path in out.glob("*")):
+        raise UsageError(f"{out} exists and is not a training run. Choose another --out.")
+    return None
+
+
+def _starting_model(run: Run, dataset: Dataset) -> Classifier:
+    torch.manual_seed(run.recipe.training.seed)
+    model = run.new_model()
+    for module in list(model.modules()):
+        if isinstance(module, TextEncoder):
+            module.load_pretrained()
+        if isinstance(module, TokenEmbedding) and dataset.word_table is not None:
+            module.table.weight.data.copy_(dataset.word_table)
+    if isinstance(model, GAProtoNet):
+        seed_prototypes(model, dataset.train, np.random.default_rng(run.recipe.training.seed))
+    return model
+
+
+def _validate(model: Classifier, dataset: Dataset, watched: list[str]) -> tuple[dict[str, Any], Tensor]:
+    contributions, weights = gather(model, dataset.validation.elements, "contributions", "weights")
+    logits = summed(model, contributions)
+    figures = classification(dataset.validation.labels, logits.argmax(dim=1).numpy(), dataset.labels)
+    f1s = [figures["classes"][label]["f1"] or 0 for label in watched]
+    figures["score"] = float(np.mean(f1s)) if f1s else figures["macro_f1"]
+    if isinstance(model, Sesm):
+        figures["head_use"] = (weights > 0).float().mean(dim=0).tolist()
+        figures["live_heads"] = sum(use > 0 for use in figures["head_use"])
+    return figures, logits
+
+
+def _temperature(logits: Tensor, labels: Array) -> float:
+    def loss(log_temperature: float) -> float:
+        cooled = logits / float(np.exp(log_temperature))
+        return float(functional.cross_entropy(cooled, torch.from_numpy(labels)))
+
+    # The lower bound keeps a small, perfectly classified validation set from faking certainty.
+    return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
+
+
+def _catalogue(model: Classifier, dataset: Dataset, recipe: Recipe) -> Catalogue:
+    examples, names = dataset.train, dataset.labels
+    if isinstance(model, Sesm):
+        prototypes, heads = choose_prototypes(model, examples, names, dataset.cutter)
+    elif isinstance(model, GAProtoNet):
+        power = recipe.training.class_weight_power
+        prototypes, contributions, weights = project(model, examples, names, power)
+        heads = head_statistics(model, contributions, weights, examples.labels, names)
+    else:
+        return Catalogue()
+    if dead := [head.head for head in heads if not any(head.use.values())]:
+        message = f"heads {dead} select nothing. Raise model.liveness, or lower model.heads."
+        warnings.warn(message, InputWarning, stacklevel=1)
+    return Catalogue(prototypes=prototypes, heads=heads)
+
+
+def _finish(
+    model: Classifier, dataset: Dataset, recipe: Recipe, history: list[dict[str, Any]]
+) -> Outcome:
+    torch.manual_seed(recipe.training.seed)
+    catalogue = _catalogue(model, dataset, recipe)
+    figures, logits = _validate(model, dataset, recipe.training.watch_labels)
+    figures["temperature"] = _temperature(logits, dataset.validation.labels)
+    model.fold_temperature(figures["temperature"])
+    samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
+    return Outcome(
+        history=history,
+        validation=figures,
+        catalogue=catalogue,
+        samples=[samples.elements.source(i) for i in range(len(samples))],
+        sample_labels=[dataset.labels[label] for label in samples.labels],
+    )
+
+
+def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
+    settings, examples = recipe.training, dataset.train
+    if unknown := set(settings.watch_labels) - set(dataset.labels):
+        raise UsageError(f"training.watch_labels: the data has no label {min(unknown)!r}.")
+    accelerator = new_accelerator()
+    run = _describe(recipe, dataset)
+    if finished := _earlier_outcome(out, run):
+        console.print(f"{out} is already trained.")
+        return finished.validation
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        save_run(out, run)
+    model = _starting_model(run, dataset)
+    objective = Objective(model, recipe, examples.labels)
+    lengths = examples.elements.lengths
+
+    def batch_of(rows: Array, _: np.random.Generator) -> Batch:
+        elements = examples.elements.take(rows)
+        neutral = {"neutral": elements.neutral()} if objective.needs_neutral else {}
+        return {"labels": examples.labels[rows], **elements.feed(), **neutral}
+
+    def validate() -> dict[str, Any]:
+        figures = _validate(model, dataset, settings.watch_labels)[0]
+        return {key: figures[key] for key in ("accuracy", "score", "live_heads", "head_use") if key in figures}
+
+    history = fit(
+        objective,
+        lambda rng: shuffled_batches(lengths, settings.batch_size, rng),
+        batch_of,
+        validate,
+        settings,
+        accelerator,
+        out / RESUME,
+    )
+    outcome = _finish(model, dataset, recipe, history)
+    if accelerator.is_main_process:
+        save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
+        (out / RESUME).unlink(missing_ok=True)
+    accelerator.wait_for_everyone()
+    return outcome.validation
