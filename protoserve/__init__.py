@@ -1,1 +1,49 @@
+"""Sequence classifiers whose explanation is the computation itself."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from protoserve import ecg
+    from protoserve.client import Client
+    from protoserve.errors import InputError, InputWarning, ProtoserveError
+    from protoserve.explanation import Explanation
+    from protoserve.model import Model, load
+    from protoserve.results import Results
+
+__all__ = [
+    "Client",
+    "Explanation",
+    "InputError",
+    "InputWarning",
+    "Model",
+    "ProtoserveError",
+    "Results",
+    "ecg",
+    "load",
+]
+__version__ = "0.1.0"
+
+# Loaded on first use: the command line must set thread counts before numpy is imported.
+_HOMES = {
+    "Client": "client",
+    "Explanation": "explanation",
+    "InputError": "errors",
+    "InputWarning": "errors",
+    "Model": "model",
+    "ProtoserveError": "errors",
+    "Results": "results",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ecg":
+        return import_module("protoserve.ecg")
+    if name in _HOMES:
+        return getattr(import_module(f"protoserve.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'protoserve' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,6 +24,7 @@ class Manifest(BaseModel, frozen=True):
     family: Family
     labels: list[str] = Field(min_length=2)
     input: InputSpec
+    example: Any  # a made-up input, for warm-up and documentation
     columns: Columns = Columns()
     slots: list[Slot] = Field(min_length=1)
     precision: Literal["fp32", "fp16", "int8"] = "fp32"

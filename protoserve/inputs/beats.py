@@ -25,7 +25,7 @@ HISTORY = 32  # intervals up to the beat
 LONGEST_NEXT_S = 2.0  # a stream waits no longer for the next beat
 NAMES = ("before the QRS", "QRS", "ST-T", "rhythm", "earlier rhythm")
 _REGIONS = np.array([0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4])
-_TYPICAL_SPREAD = 0.02
+TYPICAL_SPREAD = 0.02
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class CutBeats:
     spread: Array  # (beat, STRETCHES): how far ordinary beats stray from `usual`, as RMS
     intervals: Array  # (beat, HISTORY + 1) seconds, ending with those before and after the beat
     usual_s: Array  # (beat, 2): the mean interval over the last 80 and 400 beats
-    place: Array  # (beat, 6) in the caller's samples: see `PLACE`
+    # (beat, 6) in the caller's samples: the window's start and its step, the fourth beat back,
+    # the beat before, the beat after, and where the window or the recording ends.
+    place: Array
 
     def __len__(self) -> int:
         return len(self.wave)
@@ -75,7 +77,7 @@ class CutBeats:
         elements[:, :STRETCHES, :STRETCH] = _compress(wave)
         elements[:, :STRETCHES, STRETCH:-2] = _compress(change)
         elements[:, :STRETCHES, -2] = np.log1p(distance / spread)
-        elements[:, :STRETCHES, -1] = np.log(spread / _TYPICAL_SPREAD) / 2
+        elements[:, :STRETCHES, -1] = np.log(spread / TYPICAL_SPREAD) / 2
         for element, features in zip((TIMING, EARLIER), self._rhythm(), strict=True):
             elements[:, element, : len(features)] = np.array(features).T.clip(-4, 4)
         return {"elements": elements}
@@ -106,8 +108,9 @@ class CutBeats:
     def layout(self) -> Layout:
         start, step, earlier, previous, following, limit = self.place.T[..., None]
         edges = start + step * STRETCH * np.arange(STRETCHES + 1)
-        starts = np.hstack([edges[:, :-1], previous, earlier]).clip(0, limit)
-        ends = np.hstack([edges[:, 1:], following, previous]).clip(0, limit)
+        edges = edges.clip(0, limit)
+        starts = np.hstack([edges[:, :-1], previous, earlier])
+        ends = np.hstack([edges[:, 1:], following, np.maximum(previous, earlier + 1)])
         regions = np.broadcast_to(_REGIONS, starts.shape)
         return Layout(starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES)
 
@@ -115,20 +118,13 @@ class CutBeats:
         return {name: getattr(self, name)[row].tolist() for name in _SIZES}
 
 
-PLACE = (
-    "where the window starts",
-    "samples to one step of the window",
-    "the fourth beat before this one",
-    "the beat before",
-    "the beat after",
-    "the end of what was recorded",
-)
 _SIZES = {
     "wave": (WINDOW, WINDOW),
     "usual": (WINDOW, WINDOW),
     "spread": (STRETCHES, STRETCHES),
     "intervals": (2, HISTORY + 1),
     "usual_s": (2, 2),
+    "place": (6, 6),
 }
 # A beat that was cut by the caller has no neighbours to point at, so rhythm spans its window.
 _OWN_WINDOW = np.array([0, 1, 0, 0, WINDOW, WINDOW], dtype=np.float64)
@@ -161,8 +157,9 @@ def _parse_beat(beat: Any, row: int) -> list[Array]:
     if "usual_s" not in given:
         given["usual_s"] = np.full(2, intervals.mean())
     if "spread" not in given:
-        given["spread"] = np.full(STRETCHES, _TYPICAL_SPREAD * np.ptp(given["usual"]))
+        given["spread"] = np.full(STRETCHES, TYPICAL_SPREAD * np.ptp(given["usual"]))
     given["spread"] = np.abs(given["spread"])
+    given["place"] = given.get("place", _OWN_WINDOW).clip(-1e13, 1e13)
     given["intervals"] = np.concatenate(
         [np.full(HISTORY + 1 - len(intervals), given["usual_s"][0]), intervals]
     )
@@ -171,8 +168,9 @@ def _parse_beat(beat: Any, row: int) -> list[Array]:
 
 def parse_beats(inputs: Sequence[Any]) -> CutBeats:
     beats = [_parse_beat(beat, row) for row, beat in enumerate(inputs)]
-    wave, usual, spread, intervals, usual_s = (
-        np.array([beat[i] for beat in beats], dtype=np.float32).reshape(-1, most)
-        for i, (_, most) in enumerate(_SIZES.values())
+    return CutBeats(
+        *(
+            np.array([beat[i] for beat in beats], float if name == "place" else np.float32).reshape(-1, most)
+            for i, (name, (_, most)) in enumerate(_SIZES.items())
+        )
     )
-    return CutBeats(wave, usual, spread, intervals, usual_s, _OWN_WINDOW[None].repeat(len(beats), 0))

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
+from protoserve._arrays import Array
 from protoserve.errors import InputError
 from protoserve.inputs.lines import read_fasta, read_lines, read_ts
 from protoserve.inputs.columns import KNOWN_NAMES, Record, pick_columns
@@ -26,6 +28,9 @@ class Columns(BaseModel, frozen=True, extra="forbid"):
     label: str | None = None
     id: str | None = None
 
+    def over(self, fallback: "Columns") -> "Columns":
+        return Columns(text=self.text or fallback.text, label=self.label or fallback.label, id=self.id)
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -33,6 +38,16 @@ class Rows:
     labels: list[str]  # empty unless asked for
     ids: list[str | int]
     places: list[str]  # "reviews.csv, line 7"
+
+    def class_numbers(self, classes: Sequence[str]) -> Array:
+        known = {label: i for i, label in enumerate(classes)}
+        for label, place in zip(self.labels, self.places, strict=True):
+            if label not in known:
+                raise InputError(
+                    f"{place}: the label {label!r} is not one of the training labels "
+                    f"({', '.join(classes[:20])}). Correct it or drop the row."
+                )
+        return np.array([known[label] for label in self.labels], dtype=np.int64)
 
     @contextmanager
     def naming_places(self, offset: int = 0) -> Iterator[None]:

@@ -52,17 +52,6 @@ def _fit_cutter(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor |
     return Cutter(SymbolsSpec(max_length=recipe.data.max_length or 512, alphabet=alphabet_of(texts))), None
 
 
-def class_numbers(rows: Rows, labels: Sequence[str]) -> Array:
-    known = {label: i for i, label in enumerate(labels)}
-    for label, place in zip(rows.labels, rows.places, strict=True):
-        if label not in known:
-            raise InputError(
-                f"{place}: the label {label!r} is not one of the training labels "
-                f"({', '.join(labels[:20])}). Correct it or drop the row."
-            )
-    return np.array([known[label] for label in rows.labels], dtype=np.int64)
-
-
 def _digests(rows: Rows) -> Array:
     return np.array([hashlib.sha256(repr(value).encode()).hexdigest()[:16] for value in rows.inputs])
 
@@ -77,7 +66,7 @@ def _examples(rows: Rows, labels: list[str], cutter: Cutter) -> Examples:
             stacklevel=1,
         )
     references = np.array([Path(place).name for place in rows.places])
-    return Examples(elements, class_numbers(rows, labels), references, _digests(rows))
+    return Examples(elements, rows.class_numbers(labels), references, _digests(rows))
 
 
 def _held_out(examples: Examples, share: float) -> Array:

@@ -1,0 +1,70 @@
+"""The model card."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from protoserve.manifest import Catalogue, Manifest
+from protoserve_training.run import Run
+
+_INPUTS = {
+    "beat": "one heartbeat of a single-lead ECG",
+    "text": "a text",
+    "pair": "a pair of texts",
+    "symbols": "a string of symbols",
+    "series": "a time series",
+}
+_FAMILIES = {"sesm": "A SESM model", "gaprotonet": "A GAProtoNet model", "black-box": "A black-box twin, with no explanation,"}
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    def cell(value: Any) -> str:
+        text = "–" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+        return " ".join(text.split()).replace("|", "\\|").replace("<", "&lt;")
+
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+
+
+def _classes(figures: dict[str, Any]) -> str:
+    return _table(
+        ["Class", "Examples", "Recall", "Precision", "F1"],
+        [[label, c["count"], c["recall"], c["precision"], c["f1"]] for label, c in figures["classes"].items()],
+    )
+
+
+def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
+    data, metrics, kind = run.recipe.data, manifest.metrics, manifest.input.kind
+    parts = [
+        f"# {manifest.name}",
+        f"{_FAMILIES[manifest.family]} that classifies {_INPUTS[kind]}, in {manifest.precision}."
+        + " It is no medical device: do not use it to diagnose or treat anyone." * (kind == "beat"),
+        "## Data",
+        data.credit.strip(),
+        _table(["Class", "Training", "Validation"], [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels]),
+        f"## Validation\n\nThis split chose the epoch and the temperature. Accuracy: {metrics['validation']['accuracy']:.3f}.",
+        _classes(metrics["validation"]),
+    ]
+    if test := metrics.get("test"):
+        parts.append("## Test")
+        if detection := test.get("detection"):
+            parts.append(
+                f"From the raw signal of records {', '.join(test['records'])}. Detection finds "
+                f"{detection['recall']:.2%} of beats, and {detection['precision']:.2%} of what it finds are beats."
+            )
+        parts.append(_classes(test))
+    if catalogue.prototypes:
+        kept = "averages of several training examples" if catalogue.prototypes[0].averaged else "real training examples"
+        parts += [
+            "## Heads",
+            f"The bundle holds {len(catalogue.prototypes)} prototypes, which are {kept}. Each cell is "
+            "the share of a class in which the head gives evidence, and its mean support for that class.",
+            _table(
+                ["Head", *run.labels],
+                [
+                    [head.head, *(f"{head.use[c]:.0%}, {head.support[c]:+.1f}" if c in head.use else None for c in run.labels)]
+                    for head in catalogue.heads
+                ],
+            ),
+        ]
+    limits = data.limits.strip() or "It has been measured only on data like its training data."
+    return "\n\n".join(filter(None, [*parts, "## Limits", limits])) + "\n"

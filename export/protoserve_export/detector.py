@@ -1,0 +1,23 @@
+"""Rebuild the shipped beat detector: `python -m protoserve_export.detector MITDB OUT.onnx`."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from protoserve._atomic import whole
+from protoserve_export.tracing import trace
+from protoserve_training.detector import Detector, train_detector
+
+
+def write_detector(detector: Detector, out: Path) -> None:
+    graph = trace(detector, {"slopes": torch.zeros(1, 2, 1024)}, {2: "samples"}, ["logits"])
+    with whole(out) as draft:
+        draft.write_bytes(graph.SerializeToString())
+
+
+if __name__ == "__main__":
+    data, target = map(Path, sys.argv[1:])
+    checkpoint = target.with_suffix(".resume")
+    write_detector(train_detector(data, checkpoint), target)
+    checkpoint.unlink()

@@ -1,0 +1,30 @@
+"""A 2-D map of the prototypes among training examples."""
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from protoserve.inputs.cutter import Cutter
+from protoserve.manifest import MapPoint
+from protoserve_training.inference import gather
+from protoserve_training.models.evidence import Classifier, unit
+from protoserve_training.run import Outcome
+
+
+def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapPoint]:
+    """t-SNE of what the output layer sees: the text's vector, or all heads' weighted parts."""
+    shown = [prototype for prototype in outcome.catalogue.prototypes if prototype.input is not None]
+    if not shown:
+        return []
+    elements = cut([*outcome.samples, *(prototype.input for prototype in shown)])
+    vectors, weights = gather(model, elements, "vectors", "weights")
+    if vectors.shape[1] == weights.shape[1]:
+        vectors = vectors * weights[..., None]
+    seen = unit(vectors.flatten(1)).numpy()
+    seen += np.random.default_rng(0).normal(0, 1e-4, seen.shape)  # t-SNE fails if all are equal
+    places = TSNE(perplexity=min(30, (len(seen) - 1) / 3), max_iter=500, random_state=0).fit_transform(seen)
+    places = ((places - places.min(axis=0)) / np.ptp(places, axis=0).clip(min=1e-9)).astype(float).round(3)
+    names = [(label, None) for label in outcome.sample_labels] + [(p.label, p.id) for p in shown]
+    return [
+        MapPoint(x=x, y=y, label=label, prototype=prototype)
+        for (x, y), (label, prototype) in zip(places.tolist(), names, strict=True)
+    ]

@@ -1,0 +1,50 @@
+"""A torch module to an ONNX graph."""
+
+import io
+import logging
+import warnings
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+
+def trace(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    axes: dict[int, str],
+    outputs: Sequence[str],
+) -> onnx.ModelProto:
+    """`axes` names the dimensions that may vary, the same in every input."""
+    shapes: Any = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for _ in inputs)
+    chatter = io.StringIO()
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(), redirect_stdout(chatter), redirect_stderr(chatter), torch.no_grad():
+            warnings.simplefilter("ignore")
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_shapes=shapes,
+                opset_version=18,
+            )
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    graph = model.graph
+    found = graph.input[0].type.tensor_type.shape.dim
+    names = {found[axis].dim_param: name for axis, name in axes.items()}
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param in names:
+                dim.dim_param = names[dim.dim_param]
+    # The exporter's notes hold stack traces, with the paths of the machine that ran it.
+    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del item.metadata_props[:]
+    return model

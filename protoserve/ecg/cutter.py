@@ -1,0 +1,48 @@
+"""A raw signal to cut beats. Training, files and live streams all come through here."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._arrays import Array
+from protoserve.ecg.context import Context, Finished
+from protoserve.ecg.finder import Finder, Located, Unreadable
+from protoserve.inputs.beats import CutBeats
+
+_BLOCK_S = 900  # long enough to amortise the calls, short enough to bound memory
+
+
+class Piece(NamedTuple):
+    beats: Finished
+    unreadable: list[Unreadable]
+    trace: Array  # the next stretch of the 125 Hz signal
+
+
+class BeatCutter:
+    def __init__(self, fs: float, given: Array | None = None) -> None:
+        self._finder = Finder(fs, given)
+        self.step = self._finder.step  # the recording's samples to one of the trace
+        self._context = Context(fs, self.step)
+        self._block = int(min(_BLOCK_S * fs, 1 << 20))
+
+    @property
+    def received(self) -> int:
+        return self._finder.received
+
+    def push(self, samples: Array) -> Iterator[Piece]:
+        for start in range(0, len(samples), self._block):
+            if located := self._finder.push(samples[start : start + self._block]):
+                yield self._piece(located)
+
+    def close(self) -> Piece:
+        return self._piece(self._finder.close())
+
+    def _piece(self, located: Located) -> Piece:
+        return Piece(self._context.push(located, self.received), located.unreadable, located.trace)
+
+
+def cut_signal(signal: Array, fs: float, given: Array | None = None) -> Finished:
+    cutter = BeatCutter(fs, given)
+    cuts, samples, before_s = zip(*(p.beats for p in [*cutter.push(signal), cutter.close()]), strict=True)
+    return Finished(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(before_s))

@@ -1,0 +1,152 @@
+"""Scoring an ECG. A file is a stream whose chunks come from disk."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cache
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protoserve._arrays import Array
+from protoserve.ecg.beats import Beats, Stretch, join
+from protoserve.ecg.context import NO_BEATS
+from protoserve.ecg.cutter import BeatCutter, Piece
+from protoserve.ecg.readers import open_recording
+from protoserve.errors import InputError, InputWarning, UsageError
+from protoserve.model import Model, load
+
+Source = str | PathLike[str] | ArrayLike
+_NOTHING = Piece(NO_BEATS, [], np.zeros(0, np.float32))
+
+
+@cache
+def _shipped() -> Model:
+    return load("ecg")
+
+
+def _one_lead(samples: ArrayLike) -> Array:
+    try:
+        array = np.asarray(samples)
+        if array.dtype.kind == "O":  # None marks a missing sample
+            array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError("the signal must be a flat list of numbers.") from None
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"the signal must be numbers, not {array.dtype.name}.")
+    if sum(size > 1 for size in array.shape) > 1:
+        raise InputError(f"the signal has shape {array.shape}. Pass one lead, such as signal[:, 0].")
+    if np.ma.isMaskedArray(samples):
+        array = np.where(np.ma.getmaskarray(samples), np.nan, array)
+    return array.reshape(-1)
+
+
+def _positions(beats: ArrayLike) -> Array:
+    array = np.asarray(beats)
+    sound = array.dtype.kind in "fiu" and array.ndim == 1
+    if not (sound and ((array >= 0) & (array < 2**53) & (array == array.round())).all()):
+        raise InputError("beat positions must be whole sample numbers from 0, not seconds.")
+    return np.unique(array.astype(np.int64))
+
+
+class Stream:
+    """Scores one lead as it arrives, in constant memory.
+
+    After the first ten seconds, each beat comes out within five seconds of signal. How the
+    samples are chunked makes no difference. NaN marks a missing sample.
+    """
+
+    def __init__(self, fs: float, *, model: Model | None = None, beats: ArrayLike | None = None) -> None:
+        self._model = model or _shipped()
+        if (kind := self._model.manifest.input.kind) != "beat":
+            raise UsageError(f"this model takes {kind} inputs, not an ECG. Use an ECG bundle.")
+        self._given = None if beats is None else _positions(beats)
+        self._cutter = BeatCutter(fs, self._given)
+        self._fs = float(fs)
+        self._lead: str | None = None
+        self._traced = 0
+        self._closed = False
+
+    def push(self, samples: ArrayLike) -> Beats:
+        """Add samples, and return the beats that are now finished."""
+        if self._closed:
+            raise UsageError("the stream is closed. Open a new Stream.")
+        pieces = self._cutter.push(_one_lead(samples))
+        return join([self._explain(piece) for piece in pieces] or [self._explain(_NOTHING)])
+
+    def close(self) -> Beats:
+        """End the stream, and return the last beats."""
+        if self._closed:
+            return self._explain(_NOTHING)
+        self._closed = True
+        if self._given is not None and (past := (self._given >= self._cutter.received).sum()):
+            raise InputError(
+                f"{past} beat positions lie past the recording's {self._cutter.received:,} "
+                "samples. Give sample numbers at the recording's own rate."
+            )
+        return self._explain(self._cutter.close())
+
+    def _explain(self, piece: Piece) -> Beats:
+        cut, samples, before_s = piece.beats
+        results = self._model._explain(cut)
+        stretch = Stretch(
+            self._fs,
+            self._lead,
+            self._cutter.received,
+            self._cutter.step,
+            self._traced,
+            piece.trace,
+            piece.unreadable,
+            samples,
+            results.labels,
+            before_s,
+        )
+        self._traced += len(piece.trace)
+        leading = {"sample": samples, "time": (samples / self._fs).round(3)}
+        return Beats(results._bundle, results.bias, cut, results._outputs, leading, _stretches=[stretch])
+
+
+def score_chunks(
+    chunks: Iterable[ArrayLike], fs: float, lead: str | None, model: Model | None, beats: ArrayLike | None
+) -> Iterator[Beats]:
+    stream = Stream(fs, model=model, beats=beats)
+    stream._lead = lead
+    yield from map(stream.push, chunks)
+    yield stream.close()
+
+
+def score_blocks(
+    source: Source,
+    fs: float | None = None,
+    *,
+    lead: str | None = None,
+    model: Model | None = None,
+    beats: ArrayLike | None = None,
+) -> Iterator[Beats]:
+    """Like `score`, a block of beats at a time, so that any length fits in memory."""
+    if isinstance(source, str | PathLike):
+        recording = open_recording(Path(source), fs, lead)
+        return score_chunks(recording.blocks(), recording.fs, recording.lead, model, beats)
+    if fs is None:
+        raise UsageError("a signal needs its sampling rate. Pass fs.")
+    return score_chunks([source], fs, lead, model, beats)
+
+
+def score(
+    source: Source,
+    fs: float | None = None,
+    *,
+    lead: str | None = None,
+    model: Model | None = None,
+    beats: ArrayLike | None = None,
+) -> Beats:
+    """Find, classify and explain every beat of a signal or a file.
+
+    `fs` is needed for a signal, and for a file that does not state its rate. `lead` picks a file's
+    channel. `beats` are sample numbers to use in place of the detector.
+    """
+    scored = join(list(score_blocks(source, fs, lead=lead, model=model, beats=beats)))
+    for message in scored.summary["warnings"]:
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return scored

@@ -1,0 +1,68 @@
+"""From a bundle and labelled data to its figures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from protoserve.ecg.beats import join
+from protoserve.inputs.files import Columns, read_rows
+from protoserve.model import Model, load
+from protoserve.results import Results
+from protoserve_training.data.records import SETS, annotated_records
+from protoserve_training.evaluation import ec57
+from protoserve_training.evaluation.faithfulness import measure
+from protoserve_training.evaluation.scores import calibration, classification
+
+_MOST_EXPLAINED = 5000  # rows of a file that the faithfulness tests run on
+
+
+def _ecg(
+    model: Model, folder: Path, records: Sequence[str], lead: str | None, given: bool
+) -> tuple[dict[str, Any], Results]:
+    if not records and all((folder / f"{name}.atr").is_file() for name in SETS["DS2"]):
+        records = ["DS2"]
+    headers = annotated_records(folder, records)
+    compared = [ec57.compare(model, header, lead, given) for header in headers]
+    figures = ec57.report([header.stem for header in headers], compared)
+    return figures, join([record.beats for record in compared])
+
+
+def _rows(model: Model, path: Path, columns: Columns) -> tuple[dict[str, Any], Results]:
+    manifest = model.manifest
+    rows = read_rows(path, manifest.input.kind, columns.over(manifest.columns), labelled=True)
+    truth = rows.class_numbers(model.labels)
+    with rows.naming_places():
+        results = model.explain(rows.inputs)
+    figures = {
+        **classification(truth, results.logits.argmax(axis=1), model.labels),
+        "truncated": int(results.truncated.sum()),
+        "calibration": calibration(results.probabilities, truth),
+    }
+    return figures, results[:: -(-len(results) // _MOST_EXPLAINED)]
+
+
+def evaluate(
+    bundle: str | Path,
+    data: str | Path,
+    *,
+    records: Sequence[str] = (),
+    lead: str | None = None,
+    reference_beats: bool = False,
+    text_columns: Sequence[str] = (),
+    label_column: str | None = None,
+    faithfulness: bool = True,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Measure a bundle on a labelled file or, for ECG, on a folder of annotated WFDB records.
+
+    `records` are names or sets (DS1, DS2, paced-train, paced-test). Left empty, it means DS2 in
+    a folder that holds MIT-BIH, and every annotated record elsewhere.
+    """
+    model = load(bundle, device=device)
+    if model.manifest.input.kind == "beat":
+        figures, results = _ecg(model, Path(data), records, lead, reference_beats)
+    else:
+        figures, results = _rows(model, Path(data), Columns(text=list(text_columns), label=label_column))
+    if faithfulness and model.prototypes and len(results):
+        figures["faithfulness"] = measure(model, results)
+    return figures

@@ -1,0 +1,172 @@
+"""Whether explanations are true to the model, stable, short, and backed by their prototypes."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from protoserve._arrays import Array, softmax
+from protoserve.evidence import Outputs
+from protoserve.inputs.beats import STRETCHES, CutBeats
+from protoserve.inputs.elements import Elements, Sequences, batches_by_length
+from protoserve.model import Model
+from protoserve.results import Results
+
+TOP = 3  # pieces of evidence that a reader looks at
+_NOISE = 0.01  # of the beat's height, or of a series' standard deviation
+
+
+def _probability(logits: Array, classes: Array) -> Array:
+    return np.asarray(softmax(logits)[np.arange(len(classes)), classes])
+
+
+def _by_class(values: Array, results: Results) -> dict[str, float]:
+    """Means over all rows, and by predicted class."""
+    labels = results.labels
+    means = {label: float(values[labels == label].mean()) for label in results.classes if label in labels}
+    return {"all": float(values.mean()), **means}
+
+
+def aopc(results: Results, order: Array) -> Array:
+    """The SESM paper's equation 8: the mean fall in probability as slots are dropped in `order`."""
+    dropped = np.take_along_axis(results.contributions, order[:, :-1, None], axis=1).cumsum(axis=1)
+    winners, rows = results.logits.argmax(axis=1), np.arange(len(results))
+    after = softmax(results.logits[:, None] - dropped)[rows, :, winners]
+    return np.asarray(_probability(results.logits, winners) - after.mean(axis=1))
+
+
+def selected(outputs: Outputs) -> Array:
+    """(row, element): the elements in the top pieces of evidence that support the label."""
+    assert outputs.masks is not None
+    _, _, supports, order = outputs.ranked()
+    rows, top = np.arange(len(order))[:, None], order[:, :TOP]
+    return np.asarray((outputs.masks[rows, top] & (supports[rows, top] > 0)[..., None]).any(axis=1))
+
+
+def strongest(scores: Array, counts: Array, lengths: Array) -> Array:
+    """(row, element): the `counts` elements of each row that score highest."""
+    scores = np.where(np.arange(scores.shape[1]) < lengths[:, None], scores, -np.inf)
+    return np.asarray(np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None])
+
+
+def random_spans(chosen: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    """The same spans, moved round each row by a random step."""
+    steps = rng.integers(lengths)[:, None]
+    places = np.arange(chosen.shape[1])
+    return np.asarray(np.take_along_axis(chosen, (places + steps) % lengths[:, None], axis=1) & (places < lengths[:, None]))
+
+
+def fall(model: Model, results: Results, replaced: Array) -> Array:
+    """How far the label's probability falls when the whole model runs again on a changed input."""
+    logits = np.zeros_like(results.logits)
+    for rows in batches_by_length(results._elements.lengths, 8192):
+        elements = results._elements.take(rows)
+        feed = elements.feed()
+        where = replaced[rows, : feed["elements"].shape[1]]
+        feed["elements"][where] = elements.neutral()[where]
+        logits[rows] = model._call(feed).logits
+    winners = results.logits.argmax(axis=1)
+    return np.asarray(_probability(results.logits, winners) - _probability(logits, winners))
+
+
+def _disturbed(elements: Elements, model: Model, rng: np.random.Generator) -> dict[str, Elements]:
+    def shifted(values: Array) -> Array:
+        return np.concatenate([values[..., :1], values[..., :-1]], axis=-1)
+
+    if isinstance(elements, CutBeats):
+        noise = (rng.normal(0, _NOISE, elements.wave.shape) * elements.scale()).astype(np.float32)
+        return {
+            "noise": replace(elements, wave=elements.wave + noise),
+            "shift": replace(elements, wave=shifted(elements.wave), usual=shifted(elements.usual)),
+        }
+    sources = [elements.source(i) for i in range(len(elements))]
+    if model.manifest.input.kind == "series":
+        series = [np.array(source) for source in sources]
+        noisy = [one + rng.normal(0, _NOISE * one.std(), one.shape) for one in series]
+        return {"noise": model._cut(noisy), "shift": model._cut([shifted(one) for one in series])}
+    assert isinstance(elements, Sequences)
+    rows = [row._replace(values=row.values.copy()) for row in elements.rows]
+    for row in rows:
+        if len(covered := np.flatnonzero(row.bounds[:, 1] > row.bounds[:, 0])):
+            row.values[rng.choice(covered)] = elements.neutral_value
+    return {"one_element_blanked": replace(elements, rows=rows)}
+
+
+def _overlap(first: Array, second: Array) -> Array:
+    union = (first | second).sum(axis=1)
+    return np.asarray(np.where(union, (first & second).sum(axis=1) / union.clip(min=1), 1))
+
+
+def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict[str, Any]:
+    def shown(outputs: Outputs) -> Array:
+        return outputs.weights > 0 if outputs.masks is None else selected(outputs)
+
+    figures = {}
+    for name, elements in _disturbed(results._elements, model, rng).items():
+        again = model._explain(elements)
+        moved = np.abs(again.contributions - results.contributions).sum(axis=(1, 2))
+        size = np.abs(results.contributions).sum(axis=(1, 2)).clip(min=1e-6)
+        figures[name] = {
+            "same_label": float(np.mean(again.labels == results.labels)),
+            "overlap": float(_overlap(shown(results._outputs), shown(again._outputs)).mean()),
+            "contributions_moved": float(np.median(moved / size)),
+        }
+    return figures
+
+
+def _prototypes(model: Model, results: Results) -> dict[str, Any]:
+    similarities, slots = results._outputs.similarities, model.manifest.slots
+    assert similarities is not None
+    lead = results._outputs.ranked()[3][:, 0]
+    nearest = similarities[np.arange(len(lead)), lead].argmax(axis=1)
+    labels = np.array([[model.prototypes[name].label for name in slot.prototypes] for slot in slots])
+    prototypes = model.prototypes.values()
+    return {
+        "nearest_has_the_label": _by_class(labels[lead, nearest] == results.labels, results),
+        "count": len(prototypes),
+        "distinct": len({(p.head, repr(p.input or p.references)) for p in prototypes}),
+    }
+
+
+def _conciseness(results: Results, masks: Array) -> dict[str, Any]:
+    order, lengths = results._outputs.ranked()[3], results._elements.lengths
+    top = masks[np.arange(len(order))[:, None], order[:, :TOP]].any(axis=1)
+    coverage = top.sum(axis=1) / lengths
+    used = results.weights > 0
+    alike = [
+        float(_overlap(masks[either, a], masks[either, b]).mean())
+        for a, b in combinations(range(masks.shape[1]), 2)
+        if (either := used[:, a] | used[:, b]).any()
+    ]
+    figures = {
+        "coverage": _by_class(coverage, results),
+        "head_use": used.mean(axis=0).tolist(),
+        "largest_overlap_of_two_heads": max(alike, default=0.0),
+    }
+    if isinstance(results._elements, CutBeats):
+        figures["coverage_of_the_wave"] = _by_class(top[:, :STRETCHES].mean(axis=1), results)
+    return figures
+
+
+def measure(model: Model, results: Results) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    order = results._outputs.ranked()[3]
+    figures: dict[str, Any] = {"inputs": len(results)}
+    if order.shape[1] > 1:
+        unused = results.weights == 0
+        shuffled = np.argsort(rng.random(order.shape) + unused, axis=1)
+        figures["aopc"] = _by_class(aopc(results, order), results)
+        figures["aopc_in_random_order"] = _by_class(aopc(results, shuffled), results)
+    if results.masks is not None:  # an edge points at no part of the input, so none can be deleted
+        chosen = selected(results._outputs)
+        elsewhere = random_spans(chosen, results._elements.lengths, rng)
+        for name, replaced in {
+            "comprehensiveness": chosen,
+            "comprehensiveness_of_random_spans": elsewhere,
+            "sufficiency": ~chosen,
+            "sufficiency_of_random_spans": ~elsewhere,
+        }.items():
+            figures[name] = _by_class(fall(model, results, replaced), results)
+        figures.update(_conciseness(results, results.masks))
+    return {**figures, "stability": _stability(model, results, rng), "prototypes": _prototypes(model, results)}
