@@ -68,4 +68,4 @@ def as_table(
         columns["remainder"] = _struct(flat.remainder, labels)
     if bundle.manifest.input.kind != "beat":
         columns["truncated"] = elements.truncated
-    return pa.table(columns, metadata={"model": bundle.manifest.name, "version": bundle.version})
+    return pa.table(columns, metadata={"model": bundle.manifest.name, "version": bundle.manifest.version})

@@ -26,10 +26,6 @@ class Bundle:
     card: str
     tokenizer: str | None
 
-    @property
-    def version(self) -> str:
-        return self.manifest.seal[:12]
-
     @cached_property
     def prototypes(self) -> dict[str, Prototype]:
         return {prototype.id: prototype for prototype in self.catalogue.prototypes}

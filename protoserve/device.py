@@ -5,17 +5,23 @@ import os
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 from protoserve._arrays import Array
 from protoserve.errors import ProtoserveError, UsageError, first_line
 
-Device = Literal["auto", "cpu", "cuda"]
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """The cores that this process may use, within any container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    try:
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores
+    return min(cores, max(quota // period, 1))
 
 
 @cache
@@ -36,18 +42,23 @@ def _no_cuda(cause: str) -> ProtoserveError:
     )
 
 
+def check_device(device: str) -> tuple[str, int]:
+    """The kind of device, and the GPU's number."""
+    kind, _, index = device.partition(":")
+    if kind not in ("auto", "cpu", "cuda") or not (index or "0").isdecimal():
+        raise UsageError(f"there is no device {device!r}. Use auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= gpu_count():
+        raise _no_cuda(f"found {gpu_count()} NVIDIA GPUs")
+    return kind, int(index or 0)
+
+
 class Session:
     """One graph on one device. `device` is what the session got, not what was asked for."""
 
     def __init__(self, graph: bytes, device: str = "cpu", threads: int | None = None) -> None:
         import onnxruntime as ort
 
-        kind, _, index = device.partition(":")
-        if kind not in ("auto", "cpu", "cuda") or not (index or "0").isdigit():
-            raise UsageError(f"there is no device {device!r}. Use auto, cpu, cuda or cuda:N.")
-        self._gpu = int(index or 0)
-        if kind == "cuda" and self._gpu >= gpu_count():
-            raise _no_cuda(f"found {gpu_count()} NVIDIA GPUs")
+        kind, self._gpu = check_device(device)
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = threads or core_count()

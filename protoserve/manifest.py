@@ -33,6 +33,10 @@ class Manifest(BaseModel, frozen=True):
     provenance: dict[str, Any] = {}
     seal: str = ""  # SHA-256 of all the above
 
+    @property
+    def version(self) -> str:
+        return self.seal[:12]
+
 
 class Prototype(BaseModel, frozen=True):
     """A training example, or an average of several, that inputs are compared with."""

@@ -56,7 +56,7 @@ class Model:
     @property
     def version(self) -> str:
         """A digest of the whole bundle."""
-        return self._bundle.version
+        return self._bundle.manifest.version
 
     @property
     def device(self) -> str:

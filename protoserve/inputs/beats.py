@@ -115,10 +115,10 @@ class CutBeats:
         return Layout(starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES)
 
     def source(self, row: int) -> dict[str, list[float]]:
-        return {name: getattr(self, name)[row].tolist() for name in _SIZES}
+        return {name: getattr(self, name)[row].tolist() for name in SIZES}
 
 
-_SIZES = {
+SIZES = {
     "wave": (WINDOW, WINDOW),
     "usual": (WINDOW, WINDOW),
     "spread": (STRETCHES, STRETCHES),
@@ -144,10 +144,10 @@ def _parse_beat(beat: Any, row: int) -> list[Array]:
         )
     given = {}
     for name, value in beat.items():
-        if name not in _SIZES:
-            raise InputError(f"a beat has no field {name!r}; it has {', '.join(_SIZES)}.", row)
+        if name not in SIZES:
+            raise InputError(f"a beat has no field {name!r}; it has {', '.join(SIZES)}.", row)
         given[name] = array = numbers(value, name, row)
-        fewest, most = _SIZES[name]
+        fewest, most = SIZES[name]
         if array.ndim != 1 or not fewest <= len(array) <= most:
             count = most if fewest == most else f"{fewest} to {most}"
             raise InputError(f"{name} must be a list of {count} numbers.", row)
@@ -163,7 +163,7 @@ def _parse_beat(beat: Any, row: int) -> list[Array]:
     given["intervals"] = np.concatenate(
         [np.full(HISTORY + 1 - len(intervals), given["usual_s"][0]), intervals]
     )
-    return [given[name] for name in _SIZES]
+    return [given[name] for name in SIZES]
 
 
 def parse_beats(inputs: Sequence[Any]) -> CutBeats:
@@ -171,6 +171,6 @@ def parse_beats(inputs: Sequence[Any]) -> CutBeats:
     return CutBeats(
         *(
             np.array([beat[i] for beat in beats], float if name == "place" else np.float32).reshape(-1, most)
-            for i, (name, (_, most)) in enumerate(_SIZES.items())
+            for i, (name, (_, most)) in enumerate(SIZES.items())
         )
     )

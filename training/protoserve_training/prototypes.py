@@ -1,9 +1,8 @@
 """SESM's prototypes: for each head, the training parts that activate it most.
 
 Activation is a part's support for its example's true class. The paper takes a head's top parts
-outright, which yields near copies from one class and one patient. Here the places are shared among
-the classes that the head speaks for, a patient is used again only when the others are spent, and
-each pick comes from the parts that earlier picks resemble least.
+outright, which yields near copies from one class and one patient. Here the top parts of every class
+and patient are candidates, and those that best stand for what the head sees are kept.
 """
 
 from collections import Counter
@@ -26,6 +25,8 @@ from protoserve_training.models.sesm import Sesm
 from protoserve_training.objective import supports
 
 _MOST_PER_CLASS = 8000
+_CANDIDATES_PER_CLASS, _CANDIDATES_PER_PATIENT = 200, 8
+_PER_PATIENT = 2  # of a head's prototypes, while other patients are left
 
 
 def _true_supports(model: Classifier, contributions: Tensor, labels: Array) -> Array:
@@ -55,38 +56,39 @@ def real_sample(train: Examples, most_per_class: int) -> Examples:
     return train.take(np.sort(np.concatenate(kept)))
 
 
-def _places(support: Array, head: int, labels: Array, count: int) -> list[int]:
-    """The class of each of a head's prototypes, by how often it leads the case for that class."""
-    classes = np.unique(labels[support[:, head] > 0])
-    if not len(classes):
-        return [int(labels[support[:, head].argmax()])] * count
-    leads = support.argmax(axis=1) == head
-    claims = np.array(
-        [np.sqrt(leads[labels == c].mean()) + 0.02 * support[labels == c, head].clip(0, 1).mean() for c in classes]
-    )
-    seats = np.zeros(len(classes))
+def _candidates(support: Array, pool: Examples) -> Array:
+    """Each class's most activating parts, a few from each patient."""
+    rows, seen = [], Counter[Any]()
+    for row in np.argsort(-support, kind="stable")[: max((support > 0).sum(), 1)].tolist():
+        label, patient = pool.labels[row], (pool.labels[row], pool.groups[row])
+        if seen[label] < _CANDIDATES_PER_CLASS and seen[patient] < _CANDIDATES_PER_PATIENT:
+            seen.update([label, patient])
+            rows.append(row)
+    return np.array(rows)
+
+
+def _pick(support: Array, head: int, vectors: Array, pool: Examples, count: int) -> list[int]:
+    """Add the candidate that most helps examples to find their own class nearest, until `count`."""
+    candidates = _candidates(support[:, head], pool)
+    served = np.union1d(np.flatnonzero(support[:, head] > 0), candidates)
+    labels, leads = pool.labels[served], support[served].argmax(axis=1) == head
+    # Every patient's share of a class counts alike, and most where this head leads the case.
+    kinds = np.unique(np.char.add(pool.groups[served], labels.astype(str)), return_inverse=True)[1]
+    weights = 1 / np.sqrt(np.bincount(kinds)[kinds])
+    weights *= np.where(leads, 1, 0.05) / np.sqrt(np.bincount(labels, weights)[labels])
+    likeness = vectors[candidates] @ vectors[served].T
+    merit = (pool.labels[candidates][:, None] == labels) + 0.3 * likeness
+    nearest, held = np.full(len(served), -2.0), np.zeros(len(served))
+    worn = np.zeros(len(candidates))
+    picked = []
     for _ in range(count):
-        seats[np.argmax(claims / (seats + 0.2))] += 1
-    return [int(label) for label in np.repeat(classes, seats.astype(int))]
-
-
-def _pick(support: Array, vectors: Array, pool: Examples, places: list[int]) -> list[int]:
-    picked: list[int] = []
-    uses: Counter[str] = Counter()
-    for label in places:
-        rows = np.setdiff1d(np.flatnonzero((pool.labels == label) & (support > 0)), picked)
-        if not len(rows):
-            picked.append(int(np.argsort(-support)[len(picked) % len(support)]))
-            continue
-        worn = np.zeros(len(rows))
-        for group, count in uses.items():
-            worn[pool.groups[rows] == group] = count
-        rows = rows[worn == worn.min()]
-        if kin := [row for row in picked if pool.labels[row] == label]:
-            likeness = (vectors[rows] @ vectors[kin].T).max(axis=1)
-            rows = rows[likeness <= np.quantile(likeness, 0.3)]
-        picked.append(int(rows[support[rows].argmax()]))
-        uses[pool.groups[picked[-1]]] += 1
+        gains = np.where(likeness > nearest, merit, held) @ weights
+        tier = worn // _PER_PATIENT
+        best = int(np.where(tier == tier.min(), gains, -np.inf).argmax())
+        held, nearest = np.where(likeness[best] > nearest, merit[best], held), np.maximum(likeness[best], nearest)
+        worn += pool.groups[candidates] == pool.groups[candidates[best]]
+        worn[best] += count * _PER_PATIENT
+        picked.append(int(candidates[best]))
     return picked
 
 
@@ -138,8 +140,7 @@ def choose_prototypes(
     prototypes = []
     for head in range(model.settings.heads):
         vectors, used = unit(parts[:, head]).numpy(), weights[:, head].numpy() > 0
-        places = _places(support, head, pool.labels, count)
-        for i, row in enumerate(_pick(support[:, head], vectors, pool, places)):
+        for i, row in enumerate(_pick(support, head, vectors, pool, count)):
             rows = _neighbours(row, vectors, used, pool, over) if over > 1 else np.array([row])
             members = pool.elements.take(rows)
             shown = _average(members) if over > 1 else members.source(0)

@@ -51,6 +51,7 @@ class Sesm(Section):
     embeddings: str | None = None  # a GloVe-format file, or a Hugging Face model
     dropout: Share = 0.1
     element_dropout: Share = 0.0
+    head_dropout: Share = 0.0
     diversity: NonNegativeFloat = 0.01
     stability: NonNegativeFloat = 0.01
     locality: NonNegativeFloat = 0.1

@@ -7,22 +7,36 @@ from protoserve.errors import InputError
 
 _LEAD = re.compile(r"(ml|d)?(i{1,3})|av[rlf]|v[1-9]?|mcl[1-6]?|m?v[1-6]r?|c[ms][1-6]|ml[1-5]|v[xyz]")
 _ECG = re.compile(r"e[ck]g\d*|ecg[lr]|electrocardiogram|lead\d*")
+_UNITS = ("mv", "uv", "adu", "raw")
 _OTHER = re.compile(
     r"(pleth|ppg|abp|art|pap|cvp|icp|bp|resp|eeg|eog|emg|eda|spo|sao|temp|acc|gyro|flow|pulse|hr|rr"
     r"|bpm|status|marker|event|annotations|quality|label)\d*[xyz]?"
 )
 
 
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", name.lower())
+
+
+def _names_another_signal(name: str) -> bool:
+    return any(_OTHER.fullmatch(word) for word in _words(name))
+
+
 def _rank(name: str) -> int | None:
     """Lower is better; None if the name does not say ECG."""
-    words = re.findall(r"[a-z0-9]+", re.sub(r"[(\[].*?[)\]]", " ", name.lower()))
-    if any(_OTHER.fullmatch(word) for word in words):
+    words = _words(name)
+    if _names_another_signal(name):
         return None
     said = any(_ECG.fullmatch(word) for word in words)
-    rest = [word for word in words if not _ECG.fullmatch(word) and word not in ("mv", "uv")]
+    rest = [word for word in words if not _ECG.fullmatch(word) and word not in _UNITS]
+    rest = rest[:-1] if len(rest) > 1 and rest[-1] == "v" else rest  # volts, or what is left of µV
     if rest in (["ii"], ["mlii"], ["dii"], ["leadii"], ["ecgii"]) or (said and "ii" in rest):
         return 0
     return 1 if said or (len(rest) == 1 and _LEAD.fullmatch(rest[0])) else None
+
+
+def without_unit(name: str) -> str:
+    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", name)
 
 
 def names_an_ecg(name: str) -> bool:
@@ -34,19 +48,16 @@ def choose_lead(names: Sequence[str], wanted: str | None) -> int:
     listing = ", ".join(name or str(i + 1) for i, name in enumerate(names[:40]))
     if wanted is not None:
         folded = [name.strip().casefold() for name in names]
-        if wanted.strip().casefold() in folded:
-            return folded.index(wanted.strip().casefold())
+        for known in (folded, [without_unit(name) for name in folded]):
+            if wanted.strip().casefold() in known:
+                return known.index(wanted.strip().casefold())
         if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
             return int(wanted) - 1
         raise InputError(f"there is no lead {wanted!r}. Pass --lead with one of: {listing}.")
     ranked = [(rank, i) for i, name in enumerate(names) if (rank := _rank(name)) is not None]
     if ranked:
         return min(ranked)[1]
-    unknown = [
-        i
-        for i, name in enumerate(names)
-        if not any(_OTHER.fullmatch(word) for word in re.findall(r"[a-z0-9]+", name.lower()))
-    ]
+    unknown = [i for i, name in enumerate(names) if not _names_another_signal(name)]
     if len(unknown) == 1:
         return unknown[0]
     if not names:

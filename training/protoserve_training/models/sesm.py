@@ -106,6 +106,8 @@ class Sesm(Classifier):
         parts = self.part_encoder(vectors, masks, segments)  # (batch, head, width)
         used = masks.detach().sum(dim=-1).clamp(max=1)  # an empty part contributes nothing
         weights = self.parameterizer(whole) * used  # (batch, head), never negative
+        # Dropping whole heads keeps one head from doing all the work.
+        weights = functional.dropout(weights, self.settings.head_dropout, self.training)
         contributions = weights[..., None] * per_head(parts, self.classifier)
         return Evidence(contributions, weights, parts, masks, margins)
 

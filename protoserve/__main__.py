@@ -1,0 +1,3 @@
+from protoserve.cli import main
+
+main()

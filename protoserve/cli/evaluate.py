@@ -1,0 +1,111 @@
+"""`protoserve evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from protoserve.cli.options import Device, LabelColumn, Lead, TextColumn
+from protoserve.cli.terminal import percent, print_table
+
+_MEASURES = ("recall", "precision", "f1")
+
+
+def _print_classes(figures: dict[str, Any]) -> None:
+    labels, ecg = list(figures["classes"]), "detection" in figures
+    print_table(
+        ["Class", "Count", *(["Se", "+P"] if ecg else ["Recall", "Precision"]), "F1"],
+        [[label, c["count"], *(c[name] for name in _MEASURES)] for label, c in figures["classes"].items()],
+    )
+    rows = zip([*labels, "false"], figures["confusion"], strict=False)
+    print_table(["True \\ called", *labels, *["missed"] * ecg], [[label, *row] for label, row in rows])
+
+
+def _print_ecg(figures: dict[str, Any]) -> None:
+    detection, without = figures["detection"], figures["s_without_its_richest_record"]
+    print(f"Detection: Se {percent(detection['recall'], 2)}, +P {percent(detection['precision'], 2)}\n")
+    _print_classes(figures)
+    print_table(
+        ["Record", "Detection Se", "+P", *(f"{label} Se / +P / F1" for label in figures["classes"])],
+        [
+            [
+                name,
+                *(percent(share, 2) for share in record["detection"].values()),
+                *(" / ".join("–" if c[m] is None else f"{c[m]:.2f}" for m in _MEASURES) for c in record["classes"].values()),
+            ]
+            for name, record in figures["by_record"].items()
+        ],
+    )
+    if without["f1"] is not None:
+        print(f"S F1 without record {without['record']}, which has the most S beats: {without['f1']:.3f}")
+    if figures["fibrillation"]["hours"]:
+        print("False S beats an hour in atrial fibrillation: {false_s_per_hour:.0f} (over {hours:.2f} h)".format(**figures["fibrillation"]))
+
+
+def _print_faithfulness(figures: dict[str, Any], labels: list[str]) -> None:
+    prototypes, columns = figures["prototypes"], ["all", *labels[:8]]
+    by_class = {name: value for name, value in figures.items() if isinstance(value, dict) and "all" in value}
+    by_class["nearest prototype has the label"] = prototypes["nearest_has_the_label"]
+    print()
+    print_table(
+        ["By predicted class", *columns],
+        [[name.replace("_", " "), *map(values.get, columns)] for name, values in by_class.items()],
+        f"Faithfulness, on {figures['inputs']:,} inputs",
+    )
+    print_table(
+        ["Under", "Same label", "Overlap of the evidence", "Contributions moved"],
+        [[name.replace("_", " "), *values.values()] for name, values in figures["stability"].items()],
+    )
+    print(f"Distinct prototypes: {prototypes['distinct']} of {prototypes['count']}")
+    if "head_use" in figures:
+        print(f"Head use: {', '.join(map(percent, figures['head_use']))}")
+        print(f"Largest overlap of two heads: {figures['largest_overlap_of_two_heads']:.2f}")
+
+
+def evaluate(
+    bundle: Annotated[str, Argument(help="A bundle's folder, or ecg.")],
+    data: Annotated[Path, Option(help="A labelled file, or a folder of annotated WFDB records.")],
+    as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
+    records: Annotated[
+        str | None,
+        Option(help="Records or sets (DS1, DS2, paced-test), with commas. MIT-BIH defaults to DS2."),
+    ] = None,
+    lead: Lead = None,
+    reference_beats: Annotated[
+        bool, Option("--reference-beats", help="Use the annotated positions, not the detector.")
+    ] = False,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    faithfulness: Annotated[bool, Option(help="Test the explanations too.")] = True,
+    device: Device = "auto",
+) -> None:
+    """Measure a bundle's accuracy, and whether its explanations are true."""
+    from protoserve_training.evaluation.evaluating import evaluate as measure
+
+    figures = measure(
+        bundle,
+        data,
+        records=(records or "").replace(",", " ").split(),
+        lead=lead,
+        reference_beats=reference_beats,
+        text_columns=text_column or [],
+        label_column=label_column,
+        faithfulness=faithfulness,
+        device=device,
+    )
+    if as_json:
+        print(json.dumps(figures, indent=1))
+        return
+    if "detection" in figures:
+        _print_ecg(figures)
+    else:
+        print("Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall {macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(**figures))
+        _print_classes(figures)
+    if calibration := figures["calibration"]:
+        print(
+            "Calibration error {error:.3f}. Accuracy is {accuracy:.4f}, and {accuracy_of_surest_95:.4f} "
+            "without the least sure 5%.".format(**calibration)
+        )
+    if "faithfulness" in figures:
+        _print_faithfulness(figures["faithfulness"], list(figures["classes"]))

@@ -1,0 +1,67 @@
+"""`protoserve score`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from protoserve.cli.options import Device, Lead, TextColumn
+from protoserve.cli.terminal import say
+from protoserve.errors import UsageError
+
+
+def score(
+    inputs: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
+    out: Annotated[
+        str | None,
+        Option("--out", "-o", help="A .jsonl, .csv, .parquet, .html or WFDB .ann file, or FOLDER/."),
+    ] = None,
+    model: Annotated[str, Option(help="A bundle's folder, or ecg.")] = "ecg",
+    fs: Annotated[float | None, Option(help="The sampling rate in Hz, if the file has none.")] = None,
+    lead: Lead = None,
+    beats: Annotated[
+        str | None, Option(help="Your own beat positions: a file, or a suffix such as atr.")
+    ] = None,
+    top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
+    abnormal: Annotated[bool, Option("--abnormal", help="Leave normal beats out.")] = False,
+    format: Annotated[str, Option(help="The results' suffix, with -o FOLDER/.")] = "parquet",
+    engine: Annotated[Literal["local", "ray"], Option(help="Where a folder's work runs.")] = "local",
+    text_column: TextColumn = None,
+    id_column: Annotated[str | None, Option(help="The column that names each row.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Classify and explain recordings, texts, sequences or series."""
+    # The matrix products here are small, and BLAS threads would spin on cores that are needed.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from protoserve.model import load
+    from protoserve.writers import check_format
+
+    to_folder = out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir())
+    target = None if out in (None, "-") else Path(out or "")
+    suffix = f".{format.lstrip('.')}" if to_folder else None
+    loaded = load(model, device=device)
+    ecg = loaded.manifest.input.kind == "beat"
+    if target:
+        check_format(suffix or target.suffix, ecg)
+        if not to_folder and any(target.resolve() == path.resolve() for path in inputs):
+            raise UsageError(f"{target} is an input, and would be overwritten. Choose another -o.")
+    if engine == "ray" and not (ecg and to_folder):
+        raise UsageError("--engine ray scores recordings into a folder. Pass -o FOLDER/.")
+    if loaded.device != "cpu":
+        say(f"Running on {loaded.device}.")
+    if ecg:
+        from protoserve.cli.score_ecg import score_recordings
+        from protoserve.ecg.jobs import Options
+
+        options = Options(model, device, fs, lead, beats, top, abnormal)
+        done = score_recordings(inputs, target, suffix, options, loaded, engine)
+    else:
+        from protoserve.cli.score_rows import score_rows
+        from protoserve.inputs.files import Columns
+
+        if fs or lead or beats or abnormal:
+            raise UsageError(f"--fs, --lead, --beats and --abnormal are for ECG, and {model} is not.")
+        columns = Columns(text=text_column or [], id=id_column).over(loaded.manifest.columns)
+        done = score_rows(inputs, target, suffix, columns, loaded, top)
+    raise Exit(0 if done else 1)

@@ -1,0 +1,45 @@
+"""`protoserve serve` and `protoserve store`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from protoserve.cli.options import Device
+
+
+def serve(
+    bundles: Annotated[
+        list[str] | None,
+        Argument(help="Folders, model store tags or ecg, each optionally as NAME=BUNDLE."),
+    ] = None,
+    model: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
+    host: Annotated[str, Option(help="0.0.0.0 opens it to the network.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 3000,
+    workers: Annotated[int | None, Option(min=1, help="By default one, or one for each GPU.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Serve bundles over HTTP with BentoML."""
+    os.environ.setdefault("BENTOML_DO_NOT_TRACK", "true")
+    os.environ["PROTOSERVE_DEVICE"] = device
+    if sources := [*(bundles or []), *(model or [])]:
+        os.environ["PROTOSERVE_MODEL"] = ",".join(sources)
+    if workers:
+        os.environ["PROTOSERVE_WORKERS"] = str(workers)
+    from protoserve.service.settings import read_settings
+
+    read_settings()  # a mistake gets one line here, not BentoML's traceback
+    command = ["-m", "bentoml", "serve", "protoserve.service.app:Protoserve", "--host", host, "--port", str(port)]
+    os.execv(sys.executable, [sys.executable, *command, "--working-dir", str(Path.cwd())])
+
+
+def store(
+    bundle: Annotated[str, Argument(help="A bundle's folder, or ecg.")],
+    name: Annotated[str | None, Option(help="Its name in the store; by default its own.")] = None,
+) -> None:
+    """Import a bundle into BentoML's model store, and print its tag."""
+    from protoserve.service.store import import_bundle
+
+    print(import_bundle(bundle, name))

@@ -1,0 +1,87 @@
+"""What the commands print. Users' text is never read as markup or as control codes."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+_HEAD_STYLES = ("blue", "dark_orange", "green", "magenta", "cyan", "red", "yellow", "bright_blue")
+
+
+def printable(text: str) -> str:
+    """The same length, so that spans still fit."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def percent(share: float | None, decimals: int = 1) -> str:
+    return "–" if share is None else f"{share:.{decimals}%}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: Any) -> Text:
+        if isinstance(value, Text):
+            return value
+        return Text("–" if value is None else f"{value:.3f}" if isinstance(value, float) else printable(str(value)))
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in header:
+        table.add_column(cell(name), overflow="fold")
+    for row in rows:
+        table.add_row(*map(cell, row))
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    if title:
+        console.print(Text(printable(title), "bold"))
+    console.print(table, "")
+
+
+def marked(row: dict[str, Any]) -> "Text":
+    """The text, with the words of the strongest evidence underlined and coloured by head."""
+    from rich.text import Text
+
+    pair = isinstance(row["input"], list)
+    texts = [Text(printable(text)) for text in (row["input"] if pair else [row["input"]])]
+    for evidence in reversed([piece for piece in row["evidence"][:3] if piece["support"] > 0]):
+        style = f"bold underline {_HEAD_STYLES[evidence['head'] % len(_HEAD_STYLES)]}"
+        for span in evidence["spans"]:
+            texts[span.get("name") == "second"].stylize(style, span["start"], span["end"])
+    for text in texts:
+        text.truncate(400, overflow="ellipsis")
+    return Text(" → ").join(texts)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def describe(name: str, summary: dict[str, Any]) -> list[str]:
+    """A recording's summary in a few lines."""
+    lead = f"lead {summary['lead']}, " if summary["lead"] else ""
+    lines = [
+        f"{name}: {lead}{summary['fs']:g} Hz, {duration(summary['duration_s'])} long, "
+        f"{duration(summary['analysable_s'])} analysable, {summary['beats']:,} beats"
+    ]
+    if summary["heart_rate"]["mean"]:
+        lines.append("  heart rate: mean {mean:.0f}, lowest {lowest:.0f}, highest {highest:.0f}".format(**summary["heart_rate"]))
+    for label, count in summary["counts"].items():
+        found = summary["patterns"].get(label)
+        patterns = "; couplets {couplets}, runs {runs}, bigeminy {bigeminy}".format(**found) if found else ""
+        lines += [f"  {label}: {count:,} ({percent(summary['burden'][label])}){patterns}"] * bool(count)
+    if pauses := summary["pauses"]:
+        lines.append(f"  pauses: {len(pauses)}, the longest {max(p['duration_s'] for p in pauses):.1f} s")
+    if spans := summary["unreadable"]:
+        shown = [f"{duration(s['start'] / summary['fs'])}–{duration(s['end'] / summary['fs'])} {s['reason']}" for s in spans[:5]]
+        lines.append(f"  unreadable: {', '.join(shown)}" + f" and {len(spans) - 5} more" * (len(spans) > 5))
+    return lines + [f"warning: {name}: {message}" for message in summary["warnings"]]

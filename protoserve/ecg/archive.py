@@ -1,0 +1,193 @@
+"""Many recordings to a folder of results, on all cores or on Ray. A second run does what is left."""
+
+import csv
+import json
+import multiprocessing
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import asdict
+from functools import cache
+from glob import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from protoserve._atomic import whole, write_whole
+from protoserve.device import core_count
+from protoserve.ecg.jobs import Options, score_file
+from protoserve.ecg.readers import recordings_in, resolve
+from protoserve.errors import InputError, ProtoserveError, UsageError, first_line
+from protoserve.inputs.textfile import stem_of
+from protoserve.model import Model, load
+from protoserve.writers import inert, write
+
+SUMMARY = "summary.csv"
+_RECEIPTS = ".protoserve"  # one for each finished result: what made it, and its summary
+
+
+class Task(NamedTuple):
+    source: Path
+    folder: Path
+    name: str  # of the result, under `folder`
+
+
+class Outcome(NamedTuple):
+    task: Task
+    summary: dict[str, Any] | None
+    error: str | None = None
+    reused: bool = False
+
+
+def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
+    """Results mirror the input folders. Recordings that share a name keep their suffix or a number."""
+    stems: dict[Path, Path] = {}
+    for given in inputs:
+        if given.is_dir():
+            found = [path for path in recordings_in(given) if not _is_result(path, given)]
+            if not found:
+                raise InputError(f"{given}: there are no recordings in this folder. Check the path.")
+            stems |= {path: path.relative_to(given).parent / stem_of(path) for path in found}
+        else:
+            stems[resolve(given)] = Path(stem_of(resolve(given)) if resolve(given).exists() else given.name)
+    stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
+    shared = Counter(str(stem).casefold() for stem in stems.values())
+    taken, tasks = {SUMMARY}, []
+    for path, stem in stems.items():
+        name = first = str(stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem)
+        for number in range(2, len(stems) + 3):
+            if f"{name}{suffix}".casefold() not in taken:
+                break
+            name = f"{first}-{number}"
+        taken.add(f"{name}{suffix}".casefold())
+        tasks.append(Task(path, folder, name + suffix))
+    sources = {path.resolve() for path in stems}
+    for name in (SUMMARY, *(task.name for task in tasks)):
+        foreign = name.endswith(".atr") and (folder / name).exists() and not _is_result(folder / name, folder)
+        if (folder / name).resolve() in sources or foreign:
+            raise UsageError(f"{folder / name} would be overwritten by a result. Choose another -o folder.")
+    return tasks
+
+
+def _receipt_path(folder: Path, name: str | Path) -> Path:
+    return folder / _RECEIPTS / f"{name}.json"
+
+
+def _is_result(path: Path, top: Path) -> bool:
+    folders = [folder for folder in path.parents if folder.is_relative_to(top) and (folder / _RECEIPTS).is_dir()]
+    return any(path == f / SUMMARY or _receipt_path(f, path.relative_to(f)).exists() for f in folders)
+
+
+@cache
+def _model(source: str, device: str) -> Model:
+    return load(source, device=device, threads=1)
+
+
+def _origin(task: Task, options: Options, version: str) -> dict[str, Any]:
+    """Everything that a result depends on."""
+    files = [task.source, *([Path(options.beats)] if options.beats else [])]
+    if task.source.suffix == ".hea" or options.beats:
+        beside = task.source.parent.glob(f"{escape(task.source.stem)}[._]*")
+        files += [path for path in sorted(beside) if path.suffix in (".dat", ".mat", f".{(options.beats or '').lstrip('.')}")]
+    stamps = [[path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in files if path.is_file()]
+    return {**asdict(options), "model": version, "device": None, "files": stamps}
+
+
+def _finished(task: Task, options: Options, version: str) -> Outcome | None:
+    try:
+        receipt = json.loads(_receipt_path(task.folder, task.name).read_bytes())
+        whole_result = (task.folder / task.name).stat().st_size == receipt["size"]
+        if whole_result and receipt["origin"] == _origin(task, options, version):
+            return Outcome(task, receipt["summary"], reused=True)
+    except (OSError, ValueError, KeyError):
+        pass
+    return None
+
+
+def run_task(task: Task, options: Options) -> Outcome:
+    target = task.folder / task.name
+    try:
+        model = _model(options.model, options.device)
+        origin = _origin(task, options, model.version)
+        scoring = score_file(task.source, options, model)
+        write(scoring, target, task.source.name)
+        receipt = {"origin": origin, "size": target.stat().st_size, "summary": (summary := scoring.summary)}
+        write_whole(_receipt_path(task.folder, task.name), json.dumps(receipt))
+    except ProtoserveError as error:
+        return Outcome(task, None, str(error))
+    except OSError as error:
+        return Outcome(task, None, f"{target}: cannot write it ({error.strerror or first_line(error)}).")
+    return Outcome(task, summary)
+
+
+def _start_worker() -> None:
+    """One thread for each worker, and no worker outlives a killed parent."""
+    from threadpoolctl import threadpool_limits
+
+    def leave_with(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    threadpool_limits(1)
+    threading.Thread(target=leave_with, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def _on_cores(tasks: list[Task], options: Options, on_gpu: bool) -> Iterator[Outcome]:
+    workers = min(core_count(), len(tasks))
+    if workers == 1 or on_gpu:
+        yield from (run_task(task, options) for task in tasks)
+        return
+    forking = sys.platform == "linux"
+    if forking and any(task.source.suffix == ".hea" for task in tasks):
+        import wfdb  # noqa: F401  Imported once, not in every worker.
+    context = multiprocessing.get_context("fork" if forking else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker)
+    try:
+        futures = {pool.submit(run_task, task, options): task for task in tasks}
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except BrokenProcessPool:
+                yield Outcome(futures[future], None, f"{futures[future].source}: a worker was killed. Run it again.")
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def score_archive(tasks: list[Task], options: Options, model: Model, engine: str) -> Iterator[Outcome]:
+    """Outcomes, as they come."""
+    left = []
+    for task in tasks:
+        if outcome := _finished(task, options, model.version):
+            yield outcome
+        else:
+            left.append(task)
+    if left and engine == "ray":
+        from protoserve.ecg.cluster import on_ray
+
+        yield from on_ray(left, options)
+    elif left:
+        yield from _on_cores(left, options, model.device != "cpu")
+
+
+def _summary_row(outcome: Outcome) -> dict[str, Any]:
+    row = {"recording": str(outcome.task.source), "result": outcome.summary and outcome.task.name, "error": outcome.error}
+    if summary := outcome.summary:
+        row |= {key: summary[key] for key in ("lead", "fs", "duration_s", "analysable_s", "beats")}
+        row |= {f"heart_rate_{name}": rate for name, rate in summary["heart_rate"].items()}
+        row |= {f"{key}_{label}": n for key in ("counts", "burden") for label, n in summary[key].items()}
+        row |= {f"{name}_{label}": n for label, found in summary["patterns"].items() for name, n in found.items()}
+        row["pauses"] = len(summary["pauses"])
+        row["longest_pause_s"] = max((pause["duration_s"] for pause in summary["pauses"]), default=None)
+        row["warnings"] = " ".join(summary["warnings"])
+    return {key: inert(value) for key, value in row.items()}
+
+
+def write_summary(outcomes: Sequence[Outcome], folder: Path) -> None:
+    rows = [_summary_row(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.task.name)]
+    with whole(folder / SUMMARY) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.DictWriter(file, max(rows, key=len))
+        writer.writeheader()
+        writer.writerows(rows)

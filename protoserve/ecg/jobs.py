@@ -1,0 +1,69 @@
+"""Scoring one recording to one output."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from protoserve.ecg.beats import Beats, Stretch, summary_of
+from protoserve.ecg.readers import open_recording
+from protoserve.ecg.stream import score_chunks
+from protoserve.errors import InputError, InputWarning
+from protoserve.model import Model
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = "ecg"
+    device: str = "auto"
+    fs: float | None = None
+    lead: str | None = None
+    beats: str | None = None  # a file, or the suffix of a file beside each recording
+    top: int | None = None
+    abnormal: bool = False
+
+
+class Scoring:
+    """Iterate once for blocks of beats; `summary` then covers the whole recording."""
+
+    def __init__(self, blocks: Iterable[Beats], options: Options, notes: Iterable[str] = ()) -> None:
+        self._blocks, self._options, self._notes = blocks, options, list(notes)
+        self._stretches: list[Stretch] = []
+        self._classes: list[str] = []
+
+    def __iter__(self) -> Iterator[Beats]:
+        for beats in self._blocks:
+            self._classes = beats.classes
+            if self._stretches and not (len(self._stretches[-1].samples) or self._stretches[-1].unreadable):
+                self._stretches.pop()
+            self._stretches += [s._replace(trace=s.trace[:0].copy()) for s in beats._stretches]
+            yield (beats.abnormal() if self._options.abnormal else beats).top(self._options.top)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        summary = summary_of(self._stretches, self._classes)
+        return {**summary, "warnings": self._notes + summary["warnings"]}
+
+
+def _own_beats(path: Path, beats: str, fs: float) -> Any:
+    from protoserve.ecg.readers.positions import read_positions
+
+    beside = path.with_suffix("." + beats.lstrip(".")) if beats.lstrip(".").isalnum() else None
+    return read_positions(Path(beats) if Path(beats).is_file() or not beside else beside, fs)
+
+
+def score_file(path: Path, options: Options, model: Model) -> Scoring:
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", InputWarning)
+        recording = open_recording(path, options.fs, options.lead)
+    beats = None if options.beats is None else _own_beats(path, options.beats, recording.fs)
+
+    def blocks() -> Iterator[Beats]:
+        try:
+            yield from score_chunks(recording.blocks(), recording.fs, recording.lead, model, beats)
+        except InputError as error:
+            raise error if str(error).startswith(str(path)) else InputError(f"{path}: {error}") from None
+
+    return Scoring(blocks(), options, (str(note.message) for note in notes))

@@ -1,0 +1,66 @@
+"""Adaptive batching: whatever arrives while the model is busy becomes the next batch.
+
+BentoML's own batcher takes requests before they are checked against the bundle, and one bad
+request then fails the whole batch. Only inputs that are already cut into elements enter this one.
+"""
+
+import asyncio
+from typing import Any, NamedTuple
+
+from protoserve.inputs.elements import Elements
+from protoserve.model import Model
+from protoserve.service.metrics import Metrics, observed
+
+Rows = list[dict[str, Any]]
+_GATHER_S = 0.003  # the wait for company, once there has been some
+
+
+class _Waiting(NamedTuple):
+    elements: Elements
+    top: int | None
+    answer: "asyncio.Future[Rows]"
+
+
+class Batcher:
+    def __init__(self, name: str, model: Model, metrics: Metrics) -> None:
+        self.name, self.model, self._metrics = name, model, metrics
+        self._waiting: list[_Waiting] = []
+        self._running: asyncio.Task[None] | None = None
+        self._crowded = False
+
+    async def explain(self, elements: Elements, top: int | None) -> Rows:
+        """A large request queues a slice at a time, so that small ones get their turn."""
+        size = max(2 * self.model._budget // int(elements.lengths.max()), 1)
+        rows: Rows = []
+        for start in range(0, len(elements), size):
+            piece = elements if len(elements) <= size else elements.take(slice(start, start + size))
+            self._waiting.append(waiting := _Waiting(piece, top, asyncio.get_running_loop().create_future()))
+            if self._running is None or self._running.done():
+                self._running = asyncio.create_task(self._drain())
+            rows += await waiting.answer
+        return rows
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_GATHER_S if self._crowded else 0)
+            top = self._waiting[0].top
+            batch = [waiting for waiting in self._waiting if waiting.top == top]
+            self._waiting = [waiting for waiting in self._waiting if waiting.top != top]
+            self._crowded = len(batch) > 1
+            try:
+                rows = await asyncio.to_thread(self._run, [waiting.elements for waiting in batch], top)
+            except Exception as error:
+                for waiting in batch:
+                    if not waiting.answer.done():
+                        waiting.answer.set_exception(error)
+                continue
+            for elements, _, answer in batch:
+                mine, rows = rows[: len(elements)], rows[len(elements) :]
+                if not answer.done():
+                    answer.set_result(mine)
+
+    def _run(self, pieces: list[Elements], top: int | None) -> Rows:
+        results = self.model._explain(type(pieces[0]).join(pieces))
+        self._metrics.batch_size.labels(self.name).observe(len(results))
+        self._metrics.record(self.name, results.classes, observed(results))
+        return results.top(top).to_dicts()

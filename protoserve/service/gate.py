@@ -1,0 +1,71 @@
+"""What every request passes first: the API key, and the cap on requests in flight."""
+
+import base64
+import hmac
+
+import orjson
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from protoserve.service.messages import Refusal
+from protoserve.service.settings import Settings
+
+VERSION_HEADER = "x-model-version"
+_HEALTH = ("/livez", "/readyz", "/healthz")
+
+
+def refused(refusal: Refusal) -> Response:
+    headers = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}.get(refusal.status)
+    return Response(orjson.dumps(refusal.body), refusal.status, headers, "application/json")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings, version: str) -> None:
+        self._app, self._settings, self._version = app, settings, version.encode()
+        self._in_flight = 0
+
+    def _has_key(self, scope: Scope) -> bool:
+        if self._settings.api_key is None:
+            return True
+        key, headers = self._settings.api_key.get_secret_value().encode(), Headers(scope=scope)
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        offered = [token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
+        if any(hmac.compare_digest(one.encode("latin-1"), key) for one in offered):
+            return True
+        # A browser's WebSocket can set no header, and a key in the URL would reach logs.
+        protocol = b"key." + base64.urlsafe_b64encode(key).rstrip(b"=")
+        return any(hmac.compare_digest(one.encode(), protocol) for one in scope.get("subprotocols", []))
+
+    def _may_open(self, scope: Scope) -> bool:
+        """Browsers do not apply CORS to WebSockets, so the origin is checked here."""
+        headers = Headers(scope=scope)
+        origin, allowed = headers.get("origin"), self._settings.origins
+        own = origin is None or origin.partition("://")[2] == headers.get("host")
+        return (own or origin in allowed or "*" in allowed) and self._has_key(scope)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket" and not self._may_open(scope):
+            return await send({"type": "websocket.close", "code": 1008})
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def versioned(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = message["headers"] = list(message.get("headers", []))
+                if not any(name == VERSION_HEADER.encode() for name, _ in headers):
+                    headers.append((VERSION_HEADER.encode(), self._version))
+            await send(message)
+
+        path, app = scope["path"], self._app
+        public = path in _HEALTH or path == "/ui" or path.startswith("/ui/")
+        if not (public or self._has_key(scope)):
+            app = refused(Refusal(401, "this server needs its API key. Send `Authorization: Bearer KEY`."))
+        elif scope["method"] == "POST" and self._in_flight >= self._settings.max_requests:
+            app = refused(Refusal(429, "the server is at its limit of requests. Try again shortly."))
+        counted = scope["method"] == "POST" and app is self._app
+        self._in_flight += counted
+        try:
+            await app(scope, receive, versioned)
+        finally:
+            self._in_flight -= counted

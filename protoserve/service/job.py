@@ -1,0 +1,117 @@
+"""Scoring one request's recording. Long ones run as `python -m protoserve.service.job FOLDER`.
+
+A process of its own keeps a day of ECG from holding the worker's interpreter, returns its memory
+when it ends, and can be killed when the request is.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import orjson
+
+from protoserve.ecg.beats import Beats
+from protoserve.ecg.jobs import Options, Scoring, score_file
+from protoserve.ecg.readers import recordings_in
+from protoserve.ecg.stream import score_chunks
+from protoserve.errors import InputError
+from protoserve.model import Model, load
+from protoserve.service.messages import Refusal, SignalRequest, UploadOptions, checked, decoded
+from protoserve.service.metrics import Observed, observed
+
+BODY, UPLOAD, ORDER, ANSWER, OUTCOME = "body", "upload", "order.json", "answer.json", "outcome.json"
+Picker = Callable[[str | None], tuple[str, Model]]
+
+
+def _too_long(hours: float, field: str) -> Refusal:
+    return Refusal(422, f"{field}: the limit is {hours:g} hours. Split it, or use `protoserve score`.", field)
+
+
+def _answer(scoring: Scoring, request: SignalRequest | UploadOptions, hours: float, out: IO[bytes], title: str) -> Observed:
+    seen = []
+
+    def blocks() -> Iterator[Beats]:
+        for beats in scoring:
+            if beats._stretches[-1].received > hours * 3600 * beats._stretches[-1].fs:
+                raise _too_long(hours, "file")
+            seen.append(observed(beats))
+            yield (beats.abnormal() if request.abnormal else beats).top(request.top)
+
+    def rows(pieces: Iterable[Beats]) -> Iterator[bytes]:
+        for block in (block for beats in pieces for block in beats._blocks()):
+            yield orjson.dumps(block.to_dicts(inputs=request.with_input))[1:-1]
+
+    rest = {}
+    out.write(b'{"beats":[')
+    if isinstance(request, UploadOptions) and request.report:
+        from protoserve.report.content import report_content
+
+        rest["report"] = report_content(blocks(), title)
+    else:
+        for i, text in enumerate(rows(blocks())):
+            out.write(b"," * (i > 0) + text)
+    out.write(b"]," + orjson.dumps({"summary": scoring.summary, **rest})[1:])
+    return Observed._make(map(np.concatenate, zip(*seen, strict=True)))
+
+
+def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tuple[str, Observed]:
+    request = checked(SignalRequest, decoded(body))
+    name, model = pick(request.model)
+    if len(request.signal) > hours * 3600 * request.fs:
+        raise _too_long(hours, "signal")
+    signal, step = np.array(request.signal, dtype=np.float64), 1 << 20
+    chunks = (signal[start : start + step] for start in range(0, len(signal), step))
+    try:
+        scoring = Scoring(score_chunks(chunks, request.fs, None, model, request.beats), Options())
+        return name, _answer(scoring, request, hours, out, "")
+    except InputError as error:
+        raise Refusal(422, f"beats: {error}", "beats") from None
+
+
+def score_upload(folder: Path, request: UploadOptions, pick: Picker, hours: float, out: IO[bytes]) -> tuple[str, Observed]:
+    name, model = pick(request.model)
+    files = sorted(folder.iterdir())
+    found = files if len(files) == 1 else recordings_in(folder)
+    if len(found) != 1:
+        raise Refusal(422, "file: send one recording: one file, or a WFDB header with its signal files.", "file")
+    try:
+        scoring = score_file(found[0], Options(fs=request.fs, lead=request.lead), model)
+        return name, _answer(scoring, request, hours, out, found[0].name)
+    except InputError as error:
+        message = str(error).replace(f"{folder}{os.sep}", "")
+        for flag in ("fs", "lead"):
+            message = message.replace(f"--{flag}", f"the field {flag}")
+        raise Refusal(422, f"file: {message}", "file") from None
+
+
+def _main(folder: Path) -> None:
+    order = orjson.loads((folder / ORDER).read_bytes())
+
+    def pick(name: str | None) -> tuple[str, Model]:
+        name = next(iter(order["bundles"])) if name is None else name
+        if name not in order["bundles"]:
+            raise Refusal(404, f"model: no such ECG bundle here. This server has: {', '.join(order['bundles'])}.", "model")
+        return name, load(Path(order["bundles"][name]), device=order["device"], threads=1)
+
+    outcome: dict[str, Any]
+    try:
+        with (folder / ANSWER).open("wb") as out:
+            if order["upload"] is None:
+                name, seen = score_signal((folder / BODY).read_bytes(), pick, order["hours"], out)
+            else:
+                name, seen = score_upload(folder / UPLOAD, UploadOptions(**order["upload"]), pick, order["hours"], out)
+        outcome = {"model": name, "seen": [column.tolist() for column in seen]}
+    except Refusal as refusal:
+        outcome = {"status": refusal.status, **refusal.body}
+    (folder / OUTCOME).write_bytes(orjson.dumps(outcome))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    if sys.platform != "win32":
+        os.nice(10)
+    _main(Path(sys.argv[1]))

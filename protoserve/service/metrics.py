@@ -1,0 +1,52 @@
+"""Prometheus metrics. BentoML adds those of all workers together at /metrics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._arrays import Array
+from protoserve.results import Results
+
+
+class Observed(NamedTuple):
+    classes: Array
+    confidences: Array
+    similarities: Array  # of each strongest piece of evidence to its nearest prototype
+
+
+def observed(results: Results) -> Observed:
+    outputs = results._outputs
+    winners, _, _, order = outputs.ranked()
+    nearest = np.zeros(0)
+    if outputs.similarities is not None:
+        nearest = outputs.similarities[np.arange(len(order)), order[:, 0]].max(axis=1)
+    return Observed(winners, results.probabilities.max(axis=1), nearest)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        # Imported in the worker, once BentoML has said where processes share their figures.
+        from prometheus_client import Counter, Gauge, Histogram
+
+        shares = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+        self._predictions = Counter("protoserve_predictions", "Predictions.", ["model", "label"])
+        self._confidence = Histogram("protoserve_confidence", "The label's probability.", ["model"], buckets=shares)
+        self._similarity = Histogram(
+            "protoserve_prototype_similarity",
+            "Similarity to the nearest prototype. A fall means that inputs have drifted.",
+            ["model"],
+            buckets=shares,
+        )
+        self.batch_size = Histogram(
+            "protoserve_batch_size", "Rows in a merged batch.", ["model"], buckets=[2**i for i in range(11)]
+        )
+        self.open_streams = Gauge("protoserve_open_streams", "Open streams.", multiprocess_mode="livesum")
+
+    def record(self, model: str, labels: list[str], seen: Observed) -> None:
+        for label, count in zip(labels, np.bincount(seen.classes).tolist(), strict=False):
+            if count:
+                self._predictions.labels(model, label).inc(count)
+        for histogram, values in ((self._confidence, seen.confidences), (self._similarity, seen.similarities)):
+            observe = histogram.labels(model).observe
+            for value in values.tolist():
+                observe(value)
