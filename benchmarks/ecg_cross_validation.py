@@ -1,6 +1,6 @@
 """Cross-validate the `ecg` recipe over DS1's patients. DS2 is never read.
 
-    python benchmarks/ecg_cross_validation.py --data MITDB [--set KEY=VALUE ...]
+python benchmarks/ecg_cross_validation.py --data MITDB [--set KEY=VALUE ...]
 """
 
 import argparse
@@ -31,8 +31,13 @@ def main() -> None:
     for fold in FOLDS:
         with tempfile.TemporaryDirectory() as out:
             held_out = {**overrides, "data.validation_records": fold.split()}
-            matrices.append(np.array(train("ecg", options.data, out, overrides=held_out)["confusion"]))
-    for name, matrix in [*zip(FOLDS, matrices, strict=True), ("all folds", np.sum(matrices, axis=0))]:
+            matrices.append(
+                np.array(train("ecg", options.data, out, overrides=held_out)["confusion"])
+            )
+    for name, matrix in [
+        *zip(FOLDS, matrices, strict=True),
+        ("all folds", np.sum(matrices, axis=0)),
+    ]:
         classes = per_class(matrix, LABELS)
         cells = (
             f"{label} F1 {c['f1']:.3f} (Se {c['recall']:.3f}, +P {c['precision'] or 0:.3f})"

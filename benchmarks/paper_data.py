@@ -21,7 +21,13 @@ def _tweets(data: Path) -> Splits:
 
     names = dict(line.split() for line in lines("mapping.txt"))
     return {
-        split: list(zip(lines(f"{stem}_text.txt"), map(names.__getitem__, lines(f"{stem}_labels.txt")), strict=True))
+        split: list(
+            zip(
+                lines(f"{stem}_text.txt"),
+                map(names.__getitem__, lines(f"{stem}_labels.txt")),
+                strict=True,
+            )
+        )
         for split, stem in (("train", "train"), ("validation", "val"), ("test", "test"))
     }
 
@@ -62,7 +68,9 @@ def _heartbeats(data: Path) -> Splits:
             length = min(int(1.2 * np.median(np.diff(peaks[inside]))), 187)
             for i in inside:
                 beat = (signal[peaks[i] : peaks[i] + length] - window.min()) / np.ptp(window)
-                rows.append((np.pad(beat.clip(0, 1), (0, 187 - len(beat))), LABELS[reference.labels[i]]))
+                rows.append(
+                    (np.pad(beat.clip(0, 1), (0, 187 - len(beat))), LABELS[reference.labels[i]])
+                )
     return _random_split(rows)
 
 
@@ -72,7 +80,9 @@ def _write(rows: list[tuple[Any, str]], stem: Path) -> Path:
             csv.writer(file).writerows([("text", "label"), *rows])
         return stem.with_suffix(".csv")
     series, labels = zip(*rows, strict=True)
-    pq.write_table(pa.table({"series": list(series), "label": labels}), stem.with_suffix(".parquet"))
+    pq.write_table(
+        pa.table({"series": list(series), "label": labels}), stem.with_suffix(".parquet")
+    )
     return stem.with_suffix(".parquet")
 
 

@@ -41,7 +41,9 @@ def measure(row: str, seed: int, data: Path, work: Path, train_only: bool) -> di
     result, bundle = run.with_suffix(".json"), run.with_suffix(".bundle")
     if not result.exists():
         settings = {**overrides, "training.seed": seed}
-        figures = train(recipe, files["train"], run, validation=files.get("validation"), overrides=settings)
+        figures = train(
+            recipe, files["train"], run, validation=files.get("validation"), overrides=settings
+        )
         if train_only:
             return figures
         from protoserve_export import export
@@ -61,7 +63,10 @@ def main() -> None:
     parser.add_argument("--validation", action="store_true", help="leave the test sets alone")
     options = parser.parse_args()
     for row in options.rows:
-        runs = [measure(row, seed, options.data, options.work, options.validation) for seed in options.seeds]
+        runs = [
+            measure(row, seed, options.data, options.work, options.validation)
+            for seed in options.seeds
+        ]
         cells = []
         for name in ("accuracy", "macro_precision", "macro_recall", "macro_f1"):
             values = [run[name] for run in runs]

@@ -44,7 +44,9 @@ def _evidence(bundle: Bundle, flat: Flat) -> pa.Array:
     }
     if flat.rhythm is not None:
         fields["rhythm"] = _struct(flat.rhythm, list(Rhythm.model_fields), ~flat.rhythmic)
-    return pa.ListArray.from_arrays(flat.offsets, pa.StructArray.from_arrays(fields.values(), list(fields)))
+    return pa.ListArray.from_arrays(
+        flat.offsets, pa.StructArray.from_arrays(fields.values(), list(fields))
+    )
 
 
 def as_table(
@@ -68,4 +70,6 @@ def as_table(
         columns["remainder"] = _struct(flat.remainder, labels)
     if bundle.manifest.input.kind != "beat":
         columns["truncated"] = elements.truncated
-    return pa.table(columns, metadata={"model": bundle.manifest.name, "version": bundle.manifest.version})
+    return pa.table(
+        columns, metadata={"model": bundle.manifest.name, "version": bundle.manifest.version}
+    )

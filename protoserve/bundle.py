@@ -48,7 +48,9 @@ def find_bundle(source: str | Path) -> Path:
         return path
     if (path / "run.json").is_file():
         raise BundleError(f"{path}: it is a training run. Make a bundle with `protoserve export`.")
-    raise BundleError(f"{path}: no {MANIFEST} here. Give a folder from `protoserve export`, or `ecg`.")
+    raise BundleError(
+        f"{path}: no {MANIFEST} here. Give a folder from `protoserve export`, or `ecg`."
+    )
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -76,7 +78,9 @@ def open_bundle(source: str | Path) -> tuple[Bundle, bytes]:
             raise BundleError(f"{path}: {name} is missing. {_CURE}")
         files[name] = (path / name).read_bytes()
         if checksum(files[name]) != manifest.checksums.get(name):
-            raise BundleError(f"{path / name} is truncated or altered: its checksum differs. {_CURE}")
+            raise BundleError(
+                f"{path / name} is truncated or altered: its checksum differs. {_CURE}"
+            )
     tokenizer = files[TOKENIZER].decode() if TOKENIZER in files else None
     catalogue = Catalogue.model_validate_json(files[CATALOGUE])
     return Bundle(path, manifest, catalogue, files[CARD].decode(), tokenizer), files[GRAPH]

@@ -17,7 +17,14 @@ from protoserve.model import as_list
 class Client:
     """`Client("http://127.0.0.1:3000")` stands in for `protoserve.load(...)`."""
 
-    def __init__(self, url: str, *, model: str | None = None, api_key: str | None = None, timeout_s: float = 300) -> None:
+    def __init__(
+        self,
+        url: str,
+        *,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout_s: float = 300,
+    ) -> None:
         self._named = {"model": model} if model else {}
         headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout_s)
@@ -36,7 +43,10 @@ class Client:
 
     @cached_property
     def prototypes(self) -> Mapping[str, Prototype]:
-        return {row["id"]: Prototype(**row) for row in self._call("GET", "/prototypes", params=self._named)}
+        return {
+            row["id"]: Prototype(**row)
+            for row in self._call("GET", "/prototypes", params=self._named)
+        }
 
     def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> list[Explanation]:
         """Any number of inputs: they are sent in requests that fit the server's limits."""
@@ -45,10 +55,19 @@ class Client:
         rows: list[dict[str, Any]] = []
         while len(rows) < len(sources):
             ahead = encoded[len(rows) : len(rows) + limits["max_rows"]]
-            fitting = (np.cumsum([len(one) + 1 for one in ahead]) < limits["max_explain_bytes"] - 500).sum()
-            body = {"inputs": list(map(orjson.Fragment, ahead[: max(fitting, 1)])), "top": top, **self._named}
+            fitting = (
+                np.cumsum([len(one) + 1 for one in ahead]) < limits["max_explain_bytes"] - 500
+            ).sum()
+            body = {
+                "inputs": list(map(orjson.Fragment, ahead[: max(fitting, 1)])),
+                "top": top,
+                **self._named,
+            }
             rows += self._call("POST", "/explain", len(rows), content=orjson.dumps(body))
-        return [drawable(row, orjson.loads(one), self.prototypes) for row, one in zip(rows, encoded, strict=True)]
+        return [
+            drawable(row, orjson.loads(one), self.prototypes)
+            for row, one in zip(rows, encoded, strict=True)
+        ]
 
     def close(self) -> None:
         self._http.close()
@@ -71,7 +90,9 @@ class Client:
             return answer
         field = answer.get("field") or ""
         if field.startswith("inputs["):
-            raise InputError(answer["error"].removeprefix(f"{field}: "), first_row + int(field[7:-1]))
+            raise InputError(
+                answer["error"].removeprefix(f"{field}: "), first_row + int(field[7:-1])
+            )
         raise ProtoserveError(f"{self._http.base_url}: {answer.get('error', response.status_code)}")
 
 

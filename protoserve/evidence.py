@@ -92,7 +92,9 @@ def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
 
     remainder = None
     if top is not None:
-        remainder = np.take_along_axis(outputs.contributions, order[:, top:, None], axis=1).sum(axis=1)
+        remainder = np.take_along_axis(outputs.contributions, order[:, top:, None], axis=1).sum(
+            axis=1
+        )
     layout, masks = elements.layout(), picked(outputs.masks)
     spans = find_spans(masks, rows, layout)
     rhythmic, rhythm = np.zeros(len(entries), dtype=bool), None

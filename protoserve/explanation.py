@@ -48,7 +48,9 @@ class Explanation(BaseModel):
     bias: dict[str, float]
     evidence: list[Evidence] = Field(description="By falling support. Below 0, it is against.")
     sentence: str = Field(description="The explanation in words, built from its numbers.")
-    remainder: dict[str, float] | None = Field(None, description="The evidence that `top` left out.")
+    remainder: dict[str, float] | None = Field(
+        None, description="The evidence that `top` left out."
+    )
     truncated: bool | None = Field(None, description="Whether the input passed the length limit.")
     id: str | int | None = Field(None, description="The row's id, when scoring a file.")
     sample: int | None = Field(None, description="An ECG beat's place in its recording.")

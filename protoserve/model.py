@@ -31,7 +31,9 @@ def as_list(inputs: Iterable[Any]) -> list[Any]:
 class Model:
     """Made by `load`. Threads may share one."""
 
-    def __init__(self, source: str | Path, device: str = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self, source: str | Path, device: str = "auto", threads: int | None = None
+    ) -> None:
         self._bundle, graph = open_bundle(source)
         self._cut = Cutter(self.manifest.input, self._bundle.tokenizer)
         large, threads = len(graph) > _LARGE_GRAPH_BYTES, threads or core_count()
@@ -39,7 +41,9 @@ class Model:
         self._session = Session(graph, device, threads if large else 1)
         on_cpu = self.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
-        self._budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
+        self._budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (
+            1 if on_cpu else _GPU_FACTOR
+        )
         self._names = [name for name in Outputs._fields if name in self._session.outputs]
         example = self._cut([self.manifest.example])
         self._bias = self._session.run(["bias"], example.feed())[0]  # it warms the session, too
@@ -86,7 +90,9 @@ class Model:
         return self.to_svg()
 
     def __repr__(self) -> str:
-        return f"<Model {self.manifest.name} {self.version}, {self.manifest.family}, on {self.device}>"
+        return (
+            f"<Model {self.manifest.name} {self.version}, {self.manifest.family}, on {self.device}>"
+        )
 
     def _explain(self, elements: Elements) -> Results:
         outputs = self._run(elements) if len(elements) else self._nothing

@@ -133,5 +133,8 @@ class Results(Sequence[Explanation]):
         return notebook_table(self[:10].to_dicts(), len(self))
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{n} {label}" for label, n in zip(*np.unique(self.labels, return_counts=True), strict=True))
+        counts = ", ".join(
+            f"{n} {label}"
+            for label, n in zip(*np.unique(self.labels, return_counts=True), strict=True)
+        )
         return f"<{type(self).__name__}: {counts or 'none'}>"

@@ -62,7 +62,11 @@ def as_dicts(
 ) -> list[dict[str, Any]]:
     labels, kind = bundle.manifest.labels, bundle.manifest.input.kind
     evidence, edges = _evidence(bundle, flat), flat.offsets.tolist()
-    by_class = {"probabilities": softmax(logits), "logits": logits, "bias": bias[None].repeat(len(logits), 0)}
+    by_class = {
+        "probabilities": softmax(logits),
+        "logits": logits,
+        "bias": bias[None].repeat(len(logits), 0),
+    }
     if flat.remainder is not None:
         by_class["remainder"] = flat.remainder
     columns = {name: column.tolist() for name, column in leading.items()}
@@ -72,7 +76,9 @@ def as_dicts(
     columns["evidence"] = [evidence[edges[i] : edges[i + 1]] for i in range(len(logits))]
     if kind != "beat":
         columns["truncated"] = elements.truncated.tolist()
-    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    rows = [
+        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
+    ]
     for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True)):
         source = None if kind in ("beat", "series") else elements.source(i)
         row["sentence"] = tell(row, labels[rival], kind, source, bundle.prototypes)

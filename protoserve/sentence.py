@@ -5,7 +5,13 @@ from typing import Any
 
 from protoserve.manifest import Prototype
 
-_BEAT_LABELS = {"N": "Normal", "S": "Supraventricular", "V": "Ventricular", "F": "Fusion", "Q": "Paced or unknown"}
+_BEAT_LABELS = {
+    "N": "Normal",
+    "S": "Supraventricular",
+    "V": "Ventricular",
+    "F": "Fusion",
+    "Q": "Paced or unknown",
+}
 _REGIONS = {"before the QRS": "the stretch before the QRS", "ST-T": "the ST-T stretch"}
 
 
@@ -20,7 +26,9 @@ def _listed(items: list[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
-def _subject(evidence: dict[str, Any], kind: str, source: Any, prototypes: Mapping[str, Prototype]) -> str:
+def _subject(
+    evidence: dict[str, Any], kind: str, source: Any, prototypes: Mapping[str, Prototype]
+) -> str:
     spans = evidence["spans"]
     if not spans:
         if not evidence["prototypes"]:
@@ -31,7 +39,9 @@ def _subject(evidence: dict[str, Any], kind: str, source: Any, prototypes: Mappi
         names = dict.fromkeys(span["name"] for span in spans)
         words = {name: _REGIONS.get(name, f"the {name}") for name in names}
         if "rhythm" in names:
-            words["rhythm"] = "its timing ({interval_s:.2f} s, usually {usual_s:.2f} s)".format(**evidence["rhythm"])
+            words["rhythm"] = "its timing ({interval_s:.2f} s, usually {usual_s:.2f} s)".format(
+                **evidence["rhythm"]
+            )
         return _listed(list(words.values()), 5)
     if kind == "series":
         return "samples " + _listed([f"{span['start']}–{span['end'] - 1}" for span in spans])
@@ -42,7 +52,9 @@ def _subject(evidence: dict[str, Any], kind: str, source: Any, prototypes: Mappi
     return _listed([_quoted(piece, 30) for piece in dict.fromkeys(pieces)])
 
 
-def tell(row: dict[str, Any], rival: str, kind: str, source: Any, prototypes: Mapping[str, Prototype]) -> str:
+def tell(
+    row: dict[str, Any], rival: str, kind: str, source: Any, prototypes: Mapping[str, Prototype]
+) -> str:
     """Pieces of evidence about the same thing are told as one, with their supports added."""
     label = row["label"]
     supports: dict[str, float] = {}
@@ -53,9 +65,17 @@ def tell(row: dict[str, Any], rival: str, kind: str, source: Any, prototypes: Ma
     ranked = sorted(supports.items(), key=lambda item: -item[1])
     reasons = [item for item in ranked[:2] if item[1] > 0.25 * ranked[0][1]] or ranked[:1]
     percent = row["probabilities"][label] * 100
-    names = (_BEAT_LABELS.get(label, label), _BEAT_LABELS.get(rival, rival).lower()) if kind == "beat" else (label, rival)
-    sentence = f"{names[0]} ({'over 99' if percent > 99 else round(percent)}%) rather than {names[1]}"
-    sentence += ", because of " + " and of ".join(f"{what} [{value:+.1f}]" for what, value in reasons)
+    names = (
+        (_BEAT_LABELS.get(label, label), _BEAT_LABELS.get(rival, rival).lower())
+        if kind == "beat"
+        else (label, rival)
+    )
+    sentence = (
+        f"{names[0]} ({'over 99' if percent > 99 else round(percent)}%) rather than {names[1]}"
+    )
+    sentence += ", because of " + " and of ".join(
+        f"{what} [{value:+.1f}]" for what, value in reasons
+    )
     if len(ranked) > 1 and ranked[-1][1] < -0.25 * abs(ranked[0][1]):
         sentence += ", despite {} [{:+.1f}]".format(*ranked[-1])
     return sentence + "."

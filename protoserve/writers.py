@@ -38,7 +38,9 @@ def inert(cell: Any) -> Any:
 def write_jsonl(blocks: Iterable[Results], file: IO[bytes]) -> None:
     for results in blocks:
         for block in results._blocks():
-            file.writelines([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in block.to_dicts()])
+            file.writelines(
+                [orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in block.to_dicts()]
+            )
         file.flush()
 
 
@@ -47,7 +49,9 @@ def _csv_rows(results: Results, header: bool) -> Iterator[list[Any]]:
     plain = [*results._leading, "label", *["truncated"] * (not isinstance(results, Beats))]
     by_class = {"probabilities": "probability", "logits": "logit", "bias": "bias"}
     by_class |= {} if results._top is None else {"remainder": "remainder"}
-    inputs = ["first", "second"] if results._bundle.manifest.input.kind == "pair" else ["text"] * texts
+    inputs = (
+        ["first", "second"] if results._bundle.manifest.input.kind == "pair" else ["text"] * texts
+    )
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in results.classes]
         yield [*plain, *inputs, "sentence", *figures, "evidence"]
@@ -72,8 +76,14 @@ def _write_parquet(blocks: Iterable[Results], path: Path) -> None:
     tables = (results.to_arrow() for results in blocks)
     held = [next(tables)]
     # Dictionaries and statistics cost more time than they save space on columns of floats.
-    strings = ["label", "evidence.list.element.spans.list.element.name", "evidence.list.element.prototypes.list.element.id"]
-    with pq.ParquetWriter(path, held[0].schema, use_dictionary=strings, write_statistics=["sample", "time", "label"]) as writer:
+    strings = [
+        "label",
+        "evidence.list.element.spans.list.element.name",
+        "evidence.list.element.prototypes.list.element.id",
+    ]
+    with pq.ParquetWriter(
+        path, held[0].schema, use_dictionary=strings, write_statistics=["sample", "time", "label"]
+    ) as writer:
         for table in tables:
             if sum(map(len, held)) >= _ROW_GROUP:
                 writer.write_table(pa.concat_tables(held))

@@ -13,7 +13,11 @@ _INPUTS = {
     "symbols": "a string of symbols",
     "series": "a time series",
 }
-_FAMILIES = {"sesm": "A SESM model", "gaprotonet": "A GAProtoNet model", "black-box": "A black-box twin, with no explanation,"}
+_FAMILIES = {
+    "sesm": "A SESM model",
+    "gaprotonet": "A GAProtoNet model",
+    "black-box": "A black-box twin, with no explanation,",
+}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -28,7 +32,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def _classes(figures: dict[str, Any]) -> str:
     return _table(
         ["Class", "Examples", "Recall", "Precision", "F1"],
-        [[label, c["count"], c["recall"], c["precision"], c["f1"]] for label, c in figures["classes"].items()],
+        [
+            [label, c["count"], c["recall"], c["precision"], c["f1"]]
+            for label, c in figures["classes"].items()
+        ],
     )
 
 
@@ -40,7 +47,10 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         + " It is no medical device: do not use it to diagnose or treat anyone." * (kind == "beat"),
         "## Data",
         data.credit.strip(),
-        _table(["Class", "Training", "Validation"], [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels]),
+        _table(
+            ["Class", "Training", "Validation"],
+            [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],
+        ),
         f"## Validation\n\nThis split chose the epoch and the temperature. Accuracy: {metrics['validation']['accuracy']:.3f}.",
         _classes(metrics["validation"]),
     ]
@@ -53,7 +63,11 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
             )
         parts.append(_classes(test))
     if catalogue.prototypes:
-        kept = "averages of several training examples" if catalogue.prototypes[0].averaged else "real training examples"
+        kept = (
+            "averages of several training examples"
+            if catalogue.prototypes[0].averaged
+            else "real training examples"
+        )
         parts += [
             "## Heads",
             f"The bundle holds {len(catalogue.prototypes)} prototypes, which are {kept}. Each cell is "
@@ -61,7 +75,13 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
             _table(
                 ["Head", *run.labels],
                 [
-                    [head.head, *(f"{head.use[c]:.0%}, {head.support[c]:+.1f}" if c in head.use else None for c in run.labels)]
+                    [
+                        head.head,
+                        *(
+                            f"{head.use[c]:.0%}, {head.support[c]:+.1f}" if c in head.use else None
+                            for c in run.labels
+                        ),
+                    ]
                     for head in catalogue.heads
                 ],
             ),

@@ -43,7 +43,9 @@ def _slots(recipe: Recipe, catalogue: Catalogue) -> list[Slot]:
         return [Slot(head=0, prototypes=[])]
     if isinstance(recipe.model, GAProtoNet):
         return [Slot(head=head, prototypes=[p.id]) for head in heads for p in prototypes]
-    return [Slot(head=head, prototypes=[p.id for p in prototypes if p.head == head]) for head in heads]
+    return [
+        Slot(head=head, prototypes=[p.id for p in prototypes if p.head == head]) for head in heads
+    ]
 
 
 def _provenance(run: Run) -> dict[str, Any]:
@@ -51,7 +53,12 @@ def _provenance(run: Run) -> dict[str, Any]:
     for key in ("encoder", "embeddings"):  # a local path says nothing to others but who made it
         if (source := recipe["model"].get(key)) and Path(source).is_absolute():
             recipe["model"][key] = Path(source).name
-    return {"protoserve": __version__, "torch": version("torch"), "recipe": recipe, "data": run.data}
+    return {
+        "protoserve": __version__,
+        "torch": version("torch"),
+        "recipe": recipe,
+        "data": run.data,
+    }
 
 
 def _write(folder: Path, manifest: Manifest, run: Run, catalogue: Catalogue, graph: bytes) -> None:
@@ -97,7 +104,9 @@ def export(
     if quantize and not quantize_graph(graph, model.get_submodule("encoder").width):  # type: ignore[arg-type]
         raise UsageError("this encoder has no matrix product to quantise. Leave --quantize out.")
     if graph.ByteSize() >= 2**31:
-        raise UsageError("the graph passes ONNX's limit of 2 GB. Use --precision fp16 or a smaller encoder.")
+        raise UsageError(
+            "the graph passes ONNX's limit of 2 GB. Use --precision fp16 or a smaller encoder."
+        )
     catalogue = outcome.catalogue.model_copy(update={"map": prototype_map(model, cut, outcome)})
     manifest = Manifest(
         name=recipe.name + "-twin" * recipe.twin,
@@ -115,9 +124,13 @@ def export(
     content = graph.SerializeToString()
     with whole(Path(out)) as draft:
         _write(draft, manifest, trained, catalogue, content)
-        parity = manifest.metrics["parity"] = check_parity(model, load(draft, device="cpu"), outcome.samples)
+        parity = manifest.metrics["parity"] = check_parity(
+            model, load(draft, device="cpu"), outcome.samples
+        )
         if test_data is not None:
             test = evaluate(draft, test_data, faithfulness=False)
-            manifest.metrics["test"] = {key: value for key, value in test.items() if key != "by_record"}
+            manifest.metrics["test"] = {
+                key: value for key, value in test.items() if key != "by_record"
+            }
         _write(draft, manifest, trained, catalogue, content)
     return parity

@@ -41,7 +41,12 @@ class _Explaining(nn.Module):
     def forward(self, elements: Tensor, segments: Tensor | None = None) -> tuple[Tensor, ...]:
         model = self.model
         evidence = model(elements, segments)
-        outputs = [model.logits(evidence), evidence.contributions, evidence.weights, model.bias.clone()]
+        outputs = [
+            model.logits(evidence),
+            evidence.contributions,
+            evidence.weights,
+            model.bias.clone(),
+        ]
         if "similarities" in self.names:
             outputs += [model.similarities(evidence), model.prototypes.clone()]
         if "masks" in self.names:
@@ -58,7 +63,9 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
                 setattr(model, name, _Half(module))
     # Rows of unlike lengths, so that no padding branch is traced away.
     order = samples.lengths.argsort()
-    feed = {name: torch.from_numpy(x) for name, x in samples.take(order[[0, -1, -1]]).feed().items()}
+    feed = {
+        name: torch.from_numpy(x) for name, x in samples.take(order[[0, -1, -1]]).feed().items()
+    }
     axes = {0: "batch"}
     if "segments" in feed and feed["segments"].shape[1] > 1:
         axes[1] = "elements"

@@ -21,8 +21,14 @@ def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapP
         vectors = vectors * weights[..., None]
     seen = unit(vectors.flatten(1)).numpy()
     seen += np.random.default_rng(0).normal(0, 1e-4, seen.shape)  # t-SNE fails if all are equal
-    places = TSNE(perplexity=min(30, (len(seen) - 1) / 3), max_iter=500, random_state=0).fit_transform(seen)
-    places = ((places - places.min(axis=0)) / np.ptp(places, axis=0).clip(min=1e-9)).astype(float).round(3)
+    places = TSNE(
+        perplexity=min(30, (len(seen) - 1) / 3), max_iter=500, random_state=0
+    ).fit_transform(seen)
+    places = (
+        ((places - places.min(axis=0)) / np.ptp(places, axis=0).clip(min=1e-9))
+        .astype(float)
+        .round(3)
+    )
     names = [(label, None) for label in outcome.sample_labels] + [(p.label, p.id) for p in shown]
     return [
         MapPoint(x=x, y=y, label=label, prototype=prototype)

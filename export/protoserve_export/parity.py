@@ -15,7 +15,9 @@ _SUM_TOLERANCE = 1e-4
 _ALONE = 32  # inputs that are also run one at a time
 
 
-def _refuse(finding: str, cure: str = "Report it, with your torch and onnxruntime versions.") -> BundleError:
+def _refuse(
+    finding: str, cure: str = "Report it, with your torch and onnxruntime versions."
+) -> BundleError:
     return BundleError(f"no bundle was written: {finding}. {cure}")
 
 
@@ -31,7 +33,10 @@ def _largest_difference(model: Classifier, results: Results) -> float:
         if (flipped & (evidence.margins.abs().numpy() > _ROUNDING)).any():
             raise _refuse("ONNX Runtime and torch select different evidence")
         same = ~flipped.any(axis=(1, 2))
-        pairs = [(model.logits(evidence), theirs.logits), (evidence.contributions, theirs.contributions)]
+        pairs = [
+            (model.logits(evidence), theirs.logits),
+            (evidence.contributions, theirs.contributions),
+        ]
         if theirs.similarities is not None:
             pairs.append((model.similarities(evidence), theirs.similarities))
         for ours, other in pairs:
@@ -51,12 +56,17 @@ def check_parity(model: Classifier, bundle: Model, samples: list[object]) -> dic
     some = np.unique(np.linspace(0, len(samples) - 1, _ALONE).astype(int))
     alone = np.concatenate([bundle.explain([samples[i]]).logits for i in some])
     together = results.logits[some]
-    if (alone.argmax(axis=1) != together.argmax(axis=1)).any() and not np.allclose(alone, together, atol=_TOLERANCE):
+    if (alone.argmax(axis=1) != together.argmax(axis=1)).any() and not np.allclose(
+        alone, together, atol=_TOLERANCE
+    ):
         raise _refuse("an input's label depends on what it is batched with")
     labels = np.zeros(len(samples), dtype=int)
     for rows, evidence in evidence_batches(model, results._elements):
         labels[rows] = model.logits(evidence).argmax(dim=1).numpy()
-    figures = {"inputs": len(samples), "agreement": float(np.mean(labels == results.logits.argmax(axis=1)))}
+    figures = {
+        "inputs": len(samples),
+        "agreement": float(np.mean(labels == results.logits.argmax(axis=1))),
+    }
     if exact:
         figures["difference"] = worst = _largest_difference(model, results)
         if not worst <= _TOLERANCE:

@@ -31,27 +31,52 @@ def quantize(model: onnx.ModelProto, hidden: int) -> int:
 
     for node in graph.node:
         weight = weights.get(node.input[1]) if node.op_type == "MatMul" else None
-        if weight is None or len(weight.dims) != 2 or min(weight.dims) < hidden or ranks.get(node.input[0]) != 3:
+        if (
+            weight is None
+            or len(weight.dims) != 2
+            or min(weight.dims) < hidden
+            or ranks.get(node.input[0]) != 3
+        ):
             nodes.append(node)
             continue
         source, out, matrix = node.input[0], node.output[0], numpy_helper.to_array(weight)
         if source not in scaled:
             scaled.add(source)
-            peak = add("ReduceMax", [add("Abs", [source], f"{source}/abs"), "int8/axis"], f"{source}/peak")
-            step = add("Div", [add("Add", [peak, "int8/tiny"], f"{source}/safe"), "int8/levels"], f"{source}/step")
-            add("QuantizeLinear", [add("Div", [source, step], f"{source}/scaled"), "int8/one", "int8/zero"], f"{source}/int8")
+            peak = add(
+                "ReduceMax", [add("Abs", [source], f"{source}/abs"), "int8/axis"], f"{source}/peak"
+            )
+            step = add(
+                "Div",
+                [add("Add", [peak, "int8/tiny"], f"{source}/safe"), "int8/levels"],
+                f"{source}/step",
+            )
+            add(
+                "QuantizeLinear",
+                [add("Div", [source, step], f"{source}/scaled"), "int8/one", "int8/zero"],
+                f"{source}/int8",
+            )
         steps = np.abs(matrix).max(axis=0).clip(min=1e-12) / _WEIGHT_LEVELS
         constants[f"{weight.name}/int8"] = (matrix / steps).round().astype(np.int8)
         constants[f"{weight.name}/step"] = steps.astype(np.float32)
-        total = add("MatMulInteger", [f"{source}/int8", f"{weight.name}/int8", "int8/zero"], f"{out}/int32")
+        total = add(
+            "MatMulInteger", [f"{source}/int8", f"{weight.name}/int8", "int8/zero"], f"{out}/int32"
+        )
         real = add("Cast", [total], f"{out}/float", to=TensorProto.FLOAT)
-        add("Mul", [add("Mul", [real, f"{weight.name}/step"], f"{out}/columns"), f"{source}/step"], out)
+        add(
+            "Mul",
+            [add("Mul", [real, f"{weight.name}/step"], f"{out}/columns"), f"{source}/step"],
+            out,
+        )
         count += 1
-    needed = {name for node in nodes for name in node.input} | {value.name for value in graph.output}
+    needed = {name for node in nodes for name in node.input} | {
+        value.name for value in graph.output
+    }
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in needed:
             del graph.initializer[index]
-    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in constants.items())
+    graph.initializer.extend(
+        numpy_helper.from_array(value, name) for name, value in constants.items()
+    )
     rewritten = [onnx.NodeProto.FromString(node.SerializeToString()) for node in nodes]
     del graph.node[:]
     graph.node.extend(rewritten)

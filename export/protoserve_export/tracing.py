@@ -23,7 +23,12 @@ def trace(
     chatter = io.StringIO()
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(), redirect_stdout(chatter), redirect_stderr(chatter), torch.no_grad():
+        with (
+            warnings.catch_warnings(),
+            redirect_stdout(chatter),
+            redirect_stderr(chatter),
+            torch.no_grad(),
+        ):
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
                 module.eval(),
@@ -45,6 +50,14 @@ def trace(
             if dim.dim_param in names:
                 dim.dim_param = names[dim.dim_param]
     # The exporter's notes hold stack traces, with the paths of the machine that ran it.
-    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    for item in (
+        model,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
         del item.metadata_props[:]
     return model

@@ -13,7 +13,15 @@ from protoserve.cli import data, evaluate, export, inspect, score, serve, train
 from protoserve.cli.terminal import say
 from protoserve.errors import InputWarning, ProtoserveError, UsageError
 
-_TRAINING_PACKAGES = {"torch", "accelerate", "transformers", "safetensors", "onnx", "onnxscript", "sklearn"}
+_TRAINING_PACKAGES = {
+    "torch",
+    "accelerate",
+    "transformers",
+    "safetensors",
+    "onnx",
+    "onnxscript",
+    "sklearn",
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,12 +30,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (score.score, inspect.inspect, train.train, export.export, evaluate.evaluate, serve.serve, serve.store, data.data):
+for command in (
+    score.score,
+    inspect.inspect,
+    train.train,
+    export.export,
+    evaluate.evaluate,
+    serve.serve,
+    serve.store,
+    data.data,
+):
     app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
-def _top(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def _top(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
     """Classify sequences, and see why. This is no medical device."""
     if version:
         print(__version__)

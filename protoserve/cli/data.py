@@ -11,7 +11,9 @@ from protoserve.cli.terminal import say
 def data(
     name: Annotated[Literal["mitdb"], Argument(help="The MIT-BIH Arrhythmia Database, 90 MB.")],
     out: Annotated[Path, Option("--out", "-o", help="Where to put it.")] = Path("mitdb"),
-    url: Annotated[str, Option(help="PhysioNet, or a mirror.")] = "https://physionet.org/files/mitdb/1.0.0",
+    url: Annotated[
+        str, Option(help="PhysioNet, or a mirror.")
+    ] = "https://physionet.org/files/mitdb/1.0.0",
 ) -> None:
     """Fetch a public data set. A second run fetches only what is missing."""
     from rich.console import Console

@@ -16,36 +16,59 @@ def _print_classes(figures: dict[str, Any]) -> None:
     labels, ecg = list(figures["classes"]), "detection" in figures
     print_table(
         ["Class", "Count", *(["Se", "+P"] if ecg else ["Recall", "Precision"]), "F1"],
-        [[label, c["count"], *(c[name] for name in _MEASURES)] for label, c in figures["classes"].items()],
+        [
+            [label, c["count"], *(c[name] for name in _MEASURES)]
+            for label, c in figures["classes"].items()
+        ],
     )
     rows = zip([*labels, "false"], figures["confusion"], strict=False)
-    print_table(["True \\ called", *labels, *["missed"] * ecg], [[label, *row] for label, row in rows])
+    print_table(
+        ["True \\ called", *labels, *["missed"] * ecg], [[label, *row] for label, row in rows]
+    )
 
 
 def _print_ecg(figures: dict[str, Any]) -> None:
     detection, without = figures["detection"], figures["s_without_its_richest_record"]
-    print(f"Detection: Se {percent(detection['recall'], 2)}, +P {percent(detection['precision'], 2)}\n")
+    print(
+        f"Detection: Se {percent(detection['recall'], 2)}, +P {percent(detection['precision'], 2)}\n"
+    )
     _print_classes(figures)
     print_table(
-        ["Record", "Detection Se", "+P", *(f"{label} Se / +P / F1" for label in figures["classes"])],
+        [
+            "Record",
+            "Detection Se",
+            "+P",
+            *(f"{label} Se / +P / F1" for label in figures["classes"]),
+        ],
         [
             [
                 name,
                 *(percent(share, 2) for share in record["detection"].values()),
-                *(" / ".join("–" if c[m] is None else f"{c[m]:.2f}" for m in _MEASURES) for c in record["classes"].values()),
+                *(
+                    " / ".join("–" if c[m] is None else f"{c[m]:.2f}" for m in _MEASURES)
+                    for c in record["classes"].values()
+                ),
             ]
             for name, record in figures["by_record"].items()
         ],
     )
     if without["f1"] is not None:
-        print(f"S F1 without record {without['record']}, which has the most S beats: {without['f1']:.3f}")
+        print(
+            f"S F1 without record {without['record']}, which has the most S beats: {without['f1']:.3f}"
+        )
     if figures["fibrillation"]["hours"]:
-        print("False S beats an hour in atrial fibrillation: {false_s_per_hour:.0f} (over {hours:.2f} h)".format(**figures["fibrillation"]))
+        print(
+            "False S beats an hour in atrial fibrillation: {false_s_per_hour:.0f} (over {hours:.2f} h)".format(
+                **figures["fibrillation"]
+            )
+        )
 
 
 def _print_faithfulness(figures: dict[str, Any], labels: list[str]) -> None:
     prototypes, columns = figures["prototypes"], ["all", *labels[:8]]
-    by_class = {name: value for name, value in figures.items() if isinstance(value, dict) and "all" in value}
+    by_class = {
+        name: value for name, value in figures.items() if isinstance(value, dict) and "all" in value
+    }
     by_class["nearest prototype has the label"] = prototypes["nearest_has_the_label"]
     print()
     print_table(
@@ -55,7 +78,10 @@ def _print_faithfulness(figures: dict[str, Any], labels: list[str]) -> None:
     )
     print_table(
         ["Under", "Same label", "Overlap of the evidence", "Contributions moved"],
-        [[name.replace("_", " "), *values.values()] for name, values in figures["stability"].items()],
+        [
+            [name.replace("_", " "), *values.values()]
+            for name, values in figures["stability"].items()
+        ],
     )
     print(f"Distinct prototypes: {prototypes['distinct']} of {prototypes['count']}")
     if "head_use" in figures:
@@ -69,7 +95,9 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     records: Annotated[
         str | None,
-        Option(help="Records or sets (DS1, DS2, paced-test), with commas. MIT-BIH defaults to DS2."),
+        Option(
+            help="Records or sets (DS1, DS2, paced-test), with commas. MIT-BIH defaults to DS2."
+        ),
     ] = None,
     lead: Lead = None,
     reference_beats: Annotated[
@@ -100,7 +128,11 @@ def evaluate(
     if "detection" in figures:
         _print_ecg(figures)
     else:
-        print("Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall {macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(**figures))
+        print(
+            "Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall {macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(
+                **figures
+            )
+        )
         _print_classes(figures)
     if calibration := figures["calibration"]:
         print(

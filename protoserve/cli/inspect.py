@@ -14,12 +14,16 @@ def _shown(source: Any, spans: list[dict[str, Any]]) -> str:
     if isinstance(texts, list) and isinstance(texts[0], str):
         parts = [texts[span.get("name") == "second"][span["start"] : span["end"]] for span in spans]
         return (" … ".join(parts) or texts[0])[:100]
-    return ", ".join(dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans))
+    return ", ".join(
+        dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans)
+    )
 
 
 def inspect(
     bundle: Annotated[str, Argument(help="A bundle's folder, or ecg.")] = "ecg",
-    out: Annotated[Path | None, Option("--out", "-o", help="Write the model page, as .html or .svg.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="Write the model page, as .html or .svg.")
+    ] = None,
 ) -> None:
     """Show a bundle's model card and prototypes."""
     from protoserve._atomic import write_whole
@@ -36,7 +40,12 @@ def inspect(
     print_table(
         ["Prototype", "Class", "Part", "From"],
         [
-            [p.id, p.label, _shown(p.input, p.spans), p.references[0] + f" and {len(p.references) - 1} more" * p.averaged]
+            [
+                p.id,
+                p.label,
+                _shown(p.input, p.spans),
+                p.references[0] + f" and {len(p.references) - 1} more" * p.averaged,
+            ]
             for p in model.prototypes.values()
         ],
         f"Prototypes of version {model.version}",

@@ -8,6 +8,8 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", envvar="PROTOS
 Lead = Annotated[str | None, Option(help="The ECG channel, by name or by number from 1.")]
 TextColumn = Annotated[
     list[str] | None,
-    Option(help="The input's column. Give it twice for pairs, or once for each channel of a series."),
+    Option(
+        help="The input's column. Give it twice for pairs, or once for each channel of a series."
+    ),
 ]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]

@@ -15,10 +15,14 @@ def score(
     inputs: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
     out: Annotated[
         str | None,
-        Option("--out", "-o", help="A .jsonl, .csv, .parquet, .html or WFDB .ann file, or FOLDER/."),
+        Option(
+            "--out", "-o", help="A .jsonl, .csv, .parquet, .html or WFDB .ann file, or FOLDER/."
+        ),
     ] = None,
     model: Annotated[str, Option(help="A bundle's folder, or ecg.")] = "ecg",
-    fs: Annotated[float | None, Option(help="The sampling rate in Hz, if the file has none.")] = None,
+    fs: Annotated[
+        float | None, Option(help="The sampling rate in Hz, if the file has none.")
+    ] = None,
     lead: Lead = None,
     beats: Annotated[
         str | None, Option(help="Your own beat positions: a file, or a suffix such as atr.")
@@ -26,7 +30,9 @@ def score(
     top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
     abnormal: Annotated[bool, Option("--abnormal", help="Leave normal beats out.")] = False,
     format: Annotated[str, Option(help="The results' suffix, with -o FOLDER/.")] = "parquet",
-    engine: Annotated[Literal["local", "ray"], Option(help="Where a folder's work runs.")] = "local",
+    engine: Annotated[
+        Literal["local", "ray"], Option(help="Where a folder's work runs.")
+    ] = "local",
     text_column: TextColumn = None,
     id_column: Annotated[str | None, Option(help="The column that names each row.")] = None,
     device: Device = "auto",
@@ -61,7 +67,9 @@ def score(
         from protoserve.inputs.files import Columns
 
         if fs or lead or beats or abnormal:
-            raise UsageError(f"--fs, --lead, --beats and --abnormal are for ECG, and {model} is not.")
+            raise UsageError(
+                f"--fs, --lead, --beats and --abnormal are for ECG, and {model} is not."
+            )
         columns = Columns(text=text_column or [], id=id_column).over(loaded.manifest.columns)
         done = score_rows(inputs, target, suffix, columns, loaded, top)
     raise Exit(0 if done else 1)

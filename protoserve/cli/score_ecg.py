@@ -23,8 +23,14 @@ def _list_abnormal(scoring: Scoring) -> None:
     for beats in scoring:
         rows += beats.abnormal()[: _LISTED - len(rows)].to_dicts()
     if rows:
-        title = "Beats that are not normal" + f" (the first {_LISTED}; -o writes all)" * (len(rows) == _LISTED)
-        print_table(["Time", "Label", "Why"], [[duration(r["time"]), r["label"], r["sentence"]] for r in rows], title)
+        title = "Beats that are not normal" + f" (the first {_LISTED}; -o writes all)" * (
+            len(rows) == _LISTED
+        )
+        print_table(
+            ["Time", "Label", "Why"],
+            [[duration(r["time"]), r["label"], r["sentence"]] for r in rows],
+            title,
+        )
 
 
 def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
@@ -48,7 +54,9 @@ def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
         say(f"Wrote {out}")
 
 
-def _archive(inputs: list[Path], folder: Path, suffix: str, options: Options, model: Model, engine: str) -> bool:
+def _archive(
+    inputs: list[Path], folder: Path, suffix: str, options: Options, model: Model, engine: str
+) -> bool:
     tasks = plan(inputs, folder, suffix)
     coming: Iterable[Outcome] = score_archive(tasks, options, model, engine)
     if sys.stderr.isatty():
@@ -56,7 +64,9 @@ def _archive(inputs: list[Path], folder: Path, suffix: str, options: Options, mo
         from rich.progress import track
 
         # No refresh thread: workers are forked.
-        coming = track(coming, "Scoring", len(tasks), auto_refresh=False, console=Console(stderr=True))
+        coming = track(
+            coming, "Scoring", len(tasks), auto_refresh=False, console=Console(stderr=True)
+        )
     outcomes = []
     for outcome in coming:
         outcomes.append(outcome)
@@ -66,19 +76,28 @@ def _archive(inputs: list[Path], folder: Path, suffix: str, options: Options, mo
             say(f"warning: {outcome.task.source}: {message}")
     write_summary(outcomes, folder)
     failed, reused = sum(bool(o.error) for o in outcomes), sum(o.reused for o in outcomes)
-    say(f"{len(tasks) - failed - reused} scored, {reused} already done, {failed} failed. See {folder / SUMMARY}")
+    say(
+        f"{len(tasks) - failed - reused} scored, {reused} already done, {failed} failed. See {folder / SUMMARY}"
+    )
     return not failed
 
 
 def score_recordings(
-    inputs: list[Path], out: Path | None, suffix: str | None, options: Options, model: Model, engine: str
+    inputs: list[Path],
+    out: Path | None,
+    suffix: str | None,
+    options: Options,
+    model: Model,
+    engine: str,
 ) -> bool:
     """`suffix` is set if `out` is a folder. Return whether every input was scored."""
     if out and suffix:
         return _archive(inputs, out, suffix, options, model, engine)
     paths = [task.source for task in plan(inputs, Path("-"), ".jsonl")]
     if len(paths) > 1 and (out or not sys.stdout.isatty()):
-        raise UsageError(f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o FOLDER/.")
+        raise UsageError(
+            f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o FOLDER/."
+        )
     done = True
     for path in paths:
         try:

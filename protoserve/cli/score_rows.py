@@ -32,7 +32,9 @@ def _read(path: Path, model: Model, columns: Columns) -> Rows:
 def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Results]:
     numbered = all(isinstance(name, int) for rows in files for name in rows.ids)
     for rows in files:
-        ids = np.array(rows.ids if numbered else list(map(str, rows.ids)), None if numbered else object)
+        ids = np.array(
+            rows.ids if numbered else list(map(str, rows.ids)), None if numbered else object
+        )
         truncated = []
         for start in range(0, len(ids), _BLOCK):
             with rows.naming_places(start):
@@ -54,7 +56,13 @@ def _print(blocks: Iterable[Results], textual: bool) -> None:
     print_table(
         ["Id", "Label", "Sure", *["Text"] * textual, "Why"],
         [
-            [r["id"], r["label"], percent(r["probabilities"][r["label"]], 0), *([marked(r)] if textual else []), r["sentence"]]
+            [
+                r["id"],
+                r["label"],
+                percent(r["probabilities"][r["label"]], 0),
+                *([marked(r)] if textual else []),
+                r["sentence"],
+            ]
             for r in rows
         ],
         f"The first {len(rows)} of {total:,} rows; -o writes all" if total > len(rows) else None,
@@ -62,15 +70,26 @@ def _print(blocks: Iterable[Results], textual: bool) -> None:
 
 
 def score_rows(
-    inputs: list[Path], out: Path | None, suffix: str | None, columns: Columns, model: Model, top: int | None
+    inputs: list[Path],
+    out: Path | None,
+    suffix: str | None,
+    columns: Columns,
+    model: Model,
+    top: int | None,
 ) -> bool:
     """`suffix` is set if `out` is a folder. Return whether every input was scored."""
     jobs = [(inputs, out)]
     if out and suffix:
-        files = [file for path in inputs for file in (files_in(path, SUFFIXES) if path.is_dir() else [path])]
+        files = [
+            file
+            for path in inputs
+            for file in (files_in(path, SUFFIXES) if path.is_dir() else [path])
+        ]
         targets = [(out / f"{stem_of(file)}{suffix}").resolve() for file in files]
         if len(set(targets) - {file.resolve() for file in files}) < len(files):
-            raise UsageError("results would overwrite an input or each other. Rename the inputs, or change -o.")
+            raise UsageError(
+                "results would overwrite an input or each other. Rename the inputs, or change -o."
+            )
         jobs = [([file], target) for file, target in zip(files, targets, strict=True)]
     done = True
     for paths, target in jobs:

@@ -18,7 +18,9 @@ def serve(
     model: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
     host: Annotated[str, Option(help="0.0.0.0 opens it to the network.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 3000,
-    workers: Annotated[int | None, Option(min=1, help="By default one, or one for each GPU.")] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="By default one, or one for each GPU.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Serve bundles over HTTP with BentoML."""
@@ -31,7 +33,16 @@ def serve(
     from protoserve.service.settings import read_settings
 
     read_settings()  # a mistake gets one line here, not BentoML's traceback
-    command = ["-m", "bentoml", "serve", "protoserve.service.app:Protoserve", "--host", host, "--port", str(port)]
+    command = [
+        "-m",
+        "bentoml",
+        "serve",
+        "protoserve.service.app:Protoserve",
+        "--host",
+        host,
+        "--port",
+        str(port),
+    ]
     os.execv(sys.executable, [sys.executable, *command, "--working-dir", str(Path.cwd())])
 
 

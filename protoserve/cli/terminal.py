@@ -24,7 +24,9 @@ def percent(share: float | None, decimals: int = 1) -> str:
     return "–" if share is None else f"{share:.{decimals}%}"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None
+) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -33,7 +35,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
     def cell(value: Any) -> Text:
         if isinstance(value, Text):
             return value
-        return Text("–" if value is None else f"{value:.3f}" if isinstance(value, float) else printable(str(value)))
+        return Text(
+            "–"
+            if value is None
+            else f"{value:.3f}"
+            if isinstance(value, float)
+            else printable(str(value))
+        )
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in header:
@@ -74,14 +82,31 @@ def describe(name: str, summary: dict[str, Any]) -> list[str]:
         f"{duration(summary['analysable_s'])} analysable, {summary['beats']:,} beats"
     ]
     if summary["heart_rate"]["mean"]:
-        lines.append("  heart rate: mean {mean:.0f}, lowest {lowest:.0f}, highest {highest:.0f}".format(**summary["heart_rate"]))
+        lines.append(
+            "  heart rate: mean {mean:.0f}, lowest {lowest:.0f}, highest {highest:.0f}".format(
+                **summary["heart_rate"]
+            )
+        )
     for label, count in summary["counts"].items():
         found = summary["patterns"].get(label)
-        patterns = "; couplets {couplets}, runs {runs}, bigeminy {bigeminy}".format(**found) if found else ""
-        lines += [f"  {label}: {count:,} ({percent(summary['burden'][label])}){patterns}"] * bool(count)
+        patterns = (
+            "; couplets {couplets}, runs {runs}, bigeminy {bigeminy}".format(**found)
+            if found
+            else ""
+        )
+        lines += [f"  {label}: {count:,} ({percent(summary['burden'][label])}){patterns}"] * bool(
+            count
+        )
     if pauses := summary["pauses"]:
-        lines.append(f"  pauses: {len(pauses)}, the longest {max(p['duration_s'] for p in pauses):.1f} s")
+        lines.append(
+            f"  pauses: {len(pauses)}, the longest {max(p['duration_s'] for p in pauses):.1f} s"
+        )
     if spans := summary["unreadable"]:
-        shown = [f"{duration(s['start'] / summary['fs'])}–{duration(s['end'] / summary['fs'])} {s['reason']}" for s in spans[:5]]
-        lines.append(f"  unreadable: {', '.join(shown)}" + f" and {len(spans) - 5} more" * (len(spans) > 5))
+        shown = [
+            f"{duration(s['start'] / summary['fs'])}–{duration(s['end'] / summary['fs'])} {s['reason']}"
+            for s in spans[:5]
+        ]
+        lines.append(
+            f"  unreadable: {', '.join(shown)}" + f" and {len(spans) - 5} more" * (len(spans) > 5)
+        )
     return lines + [f"warning: {name}: {message}" for message in summary["warnings"]]

@@ -12,11 +12,17 @@ from protoserve.cli.terminal import say
 def train(
     recipe: Annotated[
         str,
-        Argument(help="ecg, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, series-sesm, or a TOML file."),
+        Argument(
+            help="ecg, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, series-sesm, or a TOML file."
+        ),
     ],
     data: Annotated[Path, Option(help="A labelled file or folder.")],
-    out: Annotated[Path, Option("--out", "-o", help="The run's folder. The same command resumes it.")],
-    validation: Annotated[Path | None, Option(help="Validation data; otherwise it is split off.")] = None,
+    out: Annotated[
+        Path, Option("--out", "-o", help="The run's folder. The same command resumes it.")
+    ],
+    validation: Annotated[
+        Path | None, Option(help="Validation data; otherwise it is split off.")
+    ] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     seed: Annotated[int | None, Option(help="Short for --set training.seed=N.")] = None,
@@ -29,8 +35,15 @@ def train(
     from protoserve_training.recipe import parse_override
     from protoserve_training.training import train as run
 
-    flags = {"data.columns.text": text_column, "data.columns.label": label_column, "training.seed": seed, "twin": twin or None}
-    overrides = dict(map(parse_override, settings or [])) | {k: v for k, v in flags.items() if v is not None}
+    flags = {
+        "data.columns.text": text_column,
+        "data.columns.label": label_column,
+        "training.seed": seed,
+        "twin": twin or None,
+    }
+    overrides = dict(map(parse_override, settings or [])) | {
+        k: v for k, v in flags.items() if v is not None
+    }
     figures = run(recipe, data, out, validation=validation, overrides=overrides)
     say(f"Validation: accuracy {figures['accuracy']:.4f}, macro F1 {figures['macro_f1']:.4f}.")
     say(f"Next: protoserve export {out} --out BUNDLE")

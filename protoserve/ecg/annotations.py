@@ -45,9 +45,13 @@ def read_annotations(path: Path) -> Reference:
     try:
         found = wfdb.rdann(str(path.resolve().with_suffix("")), path.suffix[1:])
     except Exception as error:
-        raise InputError(f"{path}: it is not a WFDB annotation file ({first_line(error)}).") from None
+        raise InputError(
+            f"{path}: it is not a WFDB annotation file ({first_line(error)})."
+        ) from None
     marks = list(zip(found.sample.tolist(), found.symbol, found.aux_note, strict=True))
-    beats = np.array([(at, _CLASSES[s]) for at, s, _ in marks if s in _CLASSES], np.int64).reshape(-1, 2)
+    beats = np.array([(at, _CLASSES[s]) for at, s, _ in marks if s in _CLASSES], np.int64).reshape(
+        -1, 2
+    )
     return Reference(
         beats[:, 0],
         beats[:, 1],
@@ -70,7 +74,10 @@ def encode_annotations(
 
     rate = f"## time resolution: {fs:.12g}".encode()
     out = bytearray(word(_NOTE, 0) + word(_TEXT, len(rate)) + rate + b"\0" * (len(rate) % 2))
-    marks = [(at, _CODES.get(label, _CODES["Q"]), 0) for at, label in zip(samples.tolist(), labels, strict=True)]
+    marks = [
+        (at, _CODES.get(label, _CODES["Q"]), 0)
+        for at, label in zip(samples.tolist(), labels, strict=True)
+    ]
     for start, end in unreadable:
         marks += [(start, _NOISE, 0xFF), (end, _NOISE, 0)]
     now = 0

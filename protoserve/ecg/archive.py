@@ -49,10 +49,14 @@ def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
         if given.is_dir():
             found = [path for path in recordings_in(given) if not _is_result(path, given)]
             if not found:
-                raise InputError(f"{given}: there are no recordings in this folder. Check the path.")
+                raise InputError(
+                    f"{given}: there are no recordings in this folder. Check the path."
+                )
             stems |= {path: path.relative_to(given).parent / stem_of(path) for path in found}
         else:
-            stems[resolve(given)] = Path(stem_of(resolve(given)) if resolve(given).exists() else given.name)
+            stems[resolve(given)] = Path(
+                stem_of(resolve(given)) if resolve(given).exists() else given.name
+            )
     stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
     shared = Counter(str(stem).casefold() for stem in stems.values())
     taken, tasks = {SUMMARY}, []
@@ -66,9 +70,15 @@ def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
         tasks.append(Task(path, folder, name + suffix))
     sources = {path.resolve() for path in stems}
     for name in (SUMMARY, *(task.name for task in tasks)):
-        foreign = name.endswith(".atr") and (folder / name).exists() and not _is_result(folder / name, folder)
+        foreign = (
+            name.endswith(".atr")
+            and (folder / name).exists()
+            and not _is_result(folder / name, folder)
+        )
         if (folder / name).resolve() in sources or foreign:
-            raise UsageError(f"{folder / name} would be overwritten by a result. Choose another -o folder.")
+            raise UsageError(
+                f"{folder / name} would be overwritten by a result. Choose another -o folder."
+            )
     return tasks
 
 
@@ -77,8 +87,14 @@ def _receipt_path(folder: Path, name: str | Path) -> Path:
 
 
 def _is_result(path: Path, top: Path) -> bool:
-    folders = [folder for folder in path.parents if folder.is_relative_to(top) and (folder / _RECEIPTS).is_dir()]
-    return any(path == f / SUMMARY or _receipt_path(f, path.relative_to(f)).exists() for f in folders)
+    folders = [
+        folder
+        for folder in path.parents
+        if folder.is_relative_to(top) and (folder / _RECEIPTS).is_dir()
+    ]
+    return any(
+        path == f / SUMMARY or _receipt_path(f, path.relative_to(f)).exists() for f in folders
+    )
 
 
 @cache
@@ -91,8 +107,16 @@ def _origin(task: Task, options: Options, version: str) -> dict[str, Any]:
     files = [task.source, *([Path(options.beats)] if options.beats else [])]
     if task.source.suffix == ".hea" or options.beats:
         beside = task.source.parent.glob(f"{escape(task.source.stem)}[._]*")
-        files += [path for path in sorted(beside) if path.suffix in (".dat", ".mat", f".{(options.beats or '').lstrip('.')}")]
-    stamps = [[path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in files if path.is_file()]
+        files += [
+            path
+            for path in sorted(beside)
+            if path.suffix in (".dat", ".mat", f".{(options.beats or '').lstrip('.')}")
+        ]
+    stamps = [
+        [path.name, path.stat().st_size, path.stat().st_mtime_ns]
+        for path in files
+        if path.is_file()
+    ]
     return {**asdict(options), "model": version, "device": None, "files": stamps}
 
 
@@ -114,12 +138,18 @@ def run_task(task: Task, options: Options) -> Outcome:
         origin = _origin(task, options, model.version)
         scoring = score_file(task.source, options, model)
         write(scoring, target, task.source.name)
-        receipt = {"origin": origin, "size": target.stat().st_size, "summary": (summary := scoring.summary)}
+        receipt = {
+            "origin": origin,
+            "size": target.stat().st_size,
+            "summary": (summary := scoring.summary),
+        }
         write_whole(_receipt_path(task.folder, task.name), json.dumps(receipt))
     except ProtoserveError as error:
         return Outcome(task, None, str(error))
     except OSError as error:
-        return Outcome(task, None, f"{target}: cannot write it ({error.strerror or first_line(error)}).")
+        return Outcome(
+            task, None, f"{target}: cannot write it ({error.strerror or first_line(error)})."
+        )
     return Outcome(task, summary)
 
 
@@ -132,7 +162,9 @@ def _start_worker() -> None:
         os._exit(1)
 
     threadpool_limits(1)
-    threading.Thread(target=leave_with, args=[multiprocessing.parent_process()], daemon=True).start()
+    threading.Thread(
+        target=leave_with, args=[multiprocessing.parent_process()], daemon=True
+    ).start()
 
 
 def _on_cores(tasks: list[Task], options: Options, on_gpu: bool) -> Iterator[Outcome]:
@@ -151,12 +183,18 @@ def _on_cores(tasks: list[Task], options: Options, on_gpu: bool) -> Iterator[Out
             try:
                 yield future.result()
             except BrokenProcessPool:
-                yield Outcome(futures[future], None, f"{futures[future].source}: a worker was killed. Run it again.")
+                yield Outcome(
+                    futures[future],
+                    None,
+                    f"{futures[future].source}: a worker was killed. Run it again.",
+                )
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def score_archive(tasks: list[Task], options: Options, model: Model, engine: str) -> Iterator[Outcome]:
+def score_archive(
+    tasks: list[Task], options: Options, model: Model, engine: str
+) -> Iterator[Outcome]:
     """Outcomes, as they come."""
     left = []
     for task in tasks:
@@ -173,21 +211,38 @@ def score_archive(tasks: list[Task], options: Options, model: Model, engine: str
 
 
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
-    row = {"recording": str(outcome.task.source), "result": outcome.summary and outcome.task.name, "error": outcome.error}
+    row = {
+        "recording": str(outcome.task.source),
+        "result": outcome.summary and outcome.task.name,
+        "error": outcome.error,
+    }
     if summary := outcome.summary:
         row |= {key: summary[key] for key in ("lead", "fs", "duration_s", "analysable_s", "beats")}
         row |= {f"heart_rate_{name}": rate for name, rate in summary["heart_rate"].items()}
-        row |= {f"{key}_{label}": n for key in ("counts", "burden") for label, n in summary[key].items()}
-        row |= {f"{name}_{label}": n for label, found in summary["patterns"].items() for name, n in found.items()}
+        row |= {
+            f"{key}_{label}": n for key in ("counts", "burden") for label, n in summary[key].items()
+        }
+        row |= {
+            f"{name}_{label}": n
+            for label, found in summary["patterns"].items()
+            for name, n in found.items()
+        }
         row["pauses"] = len(summary["pauses"])
-        row["longest_pause_s"] = max((pause["duration_s"] for pause in summary["pauses"]), default=None)
+        row["longest_pause_s"] = max(
+            (pause["duration_s"] for pause in summary["pauses"]), default=None
+        )
         row["warnings"] = " ".join(summary["warnings"])
     return {key: inert(value) for key, value in row.items()}
 
 
 def write_summary(outcomes: Sequence[Outcome], folder: Path) -> None:
-    rows = [_summary_row(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.task.name)]
-    with whole(folder / SUMMARY) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
+    rows = [
+        _summary_row(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.task.name)
+    ]
+    with (
+        whole(folder / SUMMARY) as draft,
+        draft.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
         writer = csv.DictWriter(file, max(rows, key=len))
         writer.writeheader()
         writer.writerows(rows)

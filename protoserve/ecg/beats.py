@@ -36,7 +36,10 @@ class Stretch(NamedTuple):
 def summary_of(stretches: Sequence[Stretch], classes: list[str]) -> dict[str, Any]:
     last = stretches[-1]
     return summarise(
-        *(np.concatenate([getattr(s, name) for s in stretches]) for name in ("samples", "labels", "before_s")),
+        *(
+            np.concatenate([getattr(s, name) for s in stretches])
+            for name in ("samples", "labels", "before_s")
+        ),
         [span for stretch in stretches for span in stretch.unreadable],
         classes=classes,
         length=last.received,
@@ -76,8 +79,14 @@ class Beats(Results):
         first, last = (int((self.samples[row] + side * _AROUND_S * fs) / step) for side in (-1, 1))
         near = [s for s in self._stretches if s.start < last and s.start + len(s.trace) > first]
         if near:
-            values = np.concatenate([s.trace[max(first - s.start, 0) : last - s.start] for s in near])
-            beat["trace"] = {"start": max(first, near[0].start) * step, "step": step, "values": values}
+            values = np.concatenate(
+                [s.trace[max(first - s.start, 0) : last - s.start] for s in near]
+            )
+            beat["trace"] = {
+                "start": max(first, near[0].start) * step,
+                "step": step,
+                "values": values,
+            }
         return beat
 
 
@@ -88,6 +97,8 @@ def join(pieces: Sequence[Beats]) -> Beats:
         pieces[0],
         _elements=CutBeats.join([p._elements for p in pieces if isinstance(p._elements, CutBeats)]),
         _outputs=Outputs.join([piece._outputs for piece in pieces]),
-        _leading={name: np.concatenate([p._leading[name] for p in pieces]) for name in ("sample", "time")},
+        _leading={
+            name: np.concatenate([p._leading[name] for p in pieces]) for name in ("sample", "time")
+        },
         _stretches=[stretch for piece in pieces for stretch in piece._stretches],
     )

@@ -70,14 +70,18 @@ class Context:
             return NO_BEATS
         intervals, usual_s = self._rhythm(beats, warm)
         usual, spread = self._usual_beats(beats, warm)
-        cut = CutBeats(self._waves[beats], usual, spread, intervals, usual_s, self._place(beats, received))
+        cut = CutBeats(
+            self._waves[beats], usual, spread, intervals, usual_s, self._place(beats, received)
+        )
         finished = Finished(cut, self._samples[beats], self._before_s[beats])
         self._forget(int(beats[-1]) + 1)
         return finished
 
     def _take_in(self, located: Located) -> None:
         self._breaks = np.concatenate([self._breaks, located.breaks])
-        chain = np.concatenate([self._places[-1:] if len(self._places) else [np.nan], located.places])
+        chain = np.concatenate(
+            [self._places[-1:] if len(self._places) else [np.nan], located.places]
+        )
         unbroken = np.diff(np.searchsorted(self._breaks, chain)) == 0
         before_s = np.where(unbroken, np.diff(chain) / self._fs, np.nan)
         self._before_s = np.concatenate([self._before_s, before_s])
@@ -108,7 +112,9 @@ class Context:
         means = (sums[ends, None] - sums[starts]) / np.maximum(ends[:, None] - starts, 1)
         usual_s = np.where(ends[:, None] > 0, means, _DEFAULT_S)
         back = earlier[:, None] - np.arange(HISTORY - 1, 0, -1)
-        past = np.append(known, _DEFAULT_S)[np.where(ends[:, None] > 0, back % np.maximum(ends, 1)[:, None], -1)]
+        past = np.append(known, _DEFAULT_S)[
+            np.where(ends[:, None] > 0, back % np.maximum(ends, 1)[:, None], -1)
+        ]
         before = np.where(sound[: len(beats)], ahead[: len(beats)], usual_s[:, 0])
         places = self._places[beats]
         following = np.append(self._places, np.inf)[beats + 1]
@@ -132,7 +138,9 @@ class Context:
         squares = np.einsum("ubes,ubes->ueb", change, change)
         spread = np.sqrt(np.sort(squares, axis=2)[..., _TYPICAL * 2 // 3] / STRETCH)
         young = ends + self._dropped < _REFRESH  # too few beats to tell how far they stray
-        spread[young] = np.maximum(spread[young], TYPICAL_SPREAD * np.ptp(usual[young], axis=1, keepdims=True))
+        spread[young] = np.maximum(
+            spread[young], TYPICAL_SPREAD * np.ptp(usual[young], axis=1, keepdims=True)
+        )
         return usual[which], spread[which]
 
     def _place(self, beats: Array, received: int) -> Array:
@@ -144,5 +152,9 @@ class Context:
         openers = np.maximum.accumulate(np.where(linked, 0, np.arange(len(samples))))[beats]
         earlier, previous = (samples[np.maximum(beats - back, openers)] for back in (4, 1))
         near = np.append(self._before_s, np.nan)[beats + 1] <= LONGEST_NEXT_S
-        following = np.where(near, np.append(samples, 0)[beats + 1], np.maximum(end, samples[beats] + 1))
-        return np.column_stack([start, np.full(len(beats), self._step), earlier, previous, following, end])
+        following = np.where(
+            near, np.append(samples, 0)[beats + 1], np.maximum(end, samples[beats] + 1)
+        )
+        return np.column_stack(
+            [start, np.full(len(beats), self._step), earlier, previous, following, end]
+        )

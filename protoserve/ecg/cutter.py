@@ -44,5 +44,7 @@ class BeatCutter:
 
 def cut_signal(signal: Array, fs: float, given: Array | None = None) -> Finished:
     cutter = BeatCutter(fs, given)
-    cuts, samples, before_s = zip(*(p.beats for p in [*cutter.push(signal), cutter.close()]), strict=True)
+    cuts, samples, before_s = zip(
+        *(p.beats for p in [*cutter.push(signal), cutter.close()]), strict=True
+    )
     return Finished(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(before_s))

@@ -102,5 +102,7 @@ def detect(samples: Array, sample_states: Array) -> Found:
     states = _sliding(states, _GUARD_AFTER, _GUARD_BEFORE)[decided]
     peaks = (beat > _BEAT_LOGIT) & (beat == _sliding(beat, _REFRACTORY, _REFRACTORY))
     peaks[1:] &= beat[1:] != beat[:-1]
-    found = np.flatnonzero(peaks.reshape(-1, outputs)[decided] & (states == State.READABLE)[:, None])
+    found = np.flatnonzero(
+        peaks.reshape(-1, outputs)[decided] & (states == State.READABLE)[:, None]
+    )
     return Found(found * STRIDE + STRIDE // 2, states)

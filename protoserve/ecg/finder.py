@@ -81,7 +81,9 @@ class Finder:
         breaks, unreadable = self._stretches(states, closing)
         self._frames += len(states)
         self._samples, self._states = signal[count:].copy(), self._states[count:].copy()
-        trace = signal[behind : behind + min(count, int(np.ceil(self.received / self.step)) - start)]
+        trace = signal[
+            behind : behind + min(count, int(np.ceil(self.received / self.step)) - start)
+        ]
         decided = np.inf if closing else (start + count - 9) * self.step  # centring moves 9 at most
         return Located(places, samples, waves, breaks, unreadable, decided, trace)
 
@@ -100,6 +102,8 @@ class Finder:
                 self._open = (self._open[0], max(self._open[1], state))
             else:
                 if sample > self._open[0]:
-                    ended.append(Unreadable(self._open[0], sample, State(self._open[1]).name.lower()))
+                    ended.append(
+                        Unreadable(self._open[0], sample, State(self._open[1]).name.lower())
+                    )
                 self._open = None
         return np.array(breaks + [self.received] * closing, dtype=np.float64), ended

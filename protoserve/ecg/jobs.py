@@ -27,7 +27,9 @@ class Options:
 class Scoring:
     """Iterate once for blocks of beats; `summary` then covers the whole recording."""
 
-    def __init__(self, blocks: Iterable[Beats], options: Options, notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, blocks: Iterable[Beats], options: Options, notes: Iterable[str] = ()
+    ) -> None:
         self._blocks, self._options, self._notes = blocks, options, list(notes)
         self._stretches: list[Stretch] = []
         self._classes: list[str] = []
@@ -35,7 +37,9 @@ class Scoring:
     def __iter__(self) -> Iterator[Beats]:
         for beats in self._blocks:
             self._classes = beats.classes
-            if self._stretches and not (len(self._stretches[-1].samples) or self._stretches[-1].unreadable):
+            if self._stretches and not (
+                len(self._stretches[-1].samples) or self._stretches[-1].unreadable
+            ):
                 self._stretches.pop()
             self._stretches += [s._replace(trace=s.trace[:0].copy()) for s in beats._stretches]
             yield (beats.abnormal() if self._options.abnormal else beats).top(self._options.top)
@@ -64,6 +68,8 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
         try:
             yield from score_chunks(recording.blocks(), recording.fs, recording.lead, model, beats)
         except InputError as error:
-            raise error if str(error).startswith(str(path)) else InputError(f"{path}: {error}") from None
+            raise (
+                error if str(error).startswith(str(path)) else InputError(f"{path}: {error}")
+            ) from None
 
     return Scoring(blocks(), options, (str(note.message) for note in notes))

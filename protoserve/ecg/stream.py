@@ -36,7 +36,9 @@ def _one_lead(samples: ArrayLike) -> Array:
     if array.dtype.kind not in "fiu":
         raise InputError(f"the signal must be numbers, not {array.dtype.name}.")
     if sum(size > 1 for size in array.shape) > 1:
-        raise InputError(f"the signal has shape {array.shape}. Pass one lead, such as signal[:, 0].")
+        raise InputError(
+            f"the signal has shape {array.shape}. Pass one lead, such as signal[:, 0]."
+        )
     if np.ma.isMaskedArray(samples):
         array = np.where(np.ma.getmaskarray(samples), np.nan, array)
     return array.reshape(-1)
@@ -57,7 +59,9 @@ class Stream:
     samples are chunked makes no difference. NaN marks a missing sample.
     """
 
-    def __init__(self, fs: float, *, model: Model | None = None, beats: ArrayLike | None = None) -> None:
+    def __init__(
+        self, fs: float, *, model: Model | None = None, beats: ArrayLike | None = None
+    ) -> None:
         self._model = model or _shipped()
         if (kind := self._model.manifest.input.kind) != "beat":
             raise UsageError(f"this model takes {kind} inputs, not an ECG. Use an ECG bundle.")
@@ -104,11 +108,17 @@ class Stream:
         )
         self._traced += len(piece.trace)
         leading = {"sample": samples, "time": (samples / self._fs).round(3)}
-        return Beats(results._bundle, results.bias, cut, results._outputs, leading, _stretches=[stretch])
+        return Beats(
+            results._bundle, results.bias, cut, results._outputs, leading, _stretches=[stretch]
+        )
 
 
 def score_chunks(
-    chunks: Iterable[ArrayLike], fs: float, lead: str | None, model: Model | None, beats: ArrayLike | None
+    chunks: Iterable[ArrayLike],
+    fs: float,
+    lead: str | None,
+    model: Model | None,
+    beats: ArrayLike | None,
 ) -> Iterator[Beats]:
     stream = Stream(fs, model=model, beats=beats)
     stream._lead = lead

@@ -53,7 +53,11 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable]) -> list[str
         if not summary["duration_s"]:
             return ["no beats: there are no samples."]
         longest = max(unreadable, key=lambda span: span.end - span.start, default=None)
-        cause = f"the signal is {_CAUSES[longest.reason]}" if longest else "nothing looks like a heartbeat"
+        cause = (
+            f"the signal is {_CAUSES[longest.reason]}"
+            if longest
+            else "nothing looks like a heartbeat"
+        )
         return [f"no beats: {cause}. {cure}"]
     found = []
     if mean is not None and not _PLAUSIBLE_BPM[0] <= mean <= _PLAUSIBLE_BPM[1]:
@@ -89,15 +93,24 @@ def summarise(
         "beats": len(samples),
         "heart_rate": _heart_rate(before_s, rates),
         "counts": counts(slice(None)),
-        "burden": {label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()},
+        "burden": {
+            label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()
+        },
         "patterns": {label: _patterns(labels, label, linked) for label in "SV" if label in classes},
         "pauses": [
-            {"time": round(float(samples[i] / fs - before_s[i]), 3), "duration_s": round(float(before_s[i]), 3)}
+            {
+                "time": round(float(samples[i] / fs - before_s[i]), 3),
+                "duration_s": round(float(before_s[i]), 3),
+            }
             for i in pauses.tolist()
         ],
         "unreadable": [span._asdict() for span in unreadable],
         "hours": [
-            {"hour": i, "heart_rate": _heart_rate(before_s[rows], rates[rows]), "counts": counts(rows)}
+            {
+                "hour": i,
+                "heart_rate": _heart_rate(before_s[rows], rates[rows]),
+                "counts": counts(rows),
+            }
             for i, rows in enumerate(hours)
         ],
     }

@@ -88,7 +88,9 @@ class CutBeats:
         past, before, after = logs[:, :-2], logs[:, -2], logs[:, -1]
         latest = np.sort(past[:, -7:], axis=1)
         # Bigeminy and trigeminy repeat after two or three beats; fibrillation never does.
-        steps = [np.sort(np.abs(past[:, 3:] - past[:, 3 - lag : -lag]), axis=1) for lag in (1, 2, 3)]
+        steps = [
+            np.sort(np.abs(past[:, 3:] - past[:, 3 - lag : -lag]), axis=1) for lag in (1, 2, 3)
+        ]
         unrest = [np.log(step[:, rank] / 0.1 + 0.2) / 2 for step in steps for rank in (7, 14, 21)]
         jitter = np.minimum(steps[0][:, 11], steps[1][:, 11]) + 0.05
         timing = [before - recent, before - long, after - recent, after - long, after - before]
@@ -112,7 +114,9 @@ class CutBeats:
         starts = np.hstack([edges[:, :-1], previous, earlier])
         ends = np.hstack([edges[:, 1:], following, np.maximum(previous, earlier + 1)])
         regions = np.broadcast_to(_REGIONS, starts.shape)
-        return Layout(starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES)
+        return Layout(
+            starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES
+        )
 
     def source(self, row: int) -> dict[str, list[float]]:
         return {name: getattr(self, name)[row].tolist() for name in SIZES}
@@ -170,7 +174,9 @@ def parse_beats(inputs: Sequence[Any]) -> CutBeats:
     beats = [_parse_beat(beat, row) for row, beat in enumerate(inputs)]
     return CutBeats(
         *(
-            np.array([beat[i] for beat in beats], float if name == "place" else np.float32).reshape(-1, most)
+            np.array([beat[i] for beat in beats], float if name == "place" else np.float32).reshape(
+                -1, most
+            )
             for i, (name, (_, most)) in enumerate(SIZES.items())
         )
     )

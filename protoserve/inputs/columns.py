@@ -82,7 +82,9 @@ def _input_columns(
     usual = _PAIRS if kind == "pair" else [(name,) for name in _TEXTS]
     options = [[_find(header, name, ()) for name in given]] if given else []
     options += [[_find(header, None, [name]) for name in names] for names in usual]
-    found = next(([i for i in option if i is not None] for option in options if None not in option), [])
+    found = next(
+        ([i for i in option if i is not None] for option in options if None not in option), []
+    )
     rest = [i for i in range(len(header)) if i not in taken]
     if kind == "series":
         return found or rest

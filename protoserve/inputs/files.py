@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from protoserve._arrays import Array
 from protoserve.errors import InputError
-from protoserve.inputs.lines import read_fasta, read_lines, read_ts
 from protoserve.inputs.columns import KNOWN_NAMES, Record, pick_columns
+from protoserve.inputs.lines import read_fasta, read_lines, read_ts
 from protoserve.inputs.spec import Kind
 from protoserve.inputs.table import read_table
 from protoserve.inputs.textfile import open_text, stem_of, suffix_of
@@ -29,7 +29,9 @@ class Columns(BaseModel, frozen=True, extra="forbid"):
     id: str | None = None
 
     def over(self, fallback: "Columns") -> "Columns":
-        return Columns(text=self.text or fallback.text, label=self.label or fallback.label, id=self.id)
+        return Columns(
+            text=self.text or fallback.text, label=self.label or fallback.label, id=self.id
+        )
 
 
 @dataclass(frozen=True)

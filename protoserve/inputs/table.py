@@ -121,7 +121,9 @@ def _delimited(text: str, known_names: frozenset[str]) -> Table:
     usual = Counter(map(len, cells)).most_common(1)[0][0] if cells else 0
     filled = [sum(bool(cell.strip()) for cell in row) for row in cells[:10]]
     # Titles and comments above the table fill fewer cells than its rows do.
-    wide = [i for i, count in enumerate(filled) if count >= min(usual, 2) and len(cells[i]) >= usual]
+    wide = [
+        i for i, count in enumerate(filled) if count >= min(usual, 2) and len(cells[i]) >= usual
+    ]
     first = next((i for i in headers if i in wide), wide[0] if wide else 0)
     if first in headers and wide and wide[0] < first and filled[wide[0]] >= filled[first] > 2:
         first = wide[0]  # the known name was a cell of the data

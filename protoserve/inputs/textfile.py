@@ -68,7 +68,9 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             unpacked.seek(0)
             yield cast(IO[bytes], unpacked)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"the gzip data is damaged ({first_line(error)}). Copy it again.") from None
+        raise InputError(
+            f"the gzip data is damaged ({first_line(error)}). Copy it again."
+        ) from None
 
 
 def _encoding(head: bytes) -> str:

@@ -73,7 +73,9 @@ class Protoserve:
 
     def __init__(self) -> None:
         remove_leftovers()
-        self._worker = routes.state.worker = Worker(_settings, (bentoml.server_context.worker_index or 1) - 1)
+        self._worker = routes.state.worker = Worker(
+            _settings, (bentoml.server_context.worker_index or 1) - 1
+        )
 
     @bentoml.api(input_spec=_Explain)
     async def explain(self, ctx: bentoml.Context, **_: Any) -> list[dict[str, Any]]:
@@ -96,4 +98,6 @@ if _settings.origins:
         allow_headers=["authorization", "content-encoding", "x-api-key"],
         expose_headers=[VERSION_HEADER],
     )
-_service.add_asgi_middleware(Gate, settings=_settings, version=read_manifest(locate(_sources[0])).version)
+_service.add_asgi_middleware(
+    Gate, settings=_settings, version=read_manifest(locate(_sources[0])).version
+)

@@ -34,7 +34,9 @@ class Batcher:
         rows: Rows = []
         for start in range(0, len(elements), size):
             piece = elements if len(elements) <= size else elements.take(slice(start, start + size))
-            self._waiting.append(waiting := _Waiting(piece, top, asyncio.get_running_loop().create_future()))
+            self._waiting.append(
+                waiting := _Waiting(piece, top, asyncio.get_running_loop().create_future())
+            )
             if self._running is None or self._running.done():
                 self._running = asyncio.create_task(self._drain())
             rows += await waiting.answer
@@ -48,7 +50,9 @@ class Batcher:
             self._waiting = [waiting for waiting in self._waiting if waiting.top != top]
             self._crowded = len(batch) > 1
             try:
-                rows = await asyncio.to_thread(self._run, [waiting.elements for waiting in batch], top)
+                rows = await asyncio.to_thread(
+                    self._run, [waiting.elements for waiting in batch], top
+                )
             except Exception as error:
                 for waiting in batch:
                     if not waiting.answer.done():

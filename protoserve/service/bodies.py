@@ -13,7 +13,9 @@ _PIECE_BYTES = 1 << 20
 
 async def body_pieces(request: Request, limit: int, idle_s: float) -> AsyncGenerator[bytes, None]:
     """The body, unpacked. `limit` holds both before and after unpacking."""
-    too_large = Refusal(413, f"body: it is larger than the limit of {limit:,} bytes. Send less at once.", "body")
+    too_large = Refusal(
+        413, f"body: it is larger than the limit of {limit:,} bytes. Send less at once.", "body"
+    )
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     encoding = request.headers.get("content-encoding", "identity").strip().lower()

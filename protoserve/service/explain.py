@@ -21,12 +21,16 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | Non
     request, limits = checked(ExplainRequest, decoded(body)), worker.settings
     batcher = worker.served(request.model)
     if len(request.inputs) > limits.max_rows:
-        raise Refusal(422, f"inputs: the limit is {limits.max_rows} to a request. Send several.", "inputs")
+        raise Refusal(
+            422, f"inputs: the limit is {limits.max_rows} to a request. Send several.", "inputs"
+        )
     try:
         for row, value in enumerate(request.inputs):
             texts = value[:2] if isinstance(value, list) else [value]
             if any(isinstance(text, str) and len(text) > limits.max_text_length for text in texts):
-                raise InputError(f"the limit is {limits.max_text_length:,} characters. Shorten it.", row)
+                raise InputError(
+                    f"the limit is {limits.max_text_length:,} characters. Shorten it.", row
+                )
         return batcher, batcher.model._cut(request.inputs), request.top
     except InputError as error:
         raise Refusal(422, str(error), f"inputs[{error.row}]") from None
@@ -34,10 +38,14 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | Non
 
 async def explain(worker: Worker, request: Request) -> Response:
     limits = worker.settings
-    body = b"".join([piece async for piece in body_pieces(request, limits.max_explain_bytes, limits.idle_s)])
+    body = b"".join(
+        [piece async for piece in body_pieces(request, limits.max_explain_bytes, limits.idle_s)]
+    )
     if len(body) <= _INLINE_BYTES:
         batcher, elements, top = _prepared(worker, body)
     else:
         batcher, elements, top = await asyncio.to_thread(_prepared, worker, body)
     rows = await batcher.explain(elements, top)
-    return Response(orjson.dumps(rows), 200, {VERSION_HEADER: batcher.model.version}, "application/json")
+    return Response(
+        orjson.dumps(rows), 200, {VERSION_HEADER: batcher.model.version}, "application/json"
+    )

@@ -30,12 +30,17 @@ class Gate:
             return True
         key, headers = self._settings.api_key.get_secret_value().encode(), Headers(scope=scope)
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        offered = [token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", "")]
+        offered = [
+            token.strip() if scheme.lower() == "bearer" else "",
+            headers.get("x-api-key", ""),
+        ]
         if any(hmac.compare_digest(one.encode("latin-1"), key) for one in offered):
             return True
         # A browser's WebSocket can set no header, and a key in the URL would reach logs.
         protocol = b"key." + base64.urlsafe_b64encode(key).rstrip(b"=")
-        return any(hmac.compare_digest(one.encode(), protocol) for one in scope.get("subprotocols", []))
+        return any(
+            hmac.compare_digest(one.encode(), protocol) for one in scope.get("subprotocols", [])
+        )
 
     def _may_open(self, scope: Scope) -> bool:
         """Browsers do not apply CORS to WebSockets, so the origin is checked here."""
@@ -60,9 +65,13 @@ class Gate:
         path, app = scope["path"], self._app
         public = path in _HEALTH or path == "/ui" or path.startswith("/ui/")
         if not (public or self._has_key(scope)):
-            app = refused(Refusal(401, "this server needs its API key. Send `Authorization: Bearer KEY`."))
+            app = refused(
+                Refusal(401, "this server needs its API key. Send `Authorization: Bearer KEY`.")
+            )
         elif scope["method"] == "POST" and self._in_flight >= self._settings.max_requests:
-            app = refused(Refusal(429, "the server is at its limit of requests. Try again shortly."))
+            app = refused(
+                Refusal(429, "the server is at its limit of requests. Try again shortly.")
+            )
         counted = scope["method"] == "POST" and app is self._app
         self._in_flight += counted
         try:

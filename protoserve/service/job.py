@@ -28,10 +28,18 @@ Picker = Callable[[str | None], tuple[str, Model]]
 
 
 def _too_long(hours: float, field: str) -> Refusal:
-    return Refusal(422, f"{field}: the limit is {hours:g} hours. Split it, or use `protoserve score`.", field)
+    return Refusal(
+        422, f"{field}: the limit is {hours:g} hours. Split it, or use `protoserve score`.", field
+    )
 
 
-def _answer(scoring: Scoring, request: SignalRequest | UploadOptions, hours: float, out: IO[bytes], title: str) -> Observed:
+def _answer(
+    scoring: Scoring,
+    request: SignalRequest | UploadOptions,
+    hours: float,
+    out: IO[bytes],
+    title: str,
+) -> Observed:
     seen = []
 
     def blocks() -> Iterator[Beats]:
@@ -72,12 +80,18 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
         raise Refusal(422, f"beats: {error}", "beats") from None
 
 
-def score_upload(folder: Path, request: UploadOptions, pick: Picker, hours: float, out: IO[bytes]) -> tuple[str, Observed]:
+def score_upload(
+    folder: Path, request: UploadOptions, pick: Picker, hours: float, out: IO[bytes]
+) -> tuple[str, Observed]:
     name, model = pick(request.model)
     files = sorted(folder.iterdir())
     found = files if len(files) == 1 else recordings_in(folder)
     if len(found) != 1:
-        raise Refusal(422, "file: send one recording: one file, or a WFDB header with its signal files.", "file")
+        raise Refusal(
+            422,
+            "file: send one recording: one file, or a WFDB header with its signal files.",
+            "file",
+        )
     try:
         scoring = score_file(found[0], Options(fs=request.fs, lead=request.lead), model)
         return name, _answer(scoring, request, hours, out, found[0].name)
@@ -94,7 +108,11 @@ def _main(folder: Path) -> None:
     def pick(name: str | None) -> tuple[str, Model]:
         name = next(iter(order["bundles"])) if name is None else name
         if name not in order["bundles"]:
-            raise Refusal(404, f"model: no such ECG bundle here. This server has: {', '.join(order['bundles'])}.", "model")
+            raise Refusal(
+                404,
+                f"model: no such ECG bundle here. This server has: {', '.join(order['bundles'])}.",
+                "model",
+            )
         return name, load(Path(order["bundles"][name]), device=order["device"], threads=1)
 
     outcome: dict[str, Any]
@@ -103,7 +121,9 @@ def _main(folder: Path) -> None:
             if order["upload"] is None:
                 name, seen = score_signal((folder / BODY).read_bytes(), pick, order["hours"], out)
             else:
-                name, seen = score_upload(folder / UPLOAD, UploadOptions(**order["upload"]), pick, order["hours"], out)
+                name, seen = score_upload(
+                    folder / UPLOAD, UploadOptions(**order["upload"]), pick, order["hours"], out
+                )
         outcome = {"model": name, "seen": [column.tolist() for column in seen]}
     except Refusal as refusal:
         outcome = {"status": refusal.status, **refusal.body}

@@ -29,7 +29,9 @@ class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     top: int | None = Field(None, ge=0, le=10_000, description="Pieces of evidence to keep.")
-    model: str | None = Field(None, max_length=200, description="A bundle's name; the first by default.")
+    model: str | None = Field(
+        None, max_length=200, description="A bundle's name; the first by default."
+    )
 
 
 class ExplainRequest(_Request):
@@ -75,7 +77,9 @@ def decoded(body: bytes | str) -> Any:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         cause = f"{error.msg}, at character {error.pos}"
-        raise Refusal(400, f"body: not valid JSON ({cause}). JSON has no NaN and no lone surrogate.", "body") from None
+        raise Refusal(
+            400, f"body: not valid JSON ({cause}). JSON has no NaN and no lone surrogate.", "body"
+        ) from None
 
 
 def checked(kind: type[Message], values: Any) -> Message:
@@ -84,6 +88,8 @@ def checked(kind: type[Message], values: Any) -> Message:
         return kind.model_validate(values)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in problem["loc"])
+        steps = (
+            f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in problem["loc"]
+        )
         field = "".join(steps).lstrip(".") or "body"
         raise Refusal(422, f"{field}: {problem['msg']}.", field) from None

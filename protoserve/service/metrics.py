@@ -30,7 +30,9 @@ class Metrics:
 
         shares = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
         self._predictions = Counter("protoserve_predictions", "Predictions.", ["model", "label"])
-        self._confidence = Histogram("protoserve_confidence", "The label's probability.", ["model"], buckets=shares)
+        self._confidence = Histogram(
+            "protoserve_confidence", "The label's probability.", ["model"], buckets=shares
+        )
         self._similarity = Histogram(
             "protoserve_prototype_similarity",
             "Similarity to the nearest prototype. A fall means that inputs have drifted.",
@@ -38,15 +40,23 @@ class Metrics:
             buckets=shares,
         )
         self.batch_size = Histogram(
-            "protoserve_batch_size", "Rows in a merged batch.", ["model"], buckets=[2**i for i in range(11)]
+            "protoserve_batch_size",
+            "Rows in a merged batch.",
+            ["model"],
+            buckets=[2**i for i in range(11)],
         )
-        self.open_streams = Gauge("protoserve_open_streams", "Open streams.", multiprocess_mode="livesum")
+        self.open_streams = Gauge(
+            "protoserve_open_streams", "Open streams.", multiprocess_mode="livesum"
+        )
 
     def record(self, model: str, labels: list[str], seen: Observed) -> None:
         for label, count in zip(labels, np.bincount(seen.classes).tolist(), strict=False):
             if count:
                 self._predictions.labels(model, label).inc(count)
-        for histogram, values in ((self._confidence, seen.confidences), (self._similarity, seen.similarities)):
+        for histogram, values in (
+            (self._confidence, seen.confidences),
+            (self._similarity, seen.similarities),
+        ):
             observe = histogram.labels(model).observe
             for value in values.tolist():
                 observe(value)

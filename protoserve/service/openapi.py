@@ -9,7 +9,13 @@ from protoserve import __version__
 from protoserve.explanation import Explanation
 from protoserve.inputs.beats import SIZES
 from protoserve.manifest import Manifest, Prototype
-from protoserve.service.messages import ExplainRequest, Problem, Scored, SignalRequest, UploadOptions
+from protoserve.service.messages import (
+    ExplainRequest,
+    Problem,
+    Scored,
+    SignalRequest,
+    UploadOptions,
+)
 from protoserve.service.settings import Settings
 
 _JSON = "application/json"
@@ -31,41 +37,91 @@ def _ref(name: str) -> dict[str, str]:
 
 
 def _list(items: dict[str, Any], fewest: int = 0, most: int | None = None) -> dict[str, Any]:
-    return {"type": "array", "items": items, "minItems": fewest, **({"maxItems": most} if most else {})}
+    return {
+        "type": "array",
+        "items": items,
+        "minItems": fewest,
+        **({"maxItems": most} if most else {}),
+    }
 
 
 def _input(kind: str, settings: Settings) -> dict[str, Any]:
-    number, text = {"type": "number"}, {"type": "string", "minLength": 1, "maxLength": settings.max_text_length}
+    number, text = (
+        {"type": "number"},
+        {"type": "string", "minLength": 1, "maxLength": settings.max_text_length},
+    )
     if kind == "beat":
         fields = {name: _list(number, *size) for name, size in SIZES.items()}
-        return {"type": "object", "properties": fields, "required": ["wave", "usual", "intervals"], "additionalProperties": False}
+        return {
+            "type": "object",
+            "properties": fields,
+            "required": ["wave", "usual", "intervals"],
+            "additionalProperties": False,
+        }
     if kind == "series":
         return {"anyOf": [_list(number, 1), _list(_list(number, 1), 1)]}
     return _list(text, 2, 2) if kind == "pair" else text
 
 
-def _operation(name: str, summary: str, answer: dict[str, Any], bodies: dict[str, Any] | None = None) -> dict[str, Any]:
+def _operation(
+    name: str, summary: str, answer: dict[str, Any], bodies: dict[str, Any] | None = None
+) -> dict[str, Any]:
     version = {"X-Model-Version": {"schema": {"type": "string"}}}
-    responses = {"200": {"description": "Done.", "headers": version, "content": {_JSON: {"schema": answer}}}}
+    responses = {
+        "200": {"description": "Done.", "headers": version, "content": {_JSON: {"schema": answer}}}
+    }
     for status in _REFUSALS if bodies else (401, 404):
-        responses[str(status)] = {"description": _REFUSALS[status], "content": {_JSON: {"schema": _ref("Problem")}}}
+        responses[str(status)] = {
+            "description": _REFUSALS[status],
+            "content": {_JSON: {"schema": _ref("Problem")}},
+        }
     operation = {"operationId": name, "summary": summary, "responses": responses}
     if bodies:
         return {"post": {**operation, "requestBody": {"required": True, "content": bodies}}}
-    return {"get": {**operation, "parameters": [{"name": "model", "in": "query", "schema": {"type": "string"}}]}}
+    return {
+        "get": {
+            **operation,
+            "parameters": [{"name": "model", "in": "query", "schema": {"type": "string"}}],
+        }
+    }
 
 
 def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]:
-    messages = (Explanation, Prototype, Problem, Scored, ExplainRequest, SignalRequest, UploadOptions)
-    _, found = models_json_schema([(one, "validation") for one in messages], ref_template=_ref("{model}")["$ref"])
+    messages = (
+        Explanation,
+        Prototype,
+        Problem,
+        Scored,
+        ExplainRequest,
+        SignalRequest,
+        UploadOptions,
+    )
+    _, found = models_json_schema(
+        [(one, "validation") for one in messages], ref_template=_ref("{model}")["$ref"]
+    )
     schemas = found["$defs"]
-    kinds = [_input(kind, settings) for kind in dict.fromkeys(manifest.input.kind for manifest in manifests)]
-    schemas["ExplainRequest"]["properties"]["inputs"] |= _list({"anyOf": kinds}, 1, settings.max_rows)
-    schemas["UploadOptions"]["properties"]["file"] = _list({"type": "string", "format": "binary"}, 1)
+    kinds = [
+        _input(kind, settings)
+        for kind in dict.fromkeys(manifest.input.kind for manifest in manifests)
+    ]
+    schemas["ExplainRequest"]["properties"]["inputs"] |= _list(
+        {"anyOf": kinds}, 1, settings.max_rows
+    )
+    schemas["UploadOptions"]["properties"]["file"] = _list(
+        {"type": "string", "format": "binary"}, 1
+    )
     schemas["UploadOptions"]["required"] = ["file"]
-    explain = {_JSON: {"schema": _ref("ExplainRequest"), "example": {"inputs": [manifests[0].example], "top": 3}}}
+    explain = {
+        _JSON: {
+            "schema": _ref("ExplainRequest"),
+            "example": {"inputs": [manifests[0].example], "top": 3},
+        }
+    }
     score = {
-        _JSON: {"schema": _ref("SignalRequest"), "example": {"signal": [-0.14, -0.12, 0.84, None], "fs": 360}},
+        _JSON: {
+            "schema": _ref("SignalRequest"),
+            "example": {"signal": [-0.14, -0.12, 0.84, None], "fs": 360},
+        },
         "multipart/form-data": {"schema": _ref("UploadOptions")},
     }
     return {
@@ -76,11 +132,27 @@ def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]
             "description": "Explained classification. Live ECG goes through the WebSocket at /ecg/stream. No medical device.",
         },
         "paths": {
-            "/explain": _operation("explain", "Classify and explain inputs.", _list(_ref("Explanation")), explain),
-            "/ecg/score": _operation("ecg_score", "Find, classify and explain a recording's beats.", _ref("Scored"), score),
-            "/model": _operation("model", "A bundle's manifest, its device and the server's limits.", {"type": "object"}),
-            "/prototypes": _operation("prototypes", "A bundle's prototypes.", _list(_ref("Prototype"))),
+            "/explain": _operation(
+                "explain", "Classify and explain inputs.", _list(_ref("Explanation")), explain
+            ),
+            "/ecg/score": _operation(
+                "ecg_score",
+                "Find, classify and explain a recording's beats.",
+                _ref("Scored"),
+                score,
+            ),
+            "/model": _operation(
+                "model",
+                "A bundle's manifest, its device and the server's limits.",
+                {"type": "object"},
+            ),
+            "/prototypes": _operation(
+                "prototypes", "A bundle's prototypes.", _list(_ref("Prototype"))
+            ),
         },
-        "components": {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
         "security": [{"key": []}] if settings.api_key else [],
     }

@@ -17,8 +17,13 @@ from protoserve.service.stream import stream
 from protoserve.service.worker import Worker
 
 _STATIC = Path(__file__).parents[1] / "report" / "static"
-_FILES = {"/ui": "ui.html", **{f"/ui/{name}": name for name in ("protoserve.js", "report.js", "ui.js", "page.css")}}
-_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+_FILES = {
+    "/ui": "ui.html",
+    **{f"/ui/{name}": name for name in ("protoserve.js", "report.js", "ui.js", "page.css")},
+}
+_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
+)
 
 
 def _worker() -> Worker:
@@ -49,11 +54,15 @@ async def _prototypes(request: Request) -> Response:
 
 async def _schema(request: Request) -> Response:
     worker = _worker()
-    return JSONResponse(openapi([served.model.manifest for served in worker.batchers.values()], worker.settings))
+    return JSONResponse(
+        openapi([served.model.manifest for served in worker.batchers.values()], worker.settings)
+    )
 
 
 async def _static(request: Request) -> Response:
-    return FileResponse(_STATIC / _FILES[request.scope["path"]], headers={"content-security-policy": _POLICY})
+    return FileResponse(
+        _STATIC / _FILES[request.scope["path"]], headers={"content-security-policy": _POLICY}
+    )
 
 
 async def _stream(socket: WebSocket) -> None:

@@ -42,7 +42,11 @@ def remove_leftovers() -> None:
 
 def _keep(upload: UploadFile, folder: Path) -> None:
     name = upload.filename or ""
-    if name.startswith(".") or not 0 < len(name.encode(errors="replace")) < 200 or re.search(r"[/\\\x00-\x1f]", name):
+    if (
+        name.startswith(".")
+        or not 0 < len(name.encode(errors="replace")) < 200
+        or re.search(r"[/\\\x00-\x1f]", name)
+    ):
         raise Refusal(422, "file: its name must be a plain file name, such as holter.edf.", "file")
     try:
         with (folder / name).open("xb") as file:
@@ -51,7 +55,9 @@ def _keep(upload: UploadFile, folder: Path) -> None:
         raise Refusal(422, "file: two files have the same name. Send each once.", "file") from None
 
 
-async def _receive_upload(request: Request, pieces: AsyncGenerator[bytes, None], folder: Path) -> UploadOptions:
+async def _receive_upload(
+    request: Request, pieces: AsyncGenerator[bytes, None], folder: Path
+) -> UploadOptions:
     try:
         form = await MultiPartParser(request.headers, pieces, max_fields=20).parse()
     except (MultiPartException, ValueError, LookupError):
@@ -60,8 +66,13 @@ async def _receive_upload(request: Request, pieces: AsyncGenerator[bytes, None],
         files = form.getlist("file")
         uploads = [file for file in files if isinstance(file, UploadFile)]
         if not files or len(uploads) < len(files):
-            raise Refusal(422, "file: upload the recording itself. Paths and URLs are never opened.", "file")
-        options = checked(UploadOptions, {key: value for key, value in form.items() if key != "file" and value != ""})
+            raise Refusal(
+                422, "file: upload the recording itself. Paths and URLs are never opened.", "file"
+            )
+        options = checked(
+            UploadOptions,
+            {key: value for key, value in form.items() if key != "file" and value != ""},
+        )
         folder.mkdir()
         for upload in uploads:
             await asyncio.to_thread(_keep, upload, folder)
@@ -77,7 +88,9 @@ def _sent(file: IO[bytes]) -> Iterator[bytes]:
 
 
 async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -> dict[str, Any]:
-    bundles = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.input.kind == "beat"}
+    bundles = {
+        b.name: b.model for b in worker.batchers.values() if b.model.manifest.input.kind == "beat"
+    }
     order = {
         "bundles": {name: str(model._bundle.path.resolve()) for name, model in bundles.items()},
         "device": next(iter(bundles.values())).device,
@@ -86,14 +99,25 @@ async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -
     }
     (folder / job.ORDER).write_bytes(orjson.dumps(order))
     # In a Bento the package is not installed, so the process starts where it can be found.
-    home, environment = Path(protoserve.__file__).parents[1], {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+    home, environment = (
+        Path(protoserve.__file__).parents[1],
+        {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+    )
     async with worker.processes:
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", job.__name__, folder, cwd=home, env=environment, start_new_session=True
+            sys.executable,
+            "-m",
+            job.__name__,
+            folder,
+            cwd=home,
+            env=environment,
+            start_new_session=True,
         )
         try:
             if await process.wait():
-                raise Refusal(503, "scoring was stopped, perhaps for lack of memory. Try a shorter recording.")
+                raise Refusal(
+                    503, "scoring was stopped, perhaps for lack of memory. Try a shorter recording."
+                )
         finally:
             if process.returncode is None:
                 process.kill()
@@ -115,7 +139,9 @@ async def _in_thread(worker: Worker, body: bytes) -> Response:
         return served.name, served.model
 
     out = io.BytesIO()
-    name, seen = await asyncio.to_thread(job.score_signal, body, pick, worker.settings.max_recording_hours, out)
+    name, seen = await asyncio.to_thread(
+        job.score_signal, body, pick, worker.settings.max_recording_hours, out
+    )
     return Response(out.getvalue(), 200, await _headers(worker, name, seen), "application/json")
 
 
@@ -123,7 +149,9 @@ async def score(worker: Worker, request: Request) -> Response:
     worker.served(None, ecg=True)
     limits, head = worker.settings, bytearray()
     uploading = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
-    pieces = body_pieces(request, limits.max_upload_bytes if uploading else limits.max_signal_bytes, limits.idle_s)
+    pieces = body_pieces(
+        request, limits.max_upload_bytes if uploading else limits.max_signal_bytes, limits.idle_s
+    )
     while not uploading and len(head) <= _IN_THREAD_BYTES:
         if (piece := await anext(pieces, None)) is None:
             return await _in_thread(worker, bytes(head))
@@ -132,7 +160,9 @@ async def score(worker: Worker, request: Request) -> Response:
         raise Refusal(429, "the server is at its limit of long recordings. Try again shortly.")
     worker.recordings += 1
     try:
-        with tempfile.TemporaryDirectory(prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True) as name:
+        with tempfile.TemporaryDirectory(
+            prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True
+        ) as name:
             folder, upload = Path(name), None
             if uploading:
                 upload = await _receive_upload(request, pieces, folder / job.UPLOAD)
@@ -146,6 +176,8 @@ async def score(worker: Worker, request: Request) -> Response:
             seen = Observed(np.array(classes, dtype=int), *map(np.array, rest))
             headers = await _headers(worker, outcome["model"], seen)
             # The open file outlives its folder, so nothing is left if the client goes away.
-            return StreamingResponse(_sent((folder / job.ANSWER).open("rb")), 200, headers, "application/json")
+            return StreamingResponse(
+                _sent((folder / job.ANSWER).open("rb")), 200, headers, "application/json"
+            )
     finally:
         worker.recordings -= 1

@@ -40,7 +40,11 @@ class Settings(Limits, frozen=True):
         for entry in filter(None, map(str.strip, self.model.split(","))):
             given = re.fullmatch(r"([\w.-]+)=(.+)", entry)
             source = given[2] if given else entry
-            name = given[1] if given else re.sub(r"[^\w.-]", "-", Path(source).resolve().name.partition(":")[0])
+            name = (
+                given[1]
+                if given
+                else re.sub(r"[^\w.-]", "-", Path(source).resolve().name.partition(":")[0])
+            )
             if name in named:
                 raise UsageError(f"PROTOSERVE_MODEL names two bundles {name}. Write NAME=BUNDLE.")
             named[name] = source
@@ -71,7 +75,9 @@ def read_settings() -> Settings:
         settings = Settings.model_validate({name: value for name, value in given.items() if value})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UsageError(f"PROTOSERVE_{str(problem['loc'][0]).upper()}: {problem['msg']}.") from None
+        raise UsageError(
+            f"PROTOSERVE_{str(problem['loc'][0]).upper()}: {problem['msg']}."
+        ) from None
     check_device(settings.device)
     for source in settings.sources.values():
         read_manifest(locate(source))

@@ -21,7 +21,9 @@ def locate(source: str) -> Path:
     try:
         return find_bundle(Path(bentoml.models.get(source).path))
     except bentoml.exceptions.NotFound:
-        raise BundleError(f"{source} is not in the model store. Add it with `protoserve store`.") from None
+        raise BundleError(
+            f"{source} is not in the model store. Add it with `protoserve store`."
+        ) from None
 
 
 def import_bundle(source: str, name: str | None) -> str:

@@ -41,7 +41,9 @@ def _samples(content: bytes | str) -> tuple[Array, bool]:
     """The samples, and whether they are the last."""
     if isinstance(content, bytes):
         if len(content) % 4:
-            raise Refusal(422, "samples: a binary message must be whole little-endian float32s.", "samples")
+            raise Refusal(
+                422, "samples: a binary message must be whole little-endian float32s.", "samples"
+            )
         return np.frombuffer(content, "<f4"), False
     values = decoded(content)
     message = checked(StreamMessage, {"samples": values} if isinstance(values, list) else values)
@@ -83,9 +85,14 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
 
 
 async def stream(worker: Worker, socket: WebSocket) -> None:
-    await socket.accept("protoserve" if "protoserve" in socket.scope.get("subprotocols", []) else None)
+    await socket.accept(
+        "protoserve" if "protoserve" in socket.scope.get("subprotocols", []) else None
+    )
     worker.streams += 1
-    with suppress(WebSocketDisconnect, TimeoutError), worker.metrics.open_streams.track_inprogress():
+    with (
+        suppress(WebSocketDisconnect, TimeoutError),
+        worker.metrics.open_streams.track_inprogress(),
+    ):
         try:
             if worker.streams > worker.settings.max_streams:
                 raise Refusal(429, "the server is at its limit of open streams. Try again shortly.")

@@ -22,7 +22,9 @@ class Worker:
         self.settings, self.metrics = settings, Metrics()
         self.batchers: dict[str, Batcher] = {}
         self.streams = self.recordings = 0
-        self.processes = asyncio.Semaphore(max(settings.threads - 1, 1))  # leaves a core for requests
+        self.processes = asyncio.Semaphore(
+            max(settings.threads - 1, 1)
+        )  # leaves a core for requests
         for name, source in settings.sources.items():
             model = load(locate(source), device=settings.device_of(index), threads=settings.threads)
             model.explain([model.manifest.example] * 8).to_dicts()
@@ -32,9 +34,13 @@ class Worker:
             _log.info("Model %s, version %s, runs on %s", name, model.version, model.device)
 
     def served(self, name: str | None, *, ecg: bool = False) -> Batcher:
-        fitting = [b for b in self.batchers.values() if not ecg or b.model.manifest.input.kind == "beat"]
+        fitting = [
+            b for b in self.batchers.values() if not ecg or b.model.manifest.input.kind == "beat"
+        ]
         for batcher in fitting:
             if name in (None, batcher.name):
                 return batcher
         names = ", ".join(batcher.name for batcher in fitting) or "none"
-        raise Refusal(404, f"model: no such {'ECG ' * ecg}bundle here. This server has: {names}.", "model")
+        raise Refusal(
+            404, f"model: no such {'ECG ' * ecg}bundle here. This server has: {names}.", "model"
+        )

@@ -68,7 +68,9 @@ class _Example:
         start = rng.uniform(0, max(len(patient.signal) - speed * _LENGTH - 2, 0))
         times = start + speed * np.arange(_LENGTH)
         near = patient.signal[int(start) : int(times[-1]) + 2]
-        self.signal = np.interp(times - int(start), np.arange(len(near)), near) * rng.choice([-1, 1])
+        self.signal = np.interp(times - int(start), np.arange(len(near)), near) * rng.choice(
+            [-1, 1]
+        )
         places = (patient.places - start) / speed
         self.places = places[(places >= 0) & (places < _LENGTH)]
         self.states = np.zeros(_LENGTH, dtype=np.int8)
@@ -88,7 +90,9 @@ class _Example:
 
     def add_mild_noise(self) -> None:
         rng, where = self.rng, self.stretch() if self.rng.random() < 0.5 else slice(0, _LENGTH)
-        low, high, most = [(0.05, 0.6, 1.0), (0.5, 4, 0.3), (1, 10, 0.14), (8, 35, 0.1)][rng.integers(4)]
+        low, high, most = [(0.05, 0.6, 1.0), (0.5, 4, 0.3), (1, 10, 0.14), (8, 35, 0.1)][
+            rng.integers(4)
+        ]
         noise = band_noise(_LENGTH, low, high, rng) * rng.uniform(0, most)
         fade = np.minimum(np.arange(_LENGTH) - where.start, where.stop - np.arange(_LENGTH)) / 30
         self.signal += noise * fade.clip(0, 1)
@@ -99,7 +103,9 @@ class _Example:
         for at in rng.integers(HISTORY * FRAME, _LENGTH - 120, rng.integers(1, 5)):
             pop = np.minimum(after / rng.uniform(1, 4), 1) * np.exp(-after / rng.uniform(10, 30))
             self.signal[at : at + 120] += pop * rng.normal() * 0.8
-        offset, width = [(rng.uniform(25, 42), rng.uniform(4, 8)), (rng.uniform(-26, -16), 3.2)][rng.integers(2)]
+        offset, width = [(rng.uniform(25, 42), rng.uniform(4, 8)), (rng.uniform(-26, -16), 3.2)][
+            rng.integers(2)
+        ]
         height = rng.uniform(-1, 1) * (0.9 if offset > 0 else 0.3)
         for place in self.places + offset:
             near = np.arange(int(place) - 24, int(place) + 24).clip(0, _LENGTH - 1)
@@ -107,7 +113,7 @@ class _Example:
 
     def change_gain(self) -> None:
         where = self.stretch()
-        if 0 < len(self.places) and self.rng.random() < 0.7:
+        if len(self.places) > 0 and self.rng.random() < 0.7:
             gain = np.ones(_LENGTH)
             gain[where] = np.exp(self.rng.uniform(-1.8, 1.8))
             self.signal[1:] = np.cumsum(np.diff(self.signal) * gain[1:]) + self.signal[0]
@@ -147,7 +153,9 @@ class _Example:
             if draw < 0.35:  # an amplifier that swings from rail to rail
                 noise = np.convolve((noise * 10).clip(-1, 1), [0.25, 0.5, 0.25], "same")
             elif draw < 0.42:
-                noise = np.sin(np.arange(length) * rng.uniform(0.5, 2)) + noise * rng.uniform(0, 0.3)
+                noise = np.sin(np.arange(length) * rng.uniform(0.5, 2)) + noise * rng.uniform(
+                    0, 0.3
+                )
             noise *= np.exp(rng.uniform(np.log(0.3), np.log(30))) / np.diff(noise).std() * 0.6
             self.signal[where] = self.signal[where] * rng.choice([0, 1]) + noise
             self.noise[where] = True
@@ -155,11 +163,15 @@ class _Example:
 
     def arrays(self) -> tuple[Array, Array, Array]:
         states = detector.frame_states(self.states)
-        slopes, quiet = detector.features(self.signal.astype(np.float32), states, HISTORY, HISTORY + _FRAMES)
+        slopes, quiet = detector.features(
+            self.signal.astype(np.float32), states, HISTORY, HISTORY + _FRAMES
+        )
         times = np.arange(HISTORY * FRAME, (HISTORY + _FRAMES) * FRAME, STRIDE) + STRIDE // 2
         apart = np.abs(times[:, None] - np.append(self.places, -1e3)).min(axis=1)
         targets = np.stack([apart <= 3, self.noise[times]]).astype(np.float32)
-        weights = np.stack([np.where(apart <= 3, 2, apart > 7), 0.3 * ~quiet.repeat(FRAME // STRIDE)])
+        weights = np.stack(
+            [np.where(apart <= 3, 2, apart > 7), 0.3 * ~quiet.repeat(FRAME // STRIDE)]
+        )
         weights[:, self.unsure[times]] = weights[:, :12] = weights[:, -12:] = 0
         return slopes, targets, weights.astype(np.float32)
 
@@ -187,13 +199,17 @@ def train_detector(data: Path, resume: Path | None = None) -> Detector:
     """Train on the `ecg` recipe's records, both leads, and hold out the same patients."""
     settings, rng = load_recipe("ecg").data, np.random.default_rng(0)
     held = expand(settings.validation_records)
-    everyone = [p for header in annotated_records(data, settings.records) for p in read_patients(header)]
+    everyone = [
+        p for header in annotated_records(data, settings.records) for p in read_patients(header)
+    ]
     patients = [patient for patient in everyone if patient.name not in held]
     donors = [patient for patient in patients if len(patient.ventricular) > 3]
     for patient in [patient for patient in patients if len(patient.normal) > 100][::2]:
         pieces = [retimed(patient, donors, 150, rng) for _ in range(8)]
         starts = np.cumsum([0, *(len(piece[0]) for piece in pieces[:-1])])
-        places = np.concatenate([piece[1] + start for piece, start in zip(pieces, starts, strict=True)])
+        places = np.concatenate(
+            [piece[1] + start for piece, start in zip(pieces, starts, strict=True)]
+        )
         signal = np.concatenate([piece[0] for piece in pieces])
         patients.append(patient._replace(signal=signal, places=places, ignored=np.zeros((0, 2))))
     validation = _batch([patient for patient in everyone if patient.name in held], 512, rng)

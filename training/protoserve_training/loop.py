@@ -70,7 +70,9 @@ def _trainable(objective: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def _save(path: Path, sections: dict[str, dict[str, Tensor]], history: list[dict[str, Any]]) -> None:
+def _save(
+    path: Path, sections: dict[str, dict[str, Tensor]], history: list[dict[str, Any]]
+) -> None:
     flat = {
         f"{section}/{name}": tensor.cpu().contiguous()
         for section, named in sections.items()
@@ -118,6 +120,9 @@ def fit(
     best: dict[str, Tensor] = {}
     history: list[dict[str, Any]] = []
     main, world = accelerator.is_main_process, accelerator.num_processes
+    if main:
+        processes = f", in {world} processes" * (world > 1)
+        console.print(f"Training on {accelerator.device.type}{processes}.")
     if resume and resume.exists():
         best, history = _restore(resume, objective, optimizer)
         if main:
@@ -137,7 +142,9 @@ def fit(
         total = torch.zeros((), device=accelerator.device)
         title = f"Epoch {epoch + 1}/{settings.epochs}"
         quiet = not (main and console.is_terminal)
-        for i, rows in enumerate(track(batches, title, console=console, transient=True, disable=quiet)):
+        for i, rows in enumerate(
+            track(batches, title, console=console, transient=True, disable=quiet)
+        ):
             steps = (i + 1) % settings.accumulate == 0 or i + 1 == len(batches)
             with nullcontext() if steps else accelerator.no_sync(wrapped):
                 loss = wrapped(**tensors(batch_of(rows, rng), accelerator.device))

@@ -51,23 +51,27 @@ class Objective(nn.Module):
         elements: Tensor,
         segments: Tensor | None = None,
         neutral: Tensor | None = None,
+        taught: Tensor | None = None,
     ) -> Tensor:
+        """`taught` are class probabilities to learn in place of the labels."""
+        targets = labels if taught is None else taught
         if neutral is not None and self.element_dropout:
             dropped = torch.rand(elements.shape[:2], device=elements.device) < self.element_dropout
             elements = _mixed(elements, neutral, dropped)
         evidence = self.model(elements, segments)
         logits = self.model.logits(evidence)
-        losses = functional.cross_entropy(logits, labels, reduction="none")
+        losses = functional.cross_entropy(logits, targets, reduction="none")
         if neutral is not None and self.completeness:
-            losses = losses + self.completeness * self._omission(evidence, logits, labels, elements, segments, neutral)
+            losses = losses + self.completeness * self._omission(
+                evidence, targets, elements, segments, neutral
+            )
         loss: Tensor = (losses * self.weights[labels]).mean()
         return loss + self.model.penalty(evidence, segments, labels)
 
     def _omission(
         self,
         evidence: Evidence,
-        logits: Tensor,
-        labels: Tensor,
+        targets: Tensor,
         elements: Tensor,
         segments: Tensor | None,
         neutral: Tensor,
@@ -79,4 +83,4 @@ class Objective(nn.Module):
         """
         unselected = evidence.gates.detach().amax(dim=1) == 0
         again = self.model(_mixed(elements, neutral, unselected), segments)
-        return functional.cross_entropy(self.model.logits(again), labels, reduction="none")
+        return functional.cross_entropy(self.model.logits(again), targets, reduction="none")

@@ -62,7 +62,9 @@ def project(
     with torch.no_grad():
         model.prototypes.copy_(texts[rows])
         model.kin.copy_(labels[rows])
-    _refit(model, texts, labels, class_weights(train.labels, len(names), class_weight_power).to(device))
+    _refit(
+        model, texts, labels, class_weights(train.labels, len(names), class_weight_power).to(device)
+    )
     prototypes = [
         Prototype(
             id=f"p{i}",

@@ -52,7 +52,9 @@ def head_statistics(
 def real_sample(train: Examples, most_per_class: int) -> Examples:
     """Examples that are not made up, with the large classes thinned."""
     order = np.random.default_rng(0).permutation(np.flatnonzero(train.references != ""))
-    kept = [order[train.labels[order] == label][:most_per_class] for label in np.unique(train.labels)]
+    kept = [
+        order[train.labels[order] == label][:most_per_class] for label in np.unique(train.labels)
+    ]
     return train.take(np.sort(np.concatenate(kept)))
 
 
@@ -85,7 +87,10 @@ def _pick(support: Array, head: int, vectors: Array, pool: Examples, count: int)
         gains = np.where(likeness > nearest, merit, held) @ weights
         tier = worn // _PER_PATIENT
         best = int(np.where(tier == tier.min(), gains, -np.inf).argmax())
-        held, nearest = np.where(likeness[best] > nearest, merit[best], held), np.maximum(likeness[best], nearest)
+        held, nearest = (
+            np.where(likeness[best] > nearest, merit[best], held),
+            np.maximum(likeness[best], nearest),
+        )
         worn += pool.groups[candidates] == pool.groups[candidates[best]]
         worn[best] += count * _PER_PATIENT
         picked.append(int(candidates[best]))
@@ -118,7 +123,9 @@ def _average(members: Elements) -> Any:
     return np.mean([source[..., :shortest] for source in sources], axis=0).round(6).tolist()
 
 
-def _selected_spans(model: Sesm, members: Elements, shown: Elements, head: int) -> list[dict[str, Any]]:
+def _selected_spans(
+    model: Sesm, members: Elements, shown: Elements, head: int
+) -> list[dict[str, Any]]:
     """The elements that most members select, placed in the input that is shown."""
     layout = shown.layout()
     votes = np.zeros(layout.starts.shape[1])
@@ -134,7 +141,9 @@ def choose_prototypes(
 ) -> tuple[list[Prototype], list[HeadStatistics]]:
     """Fill the model's prototype table."""
     pool = real_sample(train, _MOST_PER_CLASS)
-    contributions, weights, parts = gather(model, pool.elements, "contributions", "weights", "vectors")
+    contributions, weights, parts = gather(
+        model, pool.elements, "contributions", "weights", "vectors"
+    )
     support = _true_supports(model, contributions, pool.labels)
     count, over = model.settings.prototypes, model.settings.average_over
     prototypes = []
@@ -151,7 +160,9 @@ def choose_prototypes(
                     head=head,
                     label=names[pool.labels[row]],
                     input=shown,
-                    spans=[] if shown is None else _selected_spans(model, members, cut([shown]), head),
+                    spans=[]
+                    if shown is None
+                    else _selected_spans(model, members, cut([shown]), head),
                     references=pool.references[rows].tolist(),
                     averaged=over > 1,
                 )

@@ -86,6 +86,7 @@ class Training(Section):
     encoder_learning_rate: PositiveFloat = 5e-5
     weight_decay: NonNegativeFloat = 0.01
     class_weight_power: NonNegativeFloat = 0.0  # 0: none; 1: inverse frequency
+    teachers: NonNegativeInt = 0  # twins to train first, whose mean answer the model then learns
     watch_labels: list[str] = []  # the classes whose F1 picks the epoch; empty means all
 
 

@@ -68,9 +68,13 @@ def read_run(folder: Path) -> Run:
             raise BundleError(f"{folder}: a newer protoserve made this run. Upgrade protoserve.")
         return Run.model_validate(values)
     except (FileNotFoundError, NotADirectoryError):
-        raise BundleError(f"{folder}: no {RUN} here. Give the --out of `protoserve train`.") from None
+        raise BundleError(
+            f"{folder}: no {RUN} here. Give the --out of `protoserve train`."
+        ) from None
     except (ValueError, KeyError, TypeError, ValidationError) as error:
-        raise BundleError(f"{folder / RUN} is damaged ({first_line(error)}). Train again.") from None
+        raise BundleError(
+            f"{folder / RUN} is damaged ({first_line(error)}). Train again."
+        ) from None
 
 
 def load_run(folder: Path) -> tuple[Run, Outcome, Classifier]:

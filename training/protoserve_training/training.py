@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from accelerate import Accelerator
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
@@ -61,7 +62,9 @@ def train(
 
 def _describe(recipe: Recipe, dataset: Dataset) -> Run:
     def counts(examples: Examples) -> dict[str, int]:
-        real = np.bincount(examples.labels[examples.references != ""], minlength=len(dataset.labels))
+        real = np.bincount(
+            examples.labels[examples.references != ""], minlength=len(dataset.labels)
+        )
         return dict(zip(dataset.labels, real.tolist(), strict=True))
 
     table, model = dataset.word_table, recipe.model
@@ -71,7 +74,9 @@ def _describe(recipe: Recipe, dataset: Dataset) -> Run:
         input=dataset.cutter.spec,
         tokenizer=dataset.cutter.tokenizer,
         word_table=None if table is None else (table.shape[0], table.shape[1]),
-        encoder_config=encoder_config(model.encoder) if isinstance(model, GAProtoNetSettings) else None,
+        encoder_config=encoder_config(model.encoder)
+        if isinstance(model, GAProtoNetSettings)
+        else None,
         data={
             "fingerprint": dataset.fingerprint,
             "train": counts(dataset.train),
@@ -105,10 +110,14 @@ def _starting_model(run: Run, dataset: Dataset) -> Classifier:
     return model
 
 
-def _validate(model: Classifier, dataset: Dataset, watched: list[str]) -> tuple[dict[str, Any], Tensor]:
+def _validate(
+    model: Classifier, dataset: Dataset, watched: list[str]
+) -> tuple[dict[str, Any], Tensor]:
     contributions, weights = gather(model, dataset.validation.elements, "contributions", "weights")
     logits = summed(model, contributions)
-    figures = classification(dataset.validation.labels, logits.argmax(dim=1).numpy(), dataset.labels)
+    figures = classification(
+        dataset.validation.labels, logits.argmax(dim=1).numpy(), dataset.labels
+    )
     f1s = [figures["classes"][label]["f1"] or 0 for label in watched]
     figures["score"] = float(np.mean(f1s)) if f1s else figures["macro_f1"]
     if isinstance(model, Sesm):
@@ -160,9 +169,55 @@ def _finish(
     )
 
 
+def _fitted(
+    run: Run, dataset: Dataset, accelerator: Accelerator, resume: Path, taught: Array | None = None
+) -> tuple[Classifier, list[dict[str, Any]]]:
+    settings, examples = run.recipe.training, dataset.train
+    model = _starting_model(run, dataset)
+    objective = Objective(model, run.recipe, examples.labels)
+    lengths = examples.elements.lengths
+
+    def batch_of(rows: Array, _: np.random.Generator) -> Batch:
+        elements = examples.elements.take(rows)
+        batch = {"labels": examples.labels[rows], **elements.feed()}
+        batch |= {"neutral": elements.neutral()} if objective.needs_neutral else {}
+        return batch if taught is None else {**batch, "taught": taught[rows]}
+
+    def validate() -> dict[str, Any]:
+        figures = _validate(model, dataset, settings.watch_labels)[0]
+        return {
+            key: figures[key]
+            for key in ("accuracy", "score", "live_heads", "head_use")
+            if key in figures
+        }
+
+    def plan(rng: np.random.Generator) -> list[Array]:
+        return shuffled_batches(lengths, settings.batch_size, rng)
+
+    return model, fit(objective, plan, batch_of, validate, settings, accelerator, resume)
+
+
+def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> Array | None:
+    """The mean answer of several twins on the training examples."""
+    recipe, answers = run.recipe, []
+    for teacher in range(0 if recipe.twin else recipe.training.teachers):
+        seed = 1000 * (recipe.training.seed + 1) + teacher
+        twin = recipe.model_copy(
+            update={"twin": True, "training": recipe.training.model_copy(update={"seed": seed})}
+        )
+        model, _ = _fitted(
+            run.model_copy(update={"recipe": twin}),
+            dataset,
+            accelerator,
+            out / f"teacher-{teacher}.{RESUME}",
+        )
+        (contributions,) = gather(model, dataset.train.elements, "contributions")
+        answers.append(summed(model, contributions).softmax(dim=1))
+    return torch.stack(answers).mean(dim=0).numpy() if answers else None
+
+
 def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
-    settings, examples = recipe.training, dataset.train
-    if unknown := set(settings.watch_labels) - set(dataset.labels):
+    if unknown := set(recipe.training.watch_labels) - set(dataset.labels):
         raise UsageError(f"training.watch_labels: the data has no label {min(unknown)!r}.")
     accelerator = new_accelerator()
     run = _describe(recipe, dataset)
@@ -172,31 +227,12 @@ def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         save_run(out, run)
-    model = _starting_model(run, dataset)
-    objective = Objective(model, recipe, examples.labels)
-    lengths = examples.elements.lengths
-
-    def batch_of(rows: Array, _: np.random.Generator) -> Batch:
-        elements = examples.elements.take(rows)
-        neutral = {"neutral": elements.neutral()} if objective.needs_neutral else {}
-        return {"labels": examples.labels[rows], **elements.feed(), **neutral}
-
-    def validate() -> dict[str, Any]:
-        figures = _validate(model, dataset, settings.watch_labels)[0]
-        return {key: figures[key] for key in ("accuracy", "score", "live_heads", "head_use") if key in figures}
-
-    history = fit(
-        objective,
-        lambda rng: shuffled_batches(lengths, settings.batch_size, rng),
-        batch_of,
-        validate,
-        settings,
-        accelerator,
-        out / RESUME,
-    )
+    taught = _teach(run, dataset, accelerator, out)
+    model, history = _fitted(run, dataset, accelerator, out / RESUME, taught)
     outcome = _finish(model, dataset, recipe, history)
     if accelerator.is_main_process:
         save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
-        (out / RESUME).unlink(missing_ok=True)
+        for checkpoint in out.glob(f"*{RESUME}"):
+            checkpoint.unlink()
     accelerator.wait_for_everyone()
     return outcome.validation

@@ -41,9 +41,13 @@ def _naming(path: Path) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot read it ({error.strerror or first_line(error)}).") from None
+        raise InputError(
+            f"{path}: cannot read it ({error.strerror or first_line(error)})."
+        ) from None
     except Exception as error:  # the formats' libraries raise all kinds on a damaged file
-        raise InputError(f"{path}: it is damaged ({first_line(error)}). Copy or export it again.") from error
+        raise InputError(
+            f"{path}: it is damaged ({first_line(error)}). Copy or export it again."
+        ) from error
 
 
 def _open(path: Path, fs: float | None, lead: str | None) -> Recording:

@@ -20,7 +20,11 @@ _MOST_CHANNELS = 512
 def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
     with open_bytes(path) as file:
         first_version = np.lib.format.read_magic(file) == (1, 0)
-        header = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
+        header = (
+            np.lib.format.read_array_header_1_0
+            if first_version
+            else np.lib.format.read_array_header_2_0
+        )
         stated, fortran, dtype = header(file)
         start = file.tell()
         held = file.seek(0, os.SEEK_END) - start
@@ -35,13 +39,17 @@ def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
         raise InputError(f"it has shape {stated}. Save samples, or samples by channels.")
     interleaved = (shape[0] == rows) != fortran
 
-    def read(columns: Sequence[int], most: int = max(BLOCK // channels, HEAD_ROWS)) -> Iterator[list[Array]]:
+    def read(
+        columns: Sequence[int], most: int = max(BLOCK // channels, HEAD_ROWS)
+    ) -> Iterator[list[Array]]:
         with open_bytes(path) as file:
 
             def values(offset: int, count: int) -> Array:
                 file.seek(start + offset * dtype.itemsize)
                 with np.errstate(invalid="ignore"):
-                    return np.frombuffer(file.read(count * dtype.itemsize), dtype).astype(np.float64)
+                    return np.frombuffer(file.read(count * dtype.itemsize), dtype).astype(
+                        np.float64
+                    )
 
             for row in range(0, rows, most):
                 count = min(most, rows - row)
@@ -69,14 +77,21 @@ def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
     fields = [field for field in schema if any(is_kind(field.type) for is_kind in kinds)]
     if not fields or not metadata.num_rows:
         raise InputError("it has no column of numbers. Save one sample to a row.")
-    clocks = frozenset(i for i, field in enumerate(fields) if any(is_kind(field.type) for is_kind in timed))
+    clocks = frozenset(
+        i for i, field in enumerate(fields) if any(is_kind(field.type) for is_kind in timed)
+    )
 
     def numbers(batch: Any, column: int) -> Array:
         field, scale = fields[column], 1.0
         values = batch.column(field.name)
         if column in clocks:
-            values, scale = values.cast(pa.int64()), 1000.0 ** ("s", "ms", "us", "ns").index(field.type.unit)
-        return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / scale)
+            values, scale = (
+                values.cast(pa.int64()),
+                1000.0 ** ("s", "ms", "us", "ns").index(field.type.unit),
+            )
+        return np.asarray(
+            values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / scale
+        )
 
     def read(columns: Sequence[int], most: int = BLOCK) -> Iterator[list[Array]]:
         with open_bytes(path) as file:
@@ -84,6 +99,12 @@ def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
             for batch in reader.iter_batches(most, columns=[fields[i].name for i in columns]):
                 yield [numbers(batch, column) for column in columns]
 
-    stated = [float(value) for key, value in (schema.metadata or {}).items() if key in (b"fs", b"sampling_rate")]
+    stated = [
+        float(value)
+        for key, value in (schema.metadata or {}).items()
+        if key in (b"fs", b"sampling_rate")
+    ]
     head = next(read(range(len(fields)), HEAD_ROWS))
-    return recording_of(Sheet([field.name for field in fields], head, clocks, read, stated), fs, lead)
+    return recording_of(
+        Sheet([field.name for field in fields], head, clocks, read, stated), fs, lead
+    )

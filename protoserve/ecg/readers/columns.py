@@ -66,7 +66,9 @@ def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
     if not units and (steps == 1).mean() > 0.99:
         return None
     rate, least_gap = _rate(times)
-    units = units or [unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if LOWEST_FS <= rate / unit <= HIGHEST_FS]
+    units = units or [
+        unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if LOWEST_FS <= rate / unit <= HIGHEST_FS
+    ]
     if not units:
         return None
     fs = rate / units[0]
@@ -75,13 +77,17 @@ def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
     return (round(fs) if abs(fs - round(fs)) <= doubt else round(fs, 4)), units[0], least_gap
 
 
-def _with_gaps(chunks: Iterator[list[Array]], rows_per_unit: float, least_gap: float, fs: float) -> Iterator[Array]:
+def _with_gaps(
+    chunks: Iterator[list[Array]], rows_per_unit: float, least_gap: float, fs: float
+) -> Iterator[Array]:
     latest = np.nan
     for values, times in chunks:
         steps = np.diff(times, prepend=latest)
         latest = times[-1] if len(times) else latest
         if (steps < -max(least_gap, fs / rows_per_unit)).any():
-            raise InputError("its time column runs backwards. Sort the rows by time, or split the file.")
+            raise InputError(
+                "its time column runs backwards. Sort the rows by time, or split the file."
+            )
         start = 0
         for row in np.flatnonzero(steps >= least_gap).tolist():
             yield values[start:row]
@@ -92,22 +98,34 @@ def _with_gaps(chunks: Iterator[list[Array]], rows_per_unit: float, least_gap: f
 
 def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
     names = [name.strip() for name in sheet.names]
-    numeric = [i for i, values in enumerate(sheet.head) if np.isfinite(values).any() or names_an_ecg(names[i])]
+    numeric = [
+        i
+        for i, values in enumerate(sheet.head)
+        if np.isfinite(values).any() or names_an_ecg(names[i])
+    ]
     counters = [i for i in numeric if _COUNTER.search(names[i].lower())]
     timers = [
         i
         for i in numeric
         if i in sheet.clocks
-        or (len(names) > 1 and i not in counters and not names_an_ecg(names[i]))
-        and (_TIME.search(names[i].lower()) or _rises(sheet.head[i]))
+        or (
+            (len(names) > 1 and i not in counters and not names_an_ecg(names[i]))
+            and (_TIME.search(names[i].lower()) or _rises(sheet.head[i]))
+        )
     ]
-    signals = [i for i in numeric if i not in counters + timers] or [i for i in range(len(names)) if i not in numeric][:1]
+    signals = [i for i in numeric if i not in counters + timers] or [
+        i for i in range(len(names)) if i not in numeric
+    ][:1]
     chosen = signals[choose_lead([names[i] for i in signals], lead)]
     # A lone name above the numbers could be anything, the patient's included.
     trusted = names_an_ecg(names[chosen]) or (lead and not lead.isdecimal())
     shown = without_unit(names[chosen]) if trusted else f"column {chosen + 1}"
     # A device's own counter is steadier than the time of day at which a phone heard from it.
-    clocks = [(i, clock) for i in sorted(timers, key=sheet.clocks.__contains__) if (clock := _clock(sheet, i))]
+    clocks = [
+        (i, clock)
+        for i in sorted(timers, key=sheet.clocks.__contains__)
+        if (clock := _clock(sheet, i))
+    ]
     rates = [*sheet.stated_fs, *(clock[0] for _, clock in clocks[:1])]
     if fs is None and rates and max(rates) > 1.02 * min(rates):
         raise InputError(f"it gives rates of both {min(rates):g} and {max(rates):g} Hz. Pass --fs.")

@@ -11,15 +11,37 @@ from dataclasses import dataclass
 
 from protoserve.errors import InputError
 
-MISSING = ("", "-", "--", "?", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
+MISSING = (
+    "",
+    "-",
+    "--",
+    "?",
+    "nan",
+    "NaN",
+    "NAN",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "null",
+    "NULL",
+    "None",
+)
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,'’\u00a0\u202f ]*|[.,]\d+|inf)([eE][-+]?\d+)?")
-_CLOCK = re.compile(r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ])?\d+:\d\d(:\d\d)?([.,]\d+)?[\w :+/-]*\]?")
+_CLOCK = re.compile(
+    r"\[?(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ])?\d+:\d\d(:\d\d)?([.,]\d+)?[\w :+/-]*\]?"
+)
 _HERTZ = r"(?:k?hz|hertz|sps|гц|герц|赫兹|赫茲|ヘルツ|헤르츠|הרץ|هرتز|hercios|hertzi|samples/s)"
 _VALUE = r"(\d+(?:[.,]\d+)?)"
 _RATE_KEY = r"(?:sampl\w*[ _-]?(?:rate|freq\w*)|\bfs\b|\bs?rate\b|abtast\w+)"
 _NOT_A_RATE = re.compile(r"filter|notch|mains|pass\b|band|cut-?off|[hl]pf?\b|power ?line|heart")
-_PERSONAL = re.compile(r"(full |first |last )?name|patient|subject|.*birth|dob$|nom$|nombre|geburt", re.I)
-_UNIT = re.compile(r"[(\[]?([mµμun]?v|[mµμun]?s|sec\w*|\w*seconds|min\w*|hours|adu|mmhg|nu|hh:mm.*|sample interval)?[)\]]?", re.I)
+_PERSONAL = re.compile(
+    r"(full |first |last )?name|patient|subject|.*birth|dob$|nom$|nombre|geburt", re.I
+)
+_UNIT = re.compile(
+    r"[(\[]?([mµμun]?v|[mµμun]?s|sec\w*|\w*seconds|min\w*|hours|adu|mmhg|nu|hh:mm.*|sample interval)?[)\]]?",
+    re.I,
+)
 _SPACES = r"\s+"
 
 
@@ -59,7 +81,9 @@ def _is_decimal_comma(lines: list[str], above: list[str]) -> bool:
     counting = all(a < b for a, b in zip(wholes, wholes[1:], strict=False))
     telling = any(re.search(r"^[-−]0,|,0\d|^[^,]*$", line) for line in lines)
     header = next((line for line in reversed(above) if line.strip()), ",")
-    alone = "," not in header or (bool(above) and not above[-1].strip() and "v" in header.lower()[-2:])
+    alone = "," not in header or (
+        bool(above) and not above[-1].strip() and "v" in header.lower()[-2:]
+    )
     return not counting and (telling or alone)
 
 
@@ -106,37 +130,63 @@ def _names(above: list[str], separator: str, quote: str, width: int) -> list[str
     rows = []
     for line in [line for line in above if line.strip(' \t,;"')][-2:]:
         line = line.lstrip("#% ") if line.startswith(("#", "%")) else line
-        line = re.sub(r"(?i)sample #|elapsed time", lambda found: found[0].replace(" ", "\u00a0"), line)
+        line = re.sub(
+            r"(?i)sample #|elapsed time", lambda found: found[0].replace(" ", "\u00a0"), line
+        )
         cells = [cell.replace("\u00a0", " ") for cell in _cells(line, separator, quote)]
         while len(cells) > width and not cells[-1]:
             cells.pop()
-        fits = len(cells) == width or (len(cells) < width and len(cells) > 1 and separator != _SPACES)
-        rows.append((cells + [""] * width)[:width] if fits and not _PERSONAL.match(cells[0]) else None)
+        fits = len(cells) == width or (
+            len(cells) < width and len(cells) > 1 and separator != _SPACES
+        )
+        rows.append(
+            (cells + [""] * width)[:width] if fits and not _PERSONAL.match(cells[0]) else None
+        )
     if not rows or rows[-1] is None:
-        lead = next((m[1] for line in above if (m := re.search(r"(?i)^\w+[,;]\"?\w+ (i{1,3})\"?$", line))), "")
+        lead = next(
+            (m[1] for line in above if (m := re.search(r"(?i)^\w+[,;]\"?\w+ (i{1,3})\"?$", line))),
+            "",
+        )
         return [lead if width == 1 else ""] * width
     if rows[0] is not None and len(rows) == 2 and all(_UNIT.fullmatch(cell) for cell in rows[-1]):
-        return [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in zip(rows[0], rows[-1], strict=True)]
+        return [
+            f"{name} ({unit.strip('()[]')})" if unit else name
+            for name, unit in zip(rows[0], rows[-1], strict=True)
+        ]
     return rows[-1]
 
 
 def _decimal(cells: list[str]) -> str:
     """The last mark of a number is its decimal one, unless it only ever groups thousands."""
-    marks = Counter(found[1] for cell in cells if (found := re.search(r"([.,])\d*([eE][-+]?\d+)?$", cell)))
+    marks = Counter(
+        found[1] for cell in cells if (found := re.search(r"([.,])\d*([eE][-+]?\d+)?$", cell))
+    )
     commas = [cell.lstrip("-−+") for cell in cells if "," in cell]
     grouping = all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas)
-    return "," if marks[","] > marks["."] and not (grouping and len(commas) < len(cells) * 0.99) else "."
+    return (
+        ","
+        if marks[","] > marks["."] and not (grouping and len(commas) < len(cells) * 0.99)
+        else "."
+    )
 
 
 def sniff(lines: list[str]) -> Dialect:
-    digits = [i for i, line in enumerate(lines) if re.search(r"\d", line) and not line.lstrip().startswith("#")]
+    digits = [
+        i
+        for i, line in enumerate(lines)
+        if re.search(r"\d", line) and not line.lstrip().startswith("#")
+    ]
     tail = digits[len(digits) // 2 :][:400]
     tail = tail[:-3] or tail  # a footer is no guide
     if not tail:
         raise InputError("it holds no numbers in its first lines. Give a file of ECG samples.")
     body = [lines[i] for i in tail]
     quote = "'" if body[0].lstrip().startswith("'") or lines[0].startswith("'") else '"'
-    worded = [i for i, line in enumerate(lines[: tail[0]]) if re.search(r"[^\W\deE]", line) and line.strip() not in MISSING]
+    worded = [
+        i
+        for i, line in enumerate(lines[: tail[0]])
+        if re.search(r"[^\W\deE]", line) and line.strip() not in MISSING
+    ]
     first_plain = worded[-1] + 1 if worded else 0
     while first_plain < tail[0] and not lines[first_plain].strip():
         first_plain += 1
@@ -150,12 +200,23 @@ def sniff(lines: list[str]) -> Dialect:
         cells = _cells(line, separator, quote)
         found = _shape(cells)
         filled = any(cells) or line.strip() == '""'
-        return filled and len(cells) >= len(shape) - 1 and all(a or not b for a, b in zip(found, shape, strict=False))
+        return (
+            filled
+            and len(cells) >= len(shape) - 1
+            and all(a or not b for a, b in zip(found, shape, strict=False))
+        )
 
     # Data starts at the first of three such lines in a row: a lone number may be a header's.
     filled = [i for i, line in enumerate(lines) if line.strip()]
-    start = next(i for k, i in enumerate(filled) if i == tail[0] or all(is_data(lines[j]) for j in filled[k : k + 3]))
-    if _cells(lines[start], separator, quote) in ([*map(str, range(len(shape)))], ["", *map(str, range(len(shape) - 1))]):
+    start = next(
+        i
+        for k, i in enumerate(filled)
+        if i == tail[0] or all(is_data(lines[j]) for j in filled[k : k + 3])
+    )
+    if _cells(lines[start], separator, quote) in (
+        [*map(str, range(len(shape)))],
+        ["", *map(str, range(len(shape) - 1))],
+    ):
         start += len(shape) > 1 or "0" not in lines[start + 1 : start + 3]  # pandas' column numbers
     above = lines[:start]
     blanks = [i for i in range(start, digits[-1]) if not lines[i].strip()]
@@ -163,7 +224,12 @@ def sniff(lines: list[str]) -> Dialect:
     leading = start - max((i + 1 for i in filled if i < start), default=0)
     sample = [row for row in rows if len(row) == len(shape)]
     clocks = frozenset(i for i, cell in enumerate(sample[0]) if _CLOCK.fullmatch(cell))
-    numbers = [cell for row in sample for i, cell in enumerate(row) if i not in clocks and _NUMBER.fullmatch(cell)]
+    numbers = [
+        cell
+        for row in sample
+        for i, cell in enumerate(row)
+        if i not in clocks and _NUMBER.fullmatch(cell)
+    ]
     return Dialect(
         start - (leading if blank_is_missing and leading > 2 else 0),
         separator,

@@ -26,7 +26,9 @@ def _number(field: bytes | str) -> float:
     try:
         return float(text.strip(" \0").replace(",", "."))
     except ValueError:
-        raise InputError("its header is not EDF or BDF: a number is missing. Export it again.") from None
+        raise InputError(
+            "its header is not EDF or BDF: a number is missing. Export it again."
+        ) from None
 
 
 def _samples(raw: Array, width: int) -> Array:
@@ -70,10 +72,16 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
     edges = np.cumsum([0, *lengths]) * width
     stated, held = int(_number(top[236:244])), size // int(edges[-1])
     if stated > held:
-        raise InputError(f"it is truncated: it holds {held:,} of {stated:,} data records. Copy it again.")
+        raise InputError(
+            f"it is truncated: it holds {held:,} of {stated:,} data records. Copy it again."
+        )
     records = stated if stated > 0 else held  # -1 while a recorder is still writing
     own_fs = lengths[chosen] / duration_s
-    sign = 1.0 if _number(column(*_PHYSICAL_MAX)[chosen]) >= _number(column(*_PHYSICAL_MIN)[chosen]) else -1.0
+    sign = (
+        1.0
+        if _number(column(*_PHYSICAL_MAX)[chosen]) >= _number(column(*_PHYSICAL_MIN)[chosen])
+        else -1.0
+    )
     interrupted = top[192:197] in (b"EDF+D", b"BDF+D") and bool(notes)
 
     def blocks() -> Iterator[Array]:
@@ -83,7 +91,9 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
             for first in range(0, records, step):
                 raw = np.frombuffer(file.read(min(step, records - first) * edges[-1]), np.uint8)
                 raw = raw.reshape(-1, edges[-1])
-                values = _samples(raw[:, edges[chosen] : edges[chosen + 1]], width) * np.float32(sign)
+                values = _samples(raw[:, edges[chosen] : edges[chosen + 1]], width) * np.float32(
+                    sign
+                )
                 if not interrupted:
                     yield values.reshape(-1)
                     continue

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from protoserve.errors import InputError
 
-_LEAD = re.compile(r"(ml|d)?(i{1,3})|av[rlf]|v[1-9]?|mcl[1-6]?|m?v[1-6]r?|c[ms][1-6]|ml[1-5]|v[xyz]")
+_LEAD = re.compile(
+    r"(ml|d)?(i{1,3})|av[rlf]|v[1-9]?|mcl[1-6]?|m?v[1-6]r?|c[ms][1-6]|ml[1-5]|v[xyz]"
+)
 _ECG = re.compile(r"e[ck]g\d*|ecg[lr]|electrocardiogram|lead\d*")
 _UNITS = ("mv", "uv", "adu", "raw")
 _OTHER = re.compile(

@@ -40,7 +40,9 @@ def piped_samples(pipe: io.BufferedIOBase) -> Iterator[Array]:
                 started = True
             elif started or not re.search(r"[^\W\deE]", line):
                 yield np.array(samples)
-                raise InputError(f"standard input, line {number}: expected one number. Pipe one lead alone.")
+                raise InputError(
+                    f"standard input, line {number}: expected one number. Pipe one lead alone."
+                )
         if len(rest) > _LONGEST_LINE:
             raise InputError("standard input: a line is very long. Write one sample to a line.")
         yield np.array(samples)

@@ -33,7 +33,9 @@ def _listed(path: Path) -> Array:
             if not (samples[-1].is_integer() and samples[-1] >= 0):
                 raise ValueError
         except ValueError:
-            raise InputError(f"{table.unit} {line}: {cell[:30]!r} is not a sample number. Give whole numbers from 0.") from None
+            raise InputError(
+                f"{table.unit} {line}: {cell[:30]!r} is not a sample number. Give whole numbers from 0."
+            ) from None
     return np.array(samples)
 
 

@@ -40,6 +40,8 @@ def settled_rate(stated: float | None, given: float | None) -> float:
 
 def gap(length: float, fs: float) -> Iterator[Array]:
     if not length <= LONGEST_GAP_S * fs:
-        raise InputError("its clock jumps by more than 7 days. Correct the times, or split the file.")
+        raise InputError(
+            "its clock jumps by more than 7 days. Correct the times, or split the file."
+        )
     for start in range(0, int(length), BLOCK):
         yield np.full(min(int(length) - start, BLOCK), np.nan, dtype=np.float32)

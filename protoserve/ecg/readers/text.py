@@ -41,7 +41,9 @@ def _first_lines(file: IO[str]) -> list[str]:
 def _clock_seconds(cells: "pd.Series[Any]") -> Array:
     """Seconds since midnight or since the start; with a year-first date, since 1970."""
     text = cells.astype("string").str.replace(",", ".")
-    dated = pd.to_datetime(text.where(text.str.match(r"\d{4}-")), format="ISO8601", errors="coerce", utc=True)
+    dated = pd.to_datetime(
+        text.where(text.str.match(r"\d{4}-")), format="ISO8601", errors="coerce", utc=True
+    )
     if dated.notna().any():
         return np.asarray((dated - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
     parts = text.str.extract(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)").astype(float)
@@ -58,7 +60,9 @@ def _numbers(cells: "pd.Series[Any]", decimal: str) -> tuple[Array, Array]:
     text = cells.astype("string").str.strip(" \t\"'\x1a").str.replace("−", "-")
     grouping = "." if decimal == "," else ","
     text = text.str.replace(f"[{grouping}'’\u00a0\u202f ]([0-9]{{3}})", r"\1", regex=True)
-    values = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    values = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce").to_numpy(
+        np.float64, na_value=np.nan
+    )
     return values, np.isnan(values) & ~(text.isna() | text.isin(MISSING)).to_numpy()
 
 
@@ -104,7 +108,9 @@ def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
         lines = _first_lines(file)
     dialect = sniff(lines)
 
-    def read(columns: Sequence[int], size: int = _CHUNK_CHARACTERS, strict: bool = True) -> Iterator[list[Array]]:
+    def read(
+        columns: Sequence[int], size: int = _CHUNK_CHARACTERS, strict: bool = True
+    ) -> Iterator[list[Array]]:
         row, latest = 0, dict.fromkeys(dialect.clocks, np.nan)
         for frame, last in _chunks(path, dialect, size):
             found, end = [], len(frame)
@@ -116,7 +122,9 @@ def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
                         before = values[known][0] if np.isnan(latest[column]) else latest[column]
                         if values[known].max() < _DAY_S:
                             values = values.copy()
-                            values[known] = np.unwrap(np.append(before, values[known]), period=_DAY_S)[1:]
+                            values[known] = np.unwrap(
+                                np.append(before, values[known]), period=_DAY_S
+                            )[1:]
                         latest[column] = values[known][-1]
                 else:
                     values, wrong = _numbers(frame[column], dialect.decimal)
@@ -133,4 +141,6 @@ def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
 
     size = max(sum(map(len, lines)) + len(lines), HEAD_ROWS * (len(lines[-1]) + 1))
     head = next(read(range(len(dialect.names)), min(size, 4 * _CHUNK_CHARACTERS), strict=False))
-    return recording_of(Sheet(dialect.names, head, dialect.clocks, read, dialect.stated_fs), fs, lead)
+    return recording_of(
+        Sheet(dialect.names, head, dialect.clocks, read, dialect.stated_fs), fs, lead
+    )

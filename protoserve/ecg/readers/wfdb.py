@@ -12,7 +12,18 @@ from protoserve.ecg.readers.leads import choose_lead
 from protoserve.ecg.readers.recording import BLOCK, Recording, gap, settled_rate
 from protoserve.errors import InputError
 
-_BYTES = {"8": 1, "80": 1, "16": 2, "61": 2, "160": 2, "24": 3, "32": 4, "212": 1.5, "310": 4 / 3, "311": 4 / 3}
+_BYTES = {
+    "8": 1,
+    "80": 1,
+    "16": 2,
+    "61": 2,
+    "160": 2,
+    "24": 3,
+    "32": 4,
+    "212": 1.5,
+    "310": 4 / 3,
+    "311": 4 / 3,
+}
 _BITS = {"80": 8, "508": 8, "310": 10, "311": 10, "212": 12, "24": 24, "524": 24, "32": 32}
 _FLAC = ("508", "516", "524")
 _LARGEST_HEADER_BYTES = 4 << 20
@@ -39,7 +50,9 @@ def _header(path: Path) -> Any:
     lines = [line for line in lines if line and not line[0].startswith("#")]
     count = lines[0][0].partition("/")[2] or lines[0][1] if lines and len(lines[0]) > 1 else ""
     if not count.isdigit() or int(count) != len(lines) - 1:
-        raise InputError("its header is incomplete: the lines do not match its count. Copy it again.")
+        raise InputError(
+            "its header is incomplete: the lines do not match its count. Copy it again."
+        )
     for name, *_ in lines[1:]:
         if name != "~":
             _beside(path, f"{name}.hea" if "/" in lines[0][0] else name)
@@ -80,7 +93,9 @@ def _read(path: Path, header: Any, channel: int) -> Iterator[Array]:
     if width > _MOST_PER_FRAME or (header.skew[channel] or 0) > frames:
         raise InputError("its header claims more than the file holds. Check the header.")
     # wfdb cannot start part-way into first differences, or into a record of unstated length.
-    step = frames if header.fmt[channel] == "8" or not header.sig_len else max(2 * BLOCK // width, 1)
+    step = (
+        frames if header.fmt[channel] == "8" or not header.sig_len else max(2 * BLOCK // width, 1)
+    )
     total = 0
     for start in range(0, frames, max(step, 1)):
         digital = wfdb.rdrecord(
@@ -93,7 +108,9 @@ def _read(path: Path, header: Any, channel: int) -> Iterator[Array]:
             return_res=32,
         ).e_d_signal[0]
         total += int(digital.sum(dtype=np.int64))
-        physical = (digital - float(header.baseline[channel] or 0)) / (header.adc_gain[channel] or 200)
+        physical = (digital - float(header.baseline[channel] or 0)) / (
+            header.adc_gain[channel] or 200
+        )
         physical[digital == -(1 << _BITS.get(header.fmt[channel], 16) - 1)] = np.nan
         yield physical
     stated = header.checksum[channel]

@@ -40,7 +40,9 @@ def read_patients(header: Path) -> list[Patient]:
     return [patient_of(header.stem, lead.whole(), lead.fs, reference) for lead in _leads(header)]
 
 
-def _cut(signal: Array, fs: float, samples: Array, labels: Array, name: str, lead: str | None) -> Examples:
+def _cut(
+    signal: Array, fs: float, samples: Array, labels: Array, name: str, lead: str | None
+) -> Examples:
     """`lead` is None for beats that are made up or spoiled."""
     beats = cut_signal(signal, fs, samples)
     references = np.array([f"{name}/{lead}@{at}" if lead else "" for at in beats.samples.tolist()])
@@ -50,7 +52,9 @@ def _cut(signal: Array, fs: float, samples: Array, labels: Array, name: str, lea
 def _recorded(header: Path, leads: int) -> Iterator[Examples]:
     reference = read_annotations(header.with_suffix(".atr"))
     for lead in _leads(header)[:leads]:
-        yield _cut(lead.whole(), lead.fs, reference.samples, reference.labels, header.stem, lead.lead)
+        yield _cut(
+            lead.whole(), lead.fs, reference.samples, reference.labels, header.stem, lead.lead
+        )
 
 
 def _made_up(patients: Sequence[Patient], copies: int) -> Iterator[Examples]:
@@ -59,7 +63,7 @@ def _made_up(patients: Sequence[Patient], copies: int) -> Iterator[Examples]:
     for patient in patients:
         for _ in range(copies if len(patient.normal) > 100 else 0):
             signal, places, labels = retimed(patient, donors, _RETIMED_BEATS, rng)
-            for low, high, most in ((0.5, 8, 0.12), (8, 35, 0.08)):
+            for low, high, most in ((0.5, 3, 0.25), (1, 10, 0.14), (8, 35, 0.1)):
                 bursts = (band_noise(len(signal), 0.01, 0.15, rng) - rng.uniform(0.3, 3)).clip(0, 1)
                 signal += band_noise(len(signal), low, high, rng) * bursts * most
             signal *= np.exp(band_noise(len(signal), 0.02, 0.3, rng) * rng.uniform(0, 0.15))
@@ -70,7 +74,10 @@ def _made_up(patients: Sequence[Patient], copies: int) -> Iterator[Examples]:
 def _joined(pieces: Sequence[Examples]) -> Examples:
     return Examples(
         CutBeats.join([piece.elements for piece in pieces if isinstance(piece.elements, CutBeats)]),
-        *(np.concatenate([getattr(p, name) for p in pieces]) for name in ("labels", "references", "groups")),
+        *(
+            np.concatenate([getattr(p, name) for p in pieces])
+            for name in ("labels", "references", "groups")
+        ),
     )
 
 
@@ -85,7 +92,9 @@ def load_ecg(recipe: Recipe, folder: Path, validation: Path | None) -> Dataset:
         held = headers[:: max(round(1 / settings.validation_share), 2)]
     headers = [header for header in headers if header not in held]
     if not headers:
-        raise InputError(f"{folder}: no record is left to train on beside those held out. Add records.")
+        raise InputError(
+            f"{folder}: no record is left to train on beside those held out. Add records."
+        )
     pieces = [piece for header in headers for piece in _recorded(header, leads=2)]
     if settings.synthetic_records:
         patients = [patient for header in headers for patient in read_patients(header)]
@@ -94,4 +103,6 @@ def load_ecg(recipe: Recipe, folder: Path, validation: Path | None) -> Dataset:
     for header in (*headers, *held):
         digest.update(header.read_bytes() + header.with_suffix(".atr").read_bytes())
     held_out = _joined([piece for header in held for piece in _recorded(header, leads=1)])
-    return Dataset(_joined(pieces), held_out, list(LABELS), Cutter(BeatSpec()), digest.hexdigest()[:16])
+    return Dataset(
+        _joined(pieces), held_out, list(LABELS), Cutter(BeatSpec()), digest.hexdigest()[:16]
+    )

@@ -27,7 +27,9 @@ def _series_spec(recipe: Recipe, inputs: Sequence[Any]) -> SeriesSpec:
     series = [np.atleast_2d(numbers(value, "the series", i)) for i, value in enumerate(inputs)]
     for i, one in enumerate(series):
         if one.ndim != 2 or len(one) != len(series[0]):
-            raise InputError(f"it has shape {one.shape}; the first row has {len(series[0])} channel(s).", i)
+            raise InputError(
+                f"it has shape {one.shape}; the first row has {len(series[0])} channel(s).", i
+            )
     joined = np.hstack(series)
     length = recipe.data.max_length or max(one.shape[1] for one in series)
     return SeriesSpec(
@@ -49,11 +51,15 @@ def _fit_cutter(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor |
     ]
     if kind in ("text", "pair"):
         return text_cutter(recipe, "pair" if kind == "pair" else "text", texts)
-    return Cutter(SymbolsSpec(max_length=recipe.data.max_length or 512, alphabet=alphabet_of(texts))), None
+    return Cutter(
+        SymbolsSpec(max_length=recipe.data.max_length or 512, alphabet=alphabet_of(texts))
+    ), None
 
 
 def _digests(rows: Rows) -> Array:
-    return np.array([hashlib.sha256(repr(value).encode()).hexdigest()[:16] for value in rows.inputs])
+    return np.array(
+        [hashlib.sha256(repr(value).encode()).hexdigest()[:16] for value in rows.inputs]
+    )
 
 
 def _examples(rows: Rows, labels: list[str], cutter: Cutter) -> Examples:

@@ -39,7 +39,9 @@ class Database(httpx.Client):
             return False
         content = self._content(name)
         if checksum(content) != digest:
-            raise ProtoserveError(f"{name} arrived damaged: its checksum differs. Run the command again.")
+            raise ProtoserveError(
+                f"{name} arrived damaged: its checksum differs. Run the command again."
+            )
         with whole(folder / name) as draft:
             draft.write_bytes(content)
         return True

@@ -15,7 +15,7 @@ from protoserve.ecg.annotations import LABELS, Reference, within
 from protoserve.ecg.resample import Resampler
 from protoserve.ecg.windows import centres
 
-N, S, V = (LABELS.index(label) for label in "NSV")
+N, S, V, F = (LABELS.index(label) for label in "NSVF")
 _BEFORE, _AFTER = 38, 62  # samples at 125 Hz
 _TIMES = np.arange(-_BEFORE, _AFTER, dtype=float)
 
@@ -64,9 +64,12 @@ def _sinus_rhythm(count: int, rng: np.random.Generator) -> tuple[list[float], li
     breathing = np.sin(2 * np.pi * beats / rng.uniform(3, 9)) * rng.choice([0.01, 0.02, 0.04, 0.08])
     jitter = rng.normal(size=count) * rng.uniform(0.005, 0.03)
     cycle_s = np.exp(rng.uniform(np.log(0.52), np.log(1.5)) + drift + breathing + jitter)
-    atrial, ventricular, pauses = (rng.choice(p) for p in ([0, 0.03, 0.1, 0.4], [0, 0.03, 0.1, 0.3], [0, 0, 0.02]))
+    atrial, ventricular, pauses = (
+        rng.choice(p) for p in ([0, 0.03, 0.1, 0.4], [0, 0.03, 0.1, 0.3], [0, 0, 0.02])
+    )
     early_s, early_v = rng.uniform(0.5, 0.8), rng.uniform(0.5, 0.9)
-    run_share, run_length = rng.choice([0, 0.2, 0.7]), rng.choice([2, 4, 10])
+    run_share, run_length = rng.choice([0, 0.2, 0.7]), rng.choice([2, 4, 10, 20])
+    fusing = rng.choice([0, 0, 0.5])
     intervals: list[float] = []
     labels: list[int] = []
     while len(labels) < count:
@@ -83,6 +86,9 @@ def _sinus_rhythm(count: int, rng: np.random.Generator) -> tuple[list[float], li
             pause = max(1.1 * cycle - coupling[0], 0.42) if between else 2 * cycle - coupling[0]
             intervals += [*coupling, pause]
             labels += [V] * length + [N]
+        elif draw < atrial + ventricular * (1 + fusing):
+            intervals += [cycle * rng.uniform(0.93, 1.01), cycle * rng.uniform(1, 1.06)]
+            labels += [F, N]
         else:
             intervals.append(cycle * (rng.uniform(1.4, 2.2) if rng.random() < pauses else 1))
             labels.append(N)
@@ -91,8 +97,8 @@ def _sinus_rhythm(count: int, rng: np.random.Generator) -> tuple[list[float], li
 
 def _fibrillation(count: int, rng: np.random.Generator) -> tuple[list[float], list[int]]:
     spread = rng.normal(size=count) * rng.uniform(0.12, 0.3)
-    intervals = (rng.uniform(0.5, 1.1) * np.exp(spread)).clip(min=0.33)
-    ventricular = rng.random(count) < rng.choice([0, 0.05, 0.15])
+    intervals = (np.exp(rng.uniform(np.log(0.48), np.log(1.15)) + spread)).clip(min=0.3)
+    ventricular = rng.random(count) < rng.choice([0, 0.05, 0.15, 0.25])
     intervals[ventricular] = (intervals[ventricular] * 0.75).clip(min=0.33)
     return intervals.tolist(), np.where(ventricular, V, N).tolist()
 
@@ -110,30 +116,43 @@ def retimed(
     patient: Patient, donors: list[Patient], count: int, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """A 125 Hz signal of about `count` beats, their positions and their labels."""
-    fibrillating = not patient.sinus or rng.random() < 0.25
+    fibrillating = not patient.sinus or rng.random() < 0.3
     intervals, labels = (_fibrillation if fibrillating else _sinus_rhythm)(count, rng)
     places = np.cumsum(intervals) * 125 + _BEFORE
     signal = np.zeros(int(places[-1]) + 2 * _AFTER)
-    donor = patient if len(patient.ventricular) and rng.random() < 0.3 or not donors else donors[rng.integers(len(donors))]
+    donor = (
+        patient
+        if (len(patient.ventricular) and rng.random() < 0.3) or not donors
+        else donors[rng.integers(len(donors))]
+    )
     gain_v = 1 if donor is patient else rng.uniform(0.6, 1.3) * rng.choice([-1, 1])
     gain_p, width = rng.uniform(-1, 1.1), rng.uniform(0.88, 1.15)
     shift_p = rng.uniform(0, 5)
     atrial = ((-9 - _TIMES) / 4).clip(0, 1)  # the share of each sample that is the P wave's
-    first = rng.integers(len(patient.normal))
+    first, unrest = rng.integers(len(patient.normal)), rng.choice([0, 0.04, 0.12])
     for i, (place, label) in enumerate(zip(places, labels, strict=True)):
         shape = patient.normal[(first + i) % len(patient.normal)]
-        if label == V and len(donor.ventricular):
-            shape = gain_v * donor.ventricular[rng.integers(len(donor.ventricular))]
-            shape = shape * (1 - atrial * ((-14 - _TIMES) / 8).clip(0, 1))
-        elif label == V:
-            labels[i] = N if fibrillating else S
+        # Conduction and the heart's axis vary from beat to beat, most after a short interval.
+        sway = unrest * (2 if intervals[i] < 0.5 else 1) * rng.normal(size=3)
+        shape = shape * np.exp(sway[0]) + sway[1] * np.gradient(shape) * 1.5
+        if label in (V, F) and len(donor.ventricular):
+            ectopic = gain_v * donor.ventricular[rng.integers(len(donor.ventricular))]
+            ectopic = ectopic * (1 - atrial * ((-14 - _TIMES) / 8).clip(0, 1))
+            share = 1 if label == V else rng.uniform(0.25, 0.7) * (1 - atrial)
+            shape = share * ectopic + (1 - share) * shape
+        elif label in (V, F):
+            labels[i] = N if fibrillating or label == F else S
         if labels[i] != V and (fibrillating or labels[i] == S):
-            wave = np.interp(_TIMES - shift_p, _TIMES, shape * atrial) * (0 if fibrillating else gain_p)
+            wave = np.interp(_TIMES - shift_p, _TIMES, shape * atrial) * (
+                0 if fibrillating else gain_p
+            )
             shape = shape * (1 - atrial) + wave * atrial
         shape = shape * np.minimum((_TIMES + _BEFORE) / 6, (_AFTER - 1 - _TIMES) / 12).clip(0, 1)
         samples = np.arange(max(int(place) - _BEFORE - 6, 0), int(place) + _AFTER + 10)
-        signal[samples] += np.interp((samples - place) / width, _TIMES, shape, left=0, right=0)
+        signal[samples] += np.interp(
+            (samples - place) / (width * np.exp(sway[2] / 3)), _TIMES, shape, left=0, right=0
+        )
     if fibrillating:
-        signal += band_noise(len(signal), 4, 8, rng) * rng.uniform(0.003, 0.035)
+        signal += band_noise(len(signal), 4, 8, rng) * rng.uniform(0.003, 0.05)
     signal += band_noise(len(signal), 1, 40, rng) * rng.uniform(0.002, 0.012)
     return signal, places, np.array(labels)

@@ -49,7 +49,9 @@ def _glove(path: Path, seen: Counter[str]) -> dict[str, list[float]]:
                 if word in seen or len(vectors) < _MOST_WORDS // 2:
                     vectors.setdefault(word, [float(field) for field in fields[-width:]])
             except ValueError:
-                raise InputError(f"{path}, line {number}: expected a word and {width} numbers.") from None
+                raise InputError(
+                    f"{path}, line {number}: expected a word and {width} numbers."
+                ) from None
     if not vectors:
         raise InputError(f"{path}: no vectors. Each line should hold a word, then numbers.")
     return vectors

@@ -34,7 +34,9 @@ def match(reference: Array, found: Array, window: float) -> Array:
     """For each found beat, the index of its reference beat or -1. Closest pairs go first."""
     partners = np.full(len(found), -1)
     if len(reference):
-        near = (np.searchsorted(reference, found)[:, None] + np.array([-1, 0])).clip(0, len(reference) - 1)
+        near = (np.searchsorted(reference, found)[:, None] + np.array([-1, 0])).clip(
+            0, len(reference) - 1
+        )
         apart = np.abs(reference[near] - found[:, None]).reshape(-1)
         taken = np.zeros(len(reference), dtype=bool)
         for pair in np.argsort(apart, kind="stable")[: (apart <= window).sum()].tolist():
@@ -49,7 +51,9 @@ def compare(model: Model, header: Path, lead: str | None, given: bool) -> Compar
     reference = read_annotations(header.with_suffix(".atr"))
     recording = open_recording(header, lead=lead)
     positions = reference.samples if given else None
-    beats = join(list(score_chunks(recording.blocks(), recording.fs, recording.lead, model, positions)))
+    beats = join(
+        list(score_chunks(recording.blocks(), recording.fs, recording.lead, model, positions))
+    )
     beats = beats[~within(beats.samples, reference.flutter)]
     kept = ~within(reference.samples, reference.flutter)
     partners = match(reference.samples[kept], beats.samples, WINDOW_S * recording.fs)
@@ -60,13 +64,18 @@ def compare(model: Model, header: Path, lead: str | None, given: bool) -> Compar
     stretches = reference.fibrillation.clip(max=beats.summary["duration_s"] * recording.fs)
     s = LABELS.index("S")
     false_s = within(beats.samples, stretches) & (called == s) & (truth != s)
-    return Compared(beats, truth, matrix, float(np.diff(stretches).sum() / recording.fs), int(false_s.sum()))
+    return Compared(
+        beats, truth, matrix, float(np.diff(stretches).sum() / recording.fs), int(false_s.sum())
+    )
 
 
 def figures(matrix: Array) -> dict[str, Any]:
     found = matrix[:NONE, :NONE].sum()
     return {
-        "detection": {"recall": ratio(found, matrix[:NONE].sum()), "precision": ratio(found, matrix[:, :NONE].sum())},
+        "detection": {
+            "recall": ratio(found, matrix[:NONE].sum()),
+            "precision": ratio(found, matrix[:, :NONE].sum()),
+        },
         "accuracy": ratio(matrix.trace(), matrix.sum()),
         "classes": per_class(matrix, LABELS),
         "confusion": matrix.tolist(),
@@ -89,8 +98,12 @@ def report(names: Sequence[str], records: Sequence[Compared]) -> dict[str, Any]:
         },
         "fibrillation": {
             "hours": hours,
-            "false_s_per_hour": ratio(sum(record.false_s_in_fibrillation for record in records), hours),
+            "false_s_per_hour": ratio(
+                sum(record.false_s_in_fibrillation for record in records), hours
+            ),
         },
         "calibration": calibration(probabilities, truth) if len(truth) else None,
-        "by_record": {name: figures(record.matrix) for name, record in zip(names, records, strict=True)},
+        "by_record": {
+            name: figures(record.matrix) for name, record in zip(names, records, strict=True)
+        },
     }

@@ -62,7 +62,9 @@ def evaluate(
     if model.manifest.input.kind == "beat":
         figures, results = _ecg(model, Path(data), records, lead, reference_beats)
     else:
-        figures, results = _rows(model, Path(data), Columns(text=list(text_columns), label=label_column))
+        figures, results = _rows(
+            model, Path(data), Columns(text=list(text_columns), label=label_column)
+        )
     if faithfulness and model.prototypes and len(results):
         figures["faithfulness"] = measure(model, results)
     return figures

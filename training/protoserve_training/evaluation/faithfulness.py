@@ -24,7 +24,9 @@ def _probability(logits: Array, classes: Array) -> Array:
 def _by_class(values: Array, results: Results) -> dict[str, float]:
     """Means over all rows, and by predicted class."""
     labels = results.labels
-    means = {label: float(values[labels == label].mean()) for label in results.classes if label in labels}
+    means = {
+        label: float(values[labels == label].mean()) for label in results.classes if label in labels
+    }
     return {"all": float(values.mean()), **means}
 
 
@@ -47,14 +49,19 @@ def selected(outputs: Outputs) -> Array:
 def strongest(scores: Array, counts: Array, lengths: Array) -> Array:
     """(row, element): the `counts` elements of each row that score highest."""
     scores = np.where(np.arange(scores.shape[1]) < lengths[:, None], scores, -np.inf)
-    return np.asarray(np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None])
+    return np.asarray(
+        np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
+    )
 
 
 def random_spans(chosen: Array, lengths: Array, rng: np.random.Generator) -> Array:
     """The same spans, moved round each row by a random step."""
     steps = rng.integers(lengths)[:, None]
     places = np.arange(chosen.shape[1])
-    return np.asarray(np.take_along_axis(chosen, (places + steps) % lengths[:, None], axis=1) & (places < lengths[:, None]))
+    return np.asarray(
+        np.take_along_axis(chosen, (places + steps) % lengths[:, None], axis=1)
+        & (places < lengths[:, None])
+    )
 
 
 def fall(model: Model, results: Results, replaced: Array) -> Array:
@@ -120,7 +127,9 @@ def _prototypes(model: Model, results: Results) -> dict[str, Any]:
     assert similarities is not None
     lead = results._outputs.ranked()[3][:, 0]
     nearest = similarities[np.arange(len(lead)), lead].argmax(axis=1)
-    labels = np.array([[model.prototypes[name].label for name in slot.prototypes] for slot in slots])
+    labels = np.array(
+        [[model.prototypes[name].label for name in slot.prototypes] for slot in slots]
+    )
     prototypes = model.prototypes.values()
     return {
         "nearest_has_the_label": _by_class(labels[lead, nearest] == results.labels, results),
@@ -169,4 +178,8 @@ def measure(model: Model, results: Results) -> dict[str, Any]:
         }.items():
             figures[name] = _by_class(fall(model, results, replaced), results)
         figures.update(_conciseness(results, results.masks))
-    return {**figures, "stability": _stability(model, results, rng), "prototypes": _prototypes(model, results)}
+    return {
+        **figures,
+        "stability": _stability(model, results, rng),
+        "prototypes": _prototypes(model, results),
+    }

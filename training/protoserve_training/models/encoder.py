@@ -68,7 +68,9 @@ class TextEncoder(nn.Module):
 
     def load_pretrained(self) -> None:
         weights = pretrained("AutoModel", self.name).state_dict()
-        self.transformer.load_state_dict({key: weights[key] for key in self.transformer.state_dict()})
+        self.transformer.load_state_dict(
+            {key: weights[key] for key in self.transformer.state_dict()}
+        )
 
     def train(self, mode: bool = True) -> "TextEncoder":
         return super().train(mode and not self.frozen)

@@ -53,7 +53,9 @@ class GAProtoNet(Classifier):
         linked = (alpha + 1e-6) * edges
         gamma = linked / linked.sum(dim=2, keepdim=True)  # per text and head, never per batch
         contributions = gamma[..., None] * (keys @ self.classifier)
-        return Evidence(contributions.flatten(1, 2), gamma.flatten(1), texts[:, None], edges, margins)
+        return Evidence(
+            contributions.flatten(1, 2), gamma.flatten(1), texts[:, None], edges, margins
+        )
 
     def similarities(self, evidence: Evidence) -> Tensor:
         cosines = evidence.vectors @ unit(self.prototypes).T  # (batch, 1, prototype)

@@ -6,6 +6,7 @@ Each applies the mask before anything mixes elements, so a discarded element can
 import torch
 from torch import Tensor, nn
 
+from protoserve_training.models.evidence import per_head
 from protoserve_training.recipe import Sesm
 
 
@@ -62,13 +63,13 @@ class SelfAttention(nn.Module):
 
 
 class PartEncoder(nn.Module):
-    """The chosen encoder, then one layer. For pairs, that layer reads `[p, h, p - h, p * h]`.
+    """The chosen encoder, then a layer for each head. For pairs, that layer reads `[p, h, p - h, p * h]`.
 
     The paper applies its pair network to the summed parts. Here each head's pair of parts goes
     through it alone, and the results are weighted and summed, which keeps contributions exact.
     """
 
-    def __init__(self, settings: Sesm, pairs: bool) -> None:
+    def __init__(self, settings: Sesm, heads: int, pairs: bool) -> None:
         super().__init__()
         width = settings.width
         self.pairs = pairs
@@ -83,7 +84,9 @@ class PartEncoder(nn.Module):
             case "attention":
                 self.encoder = SelfAttention(width)
         self.dropout = nn.Dropout(settings.dropout)
-        self.mix = nn.Linear(4 * width if pairs else width, width)
+        features = 4 * width if pairs else width
+        self.mix = nn.Parameter(torch.randn(heads, features, width) * 0.6 * features**-0.5)
+        self.mix_bias = nn.Parameter(torch.zeros(heads, width))
 
     def forward(self, vectors: Tensor, masks: Tensor, segments: Tensor | None) -> Tensor:
         if self.pairs:
@@ -92,5 +95,4 @@ class PartEncoder(nn.Module):
             encoded = torch.cat([p, h, p - h, p * h], dim=-1)
         else:
             encoded = self.encoder(vectors, masks)
-        parts: Tensor = self.mix(self.dropout(encoded)).relu()
-        return parts
+        return (per_head(self.dropout(encoded), self.mix) + self.mix_bias).relu()

@@ -82,7 +82,7 @@ class Sesm(Classifier):
         # A beat's elements have fixed meanings, so its weights read them all at once.
         self.surroundings = None if fixed else Surroundings(width, settings.kernel)
         self.selector = Selector(heads, width)
-        self.part_encoder = PartEncoder(settings, pairs=spec.kind == "pair")
+        self.part_encoder = PartEncoder(settings, heads, pairs=spec.kind == "pair")
         self.parameterizer = nn.Sequential(
             nn.Linear(width * (beats.ELEMENTS if fixed else 1), width),
             nn.ReLU(),

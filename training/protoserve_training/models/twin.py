@@ -30,7 +30,7 @@ class SesmTwin(Twin):
     ) -> None:
         super().__init__(settings.width, settings.heads * settings.width, classes)
         self.embedding = make_embedding(spec, settings.width, table)
-        self.part_encoder = PartEncoder(settings, pairs=spec.kind == "pair")
+        self.part_encoder = PartEncoder(settings, 1, pairs=spec.kind == "pair")
 
     def forward(self, elements: Tensor, segments: Tensor | None = None) -> Evidence:
         vectors = self.embedding(elements)

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint browser test-gpu
+
+demo: .venv/demo-installed
+	@$(BIN)/python examples/demo_ecg.py out/demo.csv
+	@$(BIN)/protoserve score out/demo.csv -o out/demo.jsonl
+	@$(BIN)/protoserve score out/demo.csv -o out/demo.html 2>/dev/null
+	@echo "Open the report: $(CURDIR)/out/demo.html"
+
+test: lint browser
+	$(BIN)/pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The system's Chromium where there is one or root can add it, and Playwright's own otherwise.
+browser: .venv/dev-installed
+	@command -v chromium >/dev/null || \
+	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
+	else $(BIN)/playwright install chromium; fi
+
+test-gpu: .venv/dev-installed
+	$(INSTALL) ".[cuda]"
+	PROTOSERVE_REQUIRE_GPU=1 $(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/gpu.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/%-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[$*]"
+	@touch $@

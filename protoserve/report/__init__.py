@@ -1,0 +1,1 @@
+"""Pictures and pages. Every picture is written once, in `static/protoserve.js`."""

@@ -1,0 +1,568 @@
+/* protoserve's pictures, as functions from JSON to SVG, and <protoserve-explanation>.
+   No dependencies. Python runs this same file to draw static SVG, so nothing above the
+   component may touch the DOM. All text passes through `escape`. */
+(() => {
+  "use strict";
+
+  // Okabe and Ito's hues, with yellow and black replaced. A head always carries its number too.
+  const LIGHT = {
+    background: "#ffffff", text: "#1c2430", muted: "#5d6877", rule: "#dde2e8",
+    paper: "#fffafa", grid: "#f8e6e6", "grid-bold": "#efc6c6", for: "#0072b2", against: "#c8500a",
+    "head-0": "#0072b2", "head-1": "#d55e00", "head-2": "#00875f", "head-3": "#b65a91",
+    "head-4": "#b07400", "head-5": "#2f93cc", "head-6": "#5b3fa8", "head-7": "#6b6f1a",
+  };
+  const DARK = {
+    background: "#14181e", text: "#e8ecf1", muted: "#9ba7b6", rule: "#2d3540",
+    paper: "#1a181b", grid: "#292226", "grid-bold": "#463137", for: "#56b4e9", against: "#f59b5b",
+    "head-0": "#5aa2f0", "head-1": "#f5894a", "head-2": "#3cc79c", "head-3": "#e49ac4",
+    "head-4": "#e6b23c", "head-5": "#8fd6f7", "head-6": "#ad98f2", "head-7": "#c3c960",
+  };
+  const THEMED = Object.fromEntries(Object.keys(LIGHT).map((name) => [name, `var(--_${name})`]));
+  const MONO = "'DejaVu Sans Mono',Menlo,Consolas,monospace";
+  const BEAT = { fs: 125, centre: 45, window: 100 };
+  const MOST_ROWS = 8, MOST_CHARACTERS = 4000;
+  let colour = LIGHT;
+
+  // ---- SVG ----
+
+  const escape = (value) => String(value)
+    .replace(/[\u0000-\u001f\ufffe\uffff]|\p{Surrogate}/gu, " ")
+    .replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
+  const round = (value) => Math.round(value * 10) / 10;
+  const tag = (name, attributes, inner = "") => `<${name}${Object.entries(attributes)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => ` ${key}="${typeof value === "number" ? +value.toFixed(2) : escape(value)}"`)
+    .join("")}>${inner}</${name}>`;
+  const text = (x, y, words, style = {}) =>
+    tag("text", { x, y, fill: colour.text, "font-size": 12, ...style }, escape(words));
+  const note = (x, y, words, style = {}) => text(x, y, words, { fill: colour.muted, "font-size": 11, ...style });
+  const rect = (x, y, width, height, fill, style = {}) => tag("rect", { x, y, width, height, fill, ...style });
+  const path = (d, stroke, width = 1, style = {}) =>
+    tag("path", { d, stroke, "stroke-width": width, fill: "none", "stroke-linejoin": "round", ...style });
+  const segment = (x1, y1, x2, y2) => `M${round(x1)} ${round(y1)}L${round(x2)} ${round(y2)}`;
+  const moved = (x, y, inner) => tag("g", { transform: `translate(${round(x)} ${round(y)})` }, inner);
+  const END = { "text-anchor": "end" }, MIDDLE = { "text-anchor": "middle" }, BOLD = { "font-weight": 600 };
+  const DASHED = { "stroke-dasharray": "3 2.5" };
+  const hue = (head) => colour[`head-${head % 8}`];
+  const signed = (value) => (value <= -0.005 ? "−" : "+") + Math.abs(value).toFixed(2);
+  const scale = (from, to, low, high) => (value) => low + ((value - from) / (to - from || 1)) * (high - low);
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  const badge = (x, y, head, radius = 8) => tag("circle", { cx: x, cy: y, r: radius, fill: hue(head) }) +
+    text(x, y + radius * 0.45, head, { ...MIDDLE, ...BOLD, fill: colour.background, "font-size": radius * 1.3 });
+
+  function extent(...lists) {
+    let low = Infinity, high = -Infinity;
+    for (const list of lists) for (const value of list ?? []) {
+      if (value !== null && value < low) low = value;
+      if (value !== null && value > high) high = value;
+    }
+    return low <= high ? [low, high] : [0, 1];
+  }
+
+  function curve(values, x, y, first = 0, last = values.length - 1) {
+    let d = "", pen = "M";
+    for (let i = Math.max(Math.floor(first), 0); i <= Math.min(Math.ceil(last), values.length - 1); i++) {
+      if (Number.isFinite(values[i])) d += `${pen}${round(x(i))} ${round(y(values[i]))}`;
+      pen = Number.isFinite(values[i]) ? "L" : "M";
+    }
+    return d;
+  }
+
+  // Text cannot be measured without a browser, so widths are estimates, on the generous side.
+  const cells = (letter) => /\p{Mark}|[\u200b-\u200d\ufe0f]/u.test(letter) ? 0
+    : /[\u1100-\u115f\u2e80-\ud7ff\uf900-\ufaff\uff00-\uff60]|\p{Extended_Pictographic}/u.test(letter) ? 2 : 1;
+  const advance = (letter) => cells(letter) !== 1 ? cells(letter) * 0.6
+    : /[ iljtfr.,:;'!|()[\]]/.test(letter) ? 0.37 : /[A-Zmw%@—]/.test(letter) ? 0.82 : 0.62;
+  const measure = (words, size) => size * sum(Array.from(words, advance));
+
+  function wrap(words, width, size, most = 12) {
+    const lines = [""];
+    for (const word of String(words).slice(0, 2000).match(/\S{1,16}\s*/gu) ?? []) {
+      if (lines.at(-1) && measure(lines.at(-1) + word.trimEnd(), size) > width) lines.push("");
+      lines[lines.length - 1] += word;
+    }
+    if (lines.length <= most) return lines;
+    return [...lines.slice(0, most - 1), `${Array.from(lines[most - 1].trimEnd()).slice(0, -1).join("")}…`];
+  }
+  const paragraph = (x, y, lines, size, style = {}) =>
+    lines.map((line, i) => text(x, y + i * size * 1.35, line, { "font-size": size, ...style })).join("");
+  const clipped = (words, width, size) => wrap(words, width, size, 1)[0];
+
+  /** Stack panels of {svg, height} into a whole picture. */
+  function picture(panels, width, label, margin = 12) {
+    let y = margin, inner = "";
+    for (const panel of panels.filter(Boolean)) {
+      inner += moved(margin, y, panel.svg);
+      y += panel.height + margin;
+    }
+    return tag("svg", {
+      xmlns: "http://www.w3.org/2000/svg", viewBox: `0 0 ${width} ${Math.ceil(y)}`, width, height: Math.ceil(y),
+      role: "img", "aria-label": label, "font-family": "system-ui,'Segoe UI',Helvetica,Arial,sans-serif",
+    }, rect(0, 0, width, Math.ceil(y), colour.background) + inner);
+  }
+
+  function prose(words, width, size, style) {
+    const lines = wrap(words, width, size);
+    return { svg: paragraph(0, size, lines, size, style), height: lines.length * size * 1.35 };
+  }
+
+  // ---- Inputs ----
+
+  /** ECG paper: 40 ms and 200 ms squares. Height is scaled to fit, since units are unknown. */
+  function paper(width, height, pixelsPerSecond) {
+    const step = pixelsPerSecond * 0.04, lines = ["", ""];
+    for (let i = 0; i * step <= width; i++) lines[+(i % 5 === 0)] += segment(i * step, 0, i * step, height);
+    for (let i = 0; i * step <= height; i++) lines[+(i % 5 === 0)] += segment(0, i * step, width, i * step);
+    return rect(0, 0, width, height, colour.paper) + (step >= 4 ? path(lines[0], colour.grid, 0.7) : "") +
+      path(lines[1], colour["grid-bold"], 0.7);
+  }
+
+  const isRhythm = (span) => /rhythm/.test(span.name ?? "");
+  const place = (beat) => beat.place ?? [0, 1, 0, 0, BEAT.window, BEAT.window];
+
+  /** A beat in a signal that the caller holds, in the form of a cut beat with its trace. */
+  function beatIn(recording, explanation) {
+    const { signal, fs } = recording, step = fs / BEAT.fs, at = explanation.sample - (recording.start ?? 0);
+    const first = Math.max(Math.round(at - 2.6 * fs), 0), start = at - BEAT.centre * step;
+    const wave = Array.from({ length: BEAT.window }, (_, i) => signal[Math.round(start + i * step)] ?? null);
+    const rhythm = explanation.evidence.find((piece) => piece.rhythm)?.rhythm;
+    return {
+      wave, place: [start + explanation.sample - at, step],
+      intervals: rhythm && [rhythm.interval_s, rhythm.next_s], usual_s: rhythm && [rhythm.usual_s],
+      trace: { start: first + explanation.sample - at, step: 1, values: signal.slice(first, Math.round(at + 2.6 * fs)) },
+    };
+  }
+
+  /** One numbered lane for each piece of evidence, marking its spans. */
+  function lanes(evidence, x, width) {
+    const svg = evidence.map((piece, i) => moved(0, i * 15 + 9,
+      path(segment(0, 0, width, 0), colour.rule) + piece.spans.map((span) => {
+        const from = Math.max(x(span.start), 0), to = Math.min(x(span.end), width);
+        if (to <= from) return "";
+        return isRhythm(span)
+          ? path(`M${round(from)} -4v8m0 -4H${round(to)}m0 -4v8`, hue(piece.head), 1.4, span.name === "rhythm" ? {} : DASHED)
+          : rect(from, -4, Math.max(to - from, 2), 8, hue(piece.head), { rx: 2 });
+      }).join("") + badge(7, 0, piece.head, 6.5))).join("");
+    return { svg, height: evidence.length * 15 + 2 };
+  }
+
+  /** The selected stretches of a curve, the strongest evidence on top. */
+  const highlights = (evidence, values, index, x, y, width) => [...evidence].reverse().flatMap((piece) =>
+    piece.spans.filter((span) => !isRhythm(span)).map((span) =>
+      path(curve(values, x, y, index(span.start), index(span.end)), hue(piece.head), width, { "stroke-linecap": "round" }))).join("");
+
+  function bracket(from, to, y, words, style = {}) {
+    return path(`M${round(from)} ${y - 3}v6m0 -3H${round(to)}m0 -3v6`, colour.muted, 1, style) +
+      (words ? note((from + to) / 2, y - 4, words, MIDDLE) : "");
+  }
+
+  function beatPanel(beat, evidence, width) {
+    const [start, step] = place(beat), centre = start + BEAT.centre * step, fs = step * BEAT.fs;
+    const [before, after] = beat.intervals?.slice(-2) ?? [], usual = beat.usual_s?.[0];
+    const reach = (seconds) => Math.min(Math.max((seconds || 0) + 0.4, width / 620), 2.6);
+    const first = -reach(Math.max(before, usual)), last = reach(after), height = 150, top = before ? 34 : 0;
+    const at = scale(first, last, 0, width), x = (sample) => at((sample - centre) / fs);
+    const trace = beat.trace ?? { start, step, values: beat.wave };
+    const index = (sample) => (sample - trace.start) / trace.step;
+    const [from, to] = [first, last].map((seconds) => index(centre + seconds * fs));
+    const y = scale(...extent(trace.values.slice(Math.max(from, 0), to + 1)), height - 10, 10);
+    const along = (i) => x(trace.start + i * trace.step);
+    let svg = moved(0, top, paper(width, height, width / (last - first)) +
+      path(curve(trace.values, along, y, from + 1, to - 1), colour.text, 1.3) +
+      highlights(evidence, trace.values, index, along, y, 3.2));
+    if (before) {
+      const previous = at(Math.max(-before, first)), expected = at(Math.min(usual - before, last));
+      svg += bracket(previous, at(0), 28, `${before.toFixed(2)} s`) +
+        bracket(at(0), at(after), 28, after < 2 ? `${after.toFixed(2)} s` : "2 s or more") +
+        (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${usual.toFixed(2)} s`, DASHED) : "");
+    }
+    const marks = lanes(evidence, x, width);
+    return { svg: svg + moved(0, top + height + 2, marks.svg), height: top + height + marks.height };
+  }
+
+  const channelsOf = (series) => (Array.isArray(series[0]) ? series : [series]);
+
+  function seriesPanel(series, evidence, width) {
+    const channels = channelsOf(series), each = Math.max(150 / channels.length, 40);
+    const x = scale(0, channels[0].length, 18, width), height = each * channels.length + 14;
+    const svg = channels.map((values, i) => {
+      const y = scale(...extent(values), (i + 1) * each - 6, i * each + 6);
+      return path(curve(values, x, y), colour.muted, 1.2) + highlights(evidence, values, (at) => at, x, y, 2.8);
+    }).join("") + note(18, height - 2, 0) + note(width, height - 2, `${channels[0].length} samples`, END);
+    const marks = lanes(evidence, x, width);
+    return { svg: svg + moved(0, height, marks.svg), height: height + marks.height };
+  }
+
+  /** Text on a fixed grid, with a numbered underline for each piece of evidence. */
+  function textPanel(words, evidence, width, side) {
+    const all = Array.from(words), letters = all.slice(0, MOST_CHARACTERS), cell = 8.45;
+    const marks = evidence.map((piece) => ({ ...piece, spans: piece.spans.filter((span) => !side || span.name === side) }))
+      .filter((piece) => piece.spans.length);
+    const columns = Math.floor((width - 14) / cell), lines = [[]];
+    let column = 0, offset = 0;
+    for (const word of letters.join("").match(/\S+\s?|\s/gu) ?? []) {
+      const size = sum(Array.from(word.trimEnd(), cells));
+      if (column + size > columns && size <= columns) { lines.push([]); column = 0; }
+      for (const letter of word) {
+        if (column + cells(letter) > columns + /\s/.test(letter)) { lines.push([]); column = 0; }
+        lines.at(-1).push({ letter, offset: offset++, from: 14 + column * cell, to: 14 + (column += cells(letter)) * cell });
+      }
+    }
+    let svg = "", y = 0;
+    for (const line of lines.filter((one) => one.length)) {
+      let lane = 0;
+      for (const piece of marks) {
+        const drawn = piece.spans.map((span) => line.filter((one) => one.offset >= span.start && one.offset < span.end))
+          .filter((inside) => inside.length).map((inside) => [inside[0].from, inside.at(-1).to - inside[0].from]);
+        for (const [x, size] of drawn) {
+          svg += (lane ? "" : rect(x, y, size, 18, hue(piece.head), { opacity: 0.14 })) +
+            rect(x, y + 22 + lane * 11, size, 3.5, hue(piece.head), { rx: 1.5 });
+        }
+        if (drawn.length) svg += badge(5.5, y + 23.5 + lane++ * 11, piece.head, 5.5);
+      }
+      for (let i = 0, j; i < line.length; i = j + 1) {
+        for (j = i; j < line.length && /\S/.test(line[j].letter); j++);
+        if (j > i) svg += text(line[i].from, y + 14, line.slice(i, j).map((one) => one.letter).join(""),
+          { "font-family": MONO, "font-size": 14, textLength: line[j - 1].to - line[i].from });
+      }
+      y += 22 + lane * 11;
+    }
+    if (all.length > letters.length) svg += note(14, (y += 16) - 4, `and ${all.length - letters.length} more characters`);
+    return { svg, height: y };
+  }
+
+  function kindOf(input) {
+    if (typeof input === "string") return "text";
+    if (Array.isArray(input)) return typeof input[0] === "string" ? "pair" : "series";
+    return input?.wave ? "beat" : null;
+  }
+
+  function inputPanels(input, evidence, width) {
+    switch (kindOf(input)) {
+      case "beat": return [beatPanel(input, evidence, width)];
+      case "series": return [seriesPanel(input, evidence, width)];
+      case "pair": return ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side));
+      case "text": return [textPanel(input, evidence, width)];
+      default: return [];
+    }
+  }
+
+  // ---- Thumbnails ----
+
+  /** A beat scaled as the model sees it: the usual beat has height 1 and points upwards. */
+  function upright(values, usual = values) {
+    const level = [...values].filter(Number.isFinite).sort((a, b) => a - b)[values.length >> 1] ?? 0;
+    const [low, high] = extent(usual.slice(BEAT.centre - 12, BEAT.centre + 13)).map((value) => value - (usual === values ? level : 0));
+    const height = (high - low || 1) * (high >= -low ? 1 : -1);
+    return values.map((value) => (value === null ? null : (value - (usual === values ? level : 0)) / height));
+  }
+
+  /** A small beat or series with one head's part marked, over `behind` if there is one. */
+  function thumbnail(input, spans, head, width, height, behind) {
+    const beat = kindOf(input) === "beat", [start, step] = beat ? place(input) : [0, 1];
+    const values = beat ? upright(input.wave, input.usual) : channelsOf(input)[0];
+    behind ??= input.usual && upright(input.usual);
+    const timed = beat && input.intervals && input.usual_s && spans.some(isRhythm), foot = timed ? 12 : 3;
+    const x = scale(0, values.length - 1, 2, width - 2), y = scale(...extent(values, behind), height - foot, 3);
+    let svg = rect(0, 0, width, height, beat ? colour.paper : "none", { rx: 3, stroke: colour.rule }) +
+      (behind ? path(curve(behind, x, y), colour.muted, 0.8, { ...DASHED, opacity: 0.8 }) : "") +
+      path(curve(values, x, y), colour.text, 1) +
+      highlights([{ head, spans }], values, (sample) => (sample - start) / step, x, y, 2.4);
+    if (timed) {
+      const along = scale(0, 1.7, 4, width - 4), share = Math.min(input.intervals.at(-2) / input.usual_s[0], 1.7);
+      svg += path(`M4 ${height - 5}H${round(along(1))}m0 -4v8`, colour.muted, 0.8) +
+        path(segment(4, height - 5, along(share), height - 5), hue(head), 3);
+    }
+    return svg;
+  }
+
+  function excerpt(input, spans) {
+    const sides = [input].flat().map((side) => Array.from(side));
+    return spans.length ? spans.map((span) => sides[+(span.name === "second")].slice(span.start, span.end).join("")).join(" … ")
+      : [input].flat().join(" → ");
+  }
+
+  // ---- The sum ----
+
+  /** Rows of {svg, height, value}; each bar starts where the one above ends. */
+  function waterfall(rows, explanation, rival, width, barWidth) {
+    const stacked = barWidth === width, left = width - barWidth, ends = [0];
+    for (const row of rows) ends.push(ends.at(-1) + row.value);
+    const total = ends.at(-1), x = scale(...extent(ends), left + 4, width - 54);
+    const bar = (from, to, y, fill) => rect(Math.min(x(from), x(to)), y - 6, Math.max(Math.abs(x(to) - x(from)), 1), 12,
+      to < from ? colour.background : fill, to < from ? { stroke: colour.against, "stroke-width": 1.6 } : {}) +
+      text(width, y + 4, signed(to - from), { ...END, ...(fill === colour.text ? BOLD : {}) });
+    const share = explanation.probabilities[explanation.label];
+    const verdict = `${explanation.label}, ${share > 0.99 ? "over 99" : Math.round(share * 100)}%`;
+    const room = stacked ? width : left - 10;
+    const last = { svg: text(0, 17, clipped(`Sum: ${verdict}`, room, 13), { ...BOLD, "font-size": 13 }), height: 26 };
+    let svg = note(stacked ? 0 : left, 10, clipped(`Support for ${explanation.label} over ${rival}`, barWidth, 11)), y = 16, above;
+    [...rows, last].forEach((row, i) => {
+      const height = row.height + (stacked ? 16 : 0), middle = stacked ? y + height - 11 : y + height / 2;
+      row.top = y;
+      svg += path(segment(row.indent ?? 0, y, width, y), row === last ? colour.muted : colour.rule) + moved(0, y, row.svg) +
+        (above && !stacked ? path(segment(x(ends[i]), above + 6, x(ends[i]), middle - 6), colour.muted, 0.8) : "") +
+        (row === last ? bar(0, total, middle, colour.text) : bar(ends[i], ends[i + 1], middle, colour.for));
+      above = middle;
+      y += height;
+    });
+    return { svg, height: y };
+  }
+
+  const plainRow = (words, value) => ({ svg: note(0, 16, words, { "font-size": 12 }), height: 24, value });
+
+  function partRow(piece, input, known, room) {
+    const kind = kindOf(input), near = piece.prototypes.filter(({ id }) => known.has(id));
+    const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
+    if (kind === "beat" || kind === "series") {
+      const size = Math.min((room - 52) / 3, 136), behind = input.usual && upright(input.usual);
+      const names = [...new Set(piece.spans.map((span) => span.name ?? `${span.start}–${span.end - 1}`))].join(", ");
+      const svg = badge(8, 15, piece.head) + text(22, 19, clipped(names, room - 26, 12), BOLD) +
+        moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46)) + note(22, 85, `this ${kind}`) +
+        (near.length ? note(size + 32, 54, "≈", { ...MIDDLE, "font-size": 15 }) : "") +
+        near.map((one, i) => moved(size + 42 + i * (size + 6), 26,
+          (known.get(one.id).input ? thumbnail(known.get(one.id).input, known.get(one.id).spans, piece.head, size, 46, behind) : "") +
+          note(0, 59, size > 104 ? caption(one) : `${known.get(one.id).label} · ${one.similarity.toFixed(2)}`))).join("");
+      return { svg, height: 92, value: piece.support };
+    }
+    const own = kind && piece.spans.length ? excerpt(input, piece.spans) : piece.spans.length ? `Head ${piece.head}` : "The whole input";
+    const svg = badge(8, 15, piece.head) + text(22, 19, clipped(own, room - 26, 12.6), BOLD) + near.map((one, i) => {
+      const { input: theirs, spans } = known.get(one.id), shown = /text|pair/.test(kindOf(theirs));
+      return note(22, 35 + i * 15, clipped(`≈ ${caption(one)}${shown ? `  “${excerpt(theirs, spans)}”` : ""}`, room - 26, 11));
+    }).join("");
+    return { svg, height: 29 + near.length * 15, value: piece.support };
+  }
+
+  /** GAProtoNet: a row for each prototype, whose bar is the sum of its edges. */
+  function linkedRows(evidence, known, room, indent) {
+    const byPrototype = new Map();
+    for (const edge of evidence) byPrototype.set(edge.prototypes[0].id, [...(byPrototype.get(edge.prototypes[0].id) ?? []), edge]);
+    return [...byPrototype].map(([id, edges]) => {
+      const lines = wrap(known.get(id)?.input ?? "", room - indent - 12, 12, 3);
+      const svg = tag("circle", { cx: indent - 8, cy: 14, r: 4, fill: colour.text }) +
+        note(indent, 17, clipped(`${known.get(id)?.label ?? ""} · ${id} · similarity ${edges[0].prototypes[0].similarity.toFixed(2)}`, room - indent, 11)) +
+        paragraph(indent, 33, lines, 12);
+      return { svg, height: 26 + lines.length * 16, value: sum(edges.map((edge) => edge.support)), edges, indent };
+    });
+  }
+
+  function graph(rows, indent) {
+    const heads = [...new Set(rows.flatMap((row) => row.edges.map((edge) => edge.head)))].sort((a, b) => a - b);
+    const top = rows[0].top + 14, bottom = Math.max(rows.at(-1).top + 14, top + 20 * heads.length), middle = (top + bottom) / 2;
+    const x = indent * 0.38, y = (head) => top + ((heads.indexOf(head) + 0.5) / heads.length) * (bottom - top);
+    const link = (x1, y1, x2, y2, stroke, width, style) =>
+      path(`M${round(x1)} ${round(y1)}C${[(x1 + x2) / 2, y1, (x1 + x2) / 2, y2, x2, y2].map(round).join(" ")}`, stroke, width, style);
+    return rows.flatMap((row) => row.edges.map((edge) =>
+      link(x, y(edge.head), indent - 10, row.top + 14, hue(edge.head), 0.4 + edge.weight * 9, { opacity: 0.6 }))).join("") +
+      heads.map((head) => link(12, middle, x, y(head), colour.muted, 1) + badge(x, y(head), head)).join("") +
+      rect(0, middle - 9, 28, 18, colour.text, { rx: 4 }) + text(14, middle + 4, "text", { ...MIDDLE, fill: colour.background, "font-size": 11 });
+  }
+
+  // ---- Whole pictures ----
+
+  function explanation({ explanation: told, input = told.input, prototypes }, whole) {
+    const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
+    if (input?.signal) input = beatIn(input, told);
+    const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
+    const lead = (values) => values[told.label] - values[rival];
+    const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
+    const linked = told.evidence.length > 0 && told.evidence.every((piece) => !piece.spans.length && piece.prototypes.length);
+    const indent = width < 520 ? 100 : 170;
+    const all = linked ? linkedRows(told.evidence, known, room, indent) : told.evidence.map((piece) => ({ ...partRow(piece, input, known, room), piece }));
+    const shown = [...all].sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, MOST_ROWS).sort((a, b) => b.value - a.value);
+    const rest = sum(all.filter((row) => !shown.includes(row)).map((row) => row.value)) + (told.remainder ? lead(told.remainder) : 0);
+    const rows = [plainRow("Bias", lead(told.bias)), ...shown];
+    if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
+    const bars = waterfall(rows, told, rival, width, barWidth);
+    if (linked) bars.svg += graph(shown, indent);
+    const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
+    const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
+      : kindOf(input) === "beat" ? "Numbers are heads. Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one." : "";
+    return picture([
+      prose(sentence, width, 14.5),
+      told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
+      ...inputPanels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width),
+      bars,
+      legend && prose(legend, width, 11, { fill: colour.muted }),
+    ], whole, sentence);
+  }
+
+  const SHAPES = ["M-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "M0-3.6 3.4 2.6h-6.8z", "M-2.7-2.7h5.4v5.4h-5.4z", "M0-3.8 3.8 0 0 3.8-3.8 0z", "M0 3.6 3.4-2.6h-6.8z"];
+  const marker = (x, y, index, size, style) => tag("path", {
+    d: SHAPES[index % SHAPES.length], fill: hue(index), transform: `translate(${round(x)} ${round(y)}) scale(${size})`, ...style,
+  }, style?.id ? tag("title", {}, escape(style.id)) : "");
+
+  function mapPanel(points, labels, width) {
+    let x = 0, y = 10, svg = "";
+    labels.forEach((label, i) => {
+      const size = measure(label, 12) + 30;
+      if (x && x + size > width) { x = 0; y += 18; }
+      svg += marker(x + 6, y - 4, i, 1.3) + text(x + 16, y, label);
+      x += size;
+    });
+    const height = Math.min(width * 0.7, 360), across = scale(0, 1, 12, width - 12), down = scale(0, 1, y + 22, y + height - 2);
+    svg += rect(0, y + 10, width, height, "none", { stroke: colour.rule, rx: 4 }) + points.map((point) =>
+      marker(across(point.x), down(point.y), labels.indexOf(point.label), point.prototype ? 1.7 : 0.9,
+        point.prototype ? { stroke: colour.text, "stroke-width": 0.7, id: point.prototype } : { opacity: 0.45 })).join("");
+    return { svg, height: y + height + 10 };
+  }
+
+  function statisticsPanel(head, width) {
+    const entries = Object.entries(head.use), columns = Math.max(Math.floor(width / 170), 1), size = width / columns;
+    const svg = entries.map(([label, use], i) => moved((i % columns) * size, 26 + Math.floor(i / columns) * 26,
+      note(0, 8, `${clipped(label, size - 100, 11)}: ${Math.round(use * 100)}%, ${signed(head.support[label])}`) +
+      rect(0, 12, size - 20, 5, colour.rule, { rx: 2 }) + rect(0, 12, (size - 20) * use, 5, hue(head.head), { rx: 2 }))).join("");
+    return {
+      svg: path(segment(0, 0, width, 0), colour.rule) + badge(8, 15, head.head) + text(22, 19, `Head ${head.head}`, BOLD) + moved(0, 6, svg),
+      height: 26 + Math.ceil(entries.length / columns) * 26,
+    };
+  }
+
+  function galleryPanel(prototypes, width) {
+    if (!prototypes.length) return null;
+    if (/beat|series/.test(kindOf(prototypes[0].input))) {
+      const columns = width > 900 ? 10 : width > 480 ? 5 : 3, size = (width + 6) / columns;
+      return {
+        svg: prototypes.map((one, i) => moved((i % columns) * size, Math.floor(i / columns) * 80,
+          thumbnail(one.input, one.spans, one.head, size - 6, 58) + note(0, 71, clipped(`${one.label} · ${one.id}`, size, 11)))).join(""),
+        height: Math.ceil(prototypes.length / columns) * 80,
+      };
+    }
+    let y = 0;
+    const indent = Math.min(width * 0.35, 180), svg = prototypes.map((one) => {
+      const lines = wrap(one.input === null ? one.references.join("; ") : excerpt(one.input, one.spans), width - indent, 12, 3);
+      const row = note(0, y + 12, clipped(`${one.id} · ${one.label}`, indent, 11)) + paragraph(indent, y + 12, lines, 12);
+      y += lines.length * 16 + 5;
+      return row;
+    }).join("");
+    return { svg, height: y };
+  }
+
+  function model({ name, labels, prototypes, heads, map }, whole) {
+    const width = whole - 24, heading = (words) => prose(words, width, 15, BOLD);
+    const aside = (words) => prose(words, width, 12, { fill: colour.muted });
+    if (!prototypes.length) return picture([heading(name), aside("A black box has no heads or prototypes to show.")], whole, name);
+    const shared = prototypes.filter((one) => one.head === null);
+    return picture([
+      heading("Prototypes among the training examples"),
+      aside("Outlined marks are prototypes. The map is t-SNE: neighbours are alike, but long distances mean little."),
+      mapPanel(map, labels, width),
+      heading("Heads"),
+      aside("For each class: how often the head gives evidence, and its mean support for that class."),
+      ...heads.flatMap((head) => [statisticsPanel(head, width), galleryPanel(prototypes.filter((one) => one.head === head.head), width)]),
+      shared.length && heading("Prototypes, shared by all heads"),
+      galleryPanel(shared, width),
+    ], whole, `The heads and prototypes of ${name}`);
+  }
+
+  /** A prototype, beside the beats that resemble it laid over one another. */
+  function group({ prototype, members }, width) {
+    const size = (width - 8) / 2, waves = members.map((beat) => upright(beat.wave, beat.usual));
+    const x = scale(0, BEAT.window - 1, 2, size - 2), y = scale(...extent(...waves), 87, 3);
+    const overlay = rect(0, 0, size, 90, colour.paper, { rx: 3, stroke: colour.rule }) +
+      waves.map((wave) => path(curve(wave, x, y), colour.text, 0.8, { opacity: Math.max(1 / Math.sqrt(waves.length), 0.2) })).join("");
+    const svg = overlay + note(0, 103, `${members.length} of them`) + (prototype?.input
+      ? moved(size + 8, 0, thumbnail(prototype.input, prototype.spans, prototype.head, size, 90) + note(0, 103, `prototype (${prototype.label})`)) : "");
+    return picture([{ svg, height: 106 }], width, "Beats beside their prototype", 0);
+  }
+
+  /** Seconds of ECG paper. `values` are at `fs` from `start`; beats are {time, label, chosen}. */
+  function strip({ values, fs, start, seconds, beats, unreadable }, width) {
+    const x = scale(start, start + seconds, 0, width), y = scale(...extent(values), 142, 26);
+    const svg = paper(width, 150, width / seconds) + unreadable.map(([from, to, reason]) => {
+      const left = Math.max(x(from), 0), size = Math.min(x(to), width) - left;
+      return size > 0 ? rect(left, 0, size, 150, colour.muted, { opacity: 0.22 }) + text(left + 4, 144, `unreadable: ${reason}`) : "";
+    }).join("") + path(curve(values, (i) => x(start + i / fs), y), colour.text, 1.1) + beats.map((beat) =>
+      tag("g", { "data-beat": beat.index, cursor: "pointer" },
+        rect(x(beat.time) - 13, 1, 26, 148, colour.for, { "fill-opacity": beat.chosen ? 0.12 : 0, stroke: beat.chosen ? colour.for : "none", rx: 4 }) +
+        text(x(beat.time), 16, beat.label, { ...MIDDLE, ...(beat.label === "N" ? { fill: colour.muted } : { "font-weight": 700, "font-size": 14 }) }))).join("");
+    return picture([{ svg, height: 150 }], width, "ECG strip", 0);
+  }
+
+  function clock(seconds) {
+    const whole = Math.floor(seconds), two = (value) => String(value).padStart(2, "0");
+    return `${Math.floor(whole / 3600)}:${two(Math.floor(whole / 60) % 60)}:${two(whole % 60)}`;
+  }
+
+  const TIMELINE_LEFT = 34;
+  /** Heart rate, and each kind of ectopic beat, in equal bins over the whole recording. */
+  function timeline({ duration, rates, counts, unreadable, cursor }, width) {
+    const x = scale(0, duration, TIMELINE_LEFT, width), bin = (width - TIMELINE_LEFT) / rates.length;
+    const [low, high] = extent(rates, [60, 80]).map((rate, side) => Math[side ? "ceil" : "floor"](rate / 20) * 20);
+    const y = scale(low, high, 104, 22), kinds = Object.entries(counts), bottom = 112 + kinds.length * 28;
+    let svg = unreadable.map(([from, to]) => rect(x(from), 18, Math.max(x(to) - x(from), 1), bottom - 18, colour.muted, { opacity: 0.25 })).join("") +
+      note(0, 10, `Beats a minute, and ectopic beats${unreadable.length ? "; shaded: unreadable" : ""}`) +
+      [low, (low + high) / 2, high].map((rate) => path(segment(TIMELINE_LEFT, y(rate), width, y(rate)), colour.rule) + note(28, y(rate) + 4, rate, END)).join("") +
+      path(curve(rates, (i) => TIMELINE_LEFT + (i + 0.5) * bin, y), colour.text, 1.3, { "stroke-linecap": "round" });
+    kinds.forEach(([label, bins], row) => {
+      const base = 136 + row * 28, most = Math.max(...bins, 1);
+      svg += text(28, base - 4, label, { ...END, ...BOLD }) + path(segment(TIMELINE_LEFT, base, width, base), colour.rule) +
+        path(bins.map((count, i) => count ? `M${round(TIMELINE_LEFT + (i + 0.5) * bin)} ${base}v${-round(3 + (19 * count) / most)}` : "").join(""),
+          hue("NSVFQ".indexOf(label) & 7), Math.max(bin - 0.6, 1));
+    });
+    const tick = [5, 15, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 604800].find((step) => (step / duration) * width > 80) ?? duration;
+    for (let time = 0; duration && x(time) < width - 24; time += tick) svg += note(x(time), bottom + 12, clock(time), MIDDLE);
+    svg += rect(x(cursor[0]), 18, Math.max(x(Math.min(cursor[1], duration)) - x(cursor[0]), 2), bottom - 18, colour.for, { "fill-opacity": 0.12, stroke: colour.for });
+    return picture([{ svg, height: bottom + 16 }], width, "Heart rate and ectopic beats over time", 0);
+  }
+
+  const PICTURES = { explanation, model, group, strip, timeline };
+  const variables = (palette) => Object.entries(palette).map(([name, value]) => `--_${name}:var(--protoserve-${name},${value})`).join(";");
+
+  globalThis.protoserve = {
+    /** SVG markup. `themed` pictures take their colours from the CSS that `theme` gives. */
+    draw(name, content, width, themed = false) {
+      colour = themed ? THEMED : LIGHT;
+      return PICTURES[name](content, Math.max(Math.floor(width), 200));
+    },
+    theme: (selector) => `${selector}{${variables(LIGHT)}}@media screen and (prefers-color-scheme:dark){${selector}{${variables(DARK)}}}`,
+    clock,
+    TIMELINE_LEFT,
+  };
+
+  // ---- The component ----
+
+  if (typeof customElements === "undefined" || customElements.get("protoserve-explanation")) return;
+  const PROPERTIES = ["explanation", "input", "prototypes"];
+
+  customElements.define("protoserve-explanation", class extends HTMLElement {
+    static observedAttributes = PROPERTIES;
+    #content = {};
+    #width = 0;
+    #watcher = new ResizeObserver(() => this.clientWidth !== this.#width && requestAnimationFrame(() => this.#draw()));
+
+    static {
+      for (const name of PROPERTIES) Object.defineProperty(this.prototype, name, {
+        get() { return this.#content[name]; },
+        set(value) { this.#content[name] = value ?? undefined; queueMicrotask(() => this.#draw()); },
+      });
+    }
+
+    constructor() {
+      super();
+      const style = new CSSStyleSheet();
+      style.replaceSync(`${globalThis.protoserve.theme(":host")}:host{display:block}:host([hidden]){display:none}
+        svg{display:block;max-width:100%;height:auto;font-family:var(--protoserve-font,system-ui,sans-serif)}`);
+      this.attachShadow({ mode: "open" }).adoptedStyleSheets = [style];
+    }
+
+    connectedCallback() {
+      // Properties that were set before this script loaded hide the accessors.
+      for (const name of PROPERTIES.filter((one) => Object.hasOwn(this, one))) {
+        const value = this[name];
+        delete this[name];
+        this[name] = value;
+      }
+      this.#watcher.observe(this);
+    }
+
+    disconnectedCallback() { this.#watcher.disconnect(); }
+
+    attributeChangedCallback(name, _, value) { this[name] = JSON.parse(value); }
+
+    #draw() {
+      this.#width = this.clientWidth;
+      this.shadowRoot.innerHTML = this.#content.explanation ? globalThis.protoserve.draw("explanation", this.#content, this.#width || 720, true) : "";
+    }
+  });
+})();

@@ -1,0 +1,38 @@
+"""Static SVG, drawn by the web component's own script in an embedded JavaScript engine."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from protoserve.bundle import Bundle
+from protoserve.manifest import Prototype
+from protoserve.report.content import model_content
+
+STATIC = Path(__file__).parent / "static"
+
+
+def _draw(picture: str, content: dict[str, Any], width: int) -> str:
+    from py_mini_racer import MiniRacer
+
+    arguments = orjson.dumps(
+        [picture, content, width], default=lambda array: array.tolist()
+    ).decode()
+    with MiniRacer() as engine:
+        engine.eval((STATIC / "protoserve.js").read_text(encoding="utf-8"))
+        return str(engine.call("((json) => protoserve.draw(...JSON.parse(json)))", arguments))
+
+
+def explanation_svg(
+    explanation: dict[str, Any], source: Any, prototypes: Mapping[str, Prototype], width: int
+) -> str:
+    named = {near["id"] for evidence in explanation["evidence"] for near in evidence["prototypes"]}
+    known = [prototype.model_dump() for name, prototype in prototypes.items() if name in named]
+    return _draw(
+        "explanation", {"explanation": explanation, "input": source, "prototypes": known}, width
+    )
+
+
+def model_svg(bundle: Bundle) -> str:
+    return _draw("model", model_content(bundle), 960)

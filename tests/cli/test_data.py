@@ -1,0 +1,49 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from support import cli
+
+FILES = {"100.hea": b"header", "100.dat": b"signal", "100.atr": b"beats", "../escape.dat": b"x"}
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    (folder := tmp_path / "site" / "mitdb").mkdir(parents=True)
+    for name, content in FILES.items():
+        (folder / name).write_bytes(content)
+    sums = (f"{hashlib.sha256(content).hexdigest()} {name}\n" for name, content in FILES.items())
+    (folder / "SHA256SUMS.txt").write_text("".join(sums))
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent)
+    ) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield (
+            folder,
+            [
+                "data",
+                "mitdb",
+                "--url",
+                f"http://127.0.0.1:{server.server_port}/mitdb",
+                "-o",
+                tmp_path / "got",
+            ],
+        )
+        server.shutdown()
+
+
+def test_the_database_is_fetched_once(mirror, tmp_path):
+    assert "fetched 3 files" in cli(*mirror[1]).stderr
+    assert (tmp_path / "got" / "100.dat").read_bytes() == b"signal"
+    assert not (tmp_path / "escape.dat").exists()
+    assert "fetched 0 files" in cli(*mirror[1]).stderr
+
+
+def test_a_damaged_download_is_not_kept(mirror, tmp_path):
+    (mirror[0] / "100.dat").write_bytes(b"sign")
+    done = cli(*mirror[1])
+    assert done.returncode == 1
+    assert "checksum" in done.stderr
+    assert not (tmp_path / "got" / "100.dat").exists()

@@ -1,0 +1,69 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import FIXTURES, ROOT, serving
+
+import protoserve
+from protoserve.device import gpu_count
+from protoserve.ecg.readers import open_recording
+
+os.environ["BENTOML_DO_NOT_TRACK"] = "true"
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_count():
+        (pytest.fail if os.environ.get("PROTOSERVE_REQUIRE_GPU") else pytest.skip)(
+            "needs an NVIDIA GPU"
+        )
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("PROTOSERVE_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "mitdb").is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the public data in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def record(data):
+    """The first seconds of a MIT-BIH record, at 360 Hz."""
+    whole = cache(lambda name: open_recording(data / "mitdb" / name).whole())
+    return lambda name, seconds=1805: whole(name)[: seconds * 360].copy()
+
+
+@pytest.fixture(scope="session")
+def ecg():
+    return protoserve.load("ecg")
+
+
+@pytest.fixture(scope="session")
+def sesm():
+    return protoserve.load(FIXTURES / "sesm" / "bundle")
+
+
+@pytest.fixture(scope="session")
+def gaprotonet():
+    return protoserve.load(FIXTURES / "gaprotonet" / "bundle")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """`bentoml serve` in the checkout, with one bundle of each kind that the tests need."""
+    named = ",".join(
+        f"{name}={FIXTURES / name / 'bundle'}" for name in ("sesm", "gaprotonet", "series")
+    )
+    with serving(PROTOSERVE_MODEL=f"ecg,{named}") as running:
+        yield running

@@ -1,0 +1,113 @@
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import BIN, cli, wait_for
+
+
+@pytest.fixture
+def archive(tmp_path, record):
+    for name, number in [("a/night", "119"), ("b/night", "101"), ("day", "209")]:
+        (path := tmp_path / "in" / f"{name}.npy").parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, record(number, 60))
+    return tmp_path / "in"
+
+
+def results(folder):
+    return {
+        str(path.relative_to(folder)): pd.read_parquet(path)[["sample", "label"]].to_dict()
+        for path in folder.rglob("*.parquet")
+    }
+
+
+def test_a_bad_file_is_named_and_the_rest_go_on(archive, tmp_path):
+    (archive / "=broken.edf").write_bytes(b"nothing")
+    done = cli("score", ".", "--fs", 360, "-o", f"{tmp_path}/out/", cwd=archive)
+    assert done.returncode == 1
+    assert "=broken.edf" in done.stderr
+    assert sorted(results(tmp_path / "out")) == [
+        "a/night.parquet",
+        "b/night.parquet",
+        "day.parquet",
+    ]
+    summary = pd.read_csv(tmp_path / "out" / "summary.csv").set_index("recording")
+    assert summary["error"].notna().to_dict() == {
+        "'=broken.edf": True,
+        "a/night.npy": False,
+        "b/night.npy": False,
+        "day.npy": False,
+    }
+    assert summary.loc["a/night.npy", "counts_V"] > 5
+
+
+def test_a_result_is_made_again_only_if_its_input_or_options_changed(archive, record):
+    command = ["score", archive, "--fs", 360, "-o", f"{archive}/out/"]
+    assert "3 scored, 0 already" in cli(*command).stderr
+    np.save(archive / "day.npy", record("209", 30))
+    assert "1 scored, 2 already" in cli(*command).stderr
+    assert "3 scored, 0 already" in cli(*command, "--top", 1).stderr
+
+
+def test_recordings_that_share_a_name_keep_their_own_results(archive, tmp_path):
+    assert (
+        cli(
+            "score",
+            archive / "a/night.npy",
+            archive / "b/night.npy",
+            "--fs",
+            360,
+            "-o",
+            f"{tmp_path}/out/",
+        ).returncode
+        == 0
+    )
+    first, second = results(tmp_path / "out").values()
+    assert first != second
+
+
+def test_a_second_run_after_a_kill_does_only_what_is_left(data, tmp_path):
+    command = ["score", data / "mitdb", "-o", f"{tmp_path}/out/"]
+    with subprocess.Popen([BIN / "protoserve", *command]) as process:
+        wait_for(lambda: len(list(tmp_path.glob("out/.protoserve/*.json"))) > 3)
+        process.kill()
+    finished = {
+        tmp_path / "out" / receipt.stem for receipt in tmp_path.glob("out/.protoserve/[0-9]*.json")
+    }
+    stamps = {path: path.stat().st_mtime_ns for path in finished}
+    assert len(finished) < 48
+    assert all(len(pd.read_parquet(path)) > 1400 for path in tmp_path.glob("out/[0-9]*.parquet"))
+    assert cli(*command).returncode == 0
+    assert len(pd.read_csv(tmp_path / "out" / "summary.csv")) == 48
+    assert stamps == {path: path.stat().st_mtime_ns for path in finished}
+
+
+def test_reference_annotations_are_never_overwritten(data, tmp_path):
+    for path in data.glob("mitdb/100.*"):
+        shutil.copyfile(path, tmp_path / path.name)
+    assert cli("score", tmp_path, "-o", f"{tmp_path}/", "--format", "atr").returncode == 2
+    assert (tmp_path / "100.atr").read_bytes() == (data / "mitdb" / "100.atr").read_bytes()
+
+
+def test_ray_gives_the_same_results(archive, tmp_path):
+    environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
+    for engine in ("local", "ray"):
+        done = cli(
+            "score",
+            archive,
+            "--fs",
+            360,
+            "-o",
+            f"{tmp_path}/{engine}/",
+            "--engine",
+            engine,
+            env=environment,
+        )
+        assert done.returncode == 0, done.stderr
+    assert len(results(tmp_path / "ray")) == 3
+    assert results(tmp_path / "ray") == results(tmp_path / "local")
+    assert (tmp_path / "ray" / "summary.csv").read_text() == (
+        tmp_path / "local" / "summary.csv"
+    ).read_text()

@@ -1,0 +1,174 @@
+import subprocess
+import sys
+
+import generated
+import numpy as np
+import onnx
+import pytest
+import torch
+from support import FIXTURES, ROOT, assert_adds_up
+
+import protoserve
+from protoserve.errors import BundleError, UsageError
+from protoserve_export import export, exporting
+from protoserve_training import train
+
+TEXTS = [text for text, _ in generated.texts(60, seed=9)]
+
+
+def bundle_of(tmp_path, recipe, kind, settings, **options):
+    path, rows = generated.write_data(kind, tmp_path)
+    train(recipe, path, tmp_path / "run", overrides=settings)
+    export(tmp_path / "run", tmp_path / "bundle", **options)
+    model = protoserve.load(tmp_path / "bundle")
+    results = model.explain([row[0] for row in rows])
+    assert_adds_up(results.to_dicts()[0])
+    assert results[0].to_svg().startswith("<svg")
+    if not options:
+        assert_cuda_implements(tmp_path / "bundle" / "model.onnx")
+    return model, np.mean(results.labels == [row[1] for row in rows])
+
+
+def assert_cuda_implements(path):
+    lines = (ROOT / "tests/export/cuda_kernels.txt").read_text().splitlines()
+    groups = [line.split(":") for line in lines if line[0] != "#"]
+    implemented = {
+        (op, kind) for kinds, ops in groups for op in ops.split() for kind in kinds.split()
+    }
+    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    graph = model.graph
+    kinds = {
+        v.name: v.type.tensor_type.elem_type
+        for v in (*graph.input, *graph.value_info, *graph.output)
+    }
+    kinds |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    used = {
+        (node.op_type, onnx.TensorProto.DataType.Name(kinds[node.input[node.op_type == "Where"]]))
+        for node in graph.node
+        if node.op_type != "Constant"
+    }
+    assert model.opset_import[0].version == 18
+    assert used - implemented == set()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "kind", "encoder"),
+    [
+        ("text-sesm", "text", "lstm"),
+        ("pairs-sesm", "pair", "attention"),
+        ("protein-sesm", "symbols", "cnn"),
+        ("series-sesm", "channels", "pool"),
+    ],
+)
+def test_each_kind_of_input_and_part_encoder_learns_and_exports(tmp_path, recipe, kind, encoder):
+    model, accuracy = bundle_of(
+        tmp_path, recipe, kind, {**generated.SMALL_SESM, "model.part_encoder": encoder}
+    )
+    assert accuracy > 0.9
+    assert {"masks", "contributions", "prototypes"} <= set(model._session.outputs)
+    assert model.to_svg().startswith("<svg")
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "xlnet"])
+def test_other_architectures_export_with_parity(tmp_path, architecture):
+    settings = generated.small_gaprotonet(generated.tiny_encoder(tmp_path / "tiny", architecture))
+    model, accuracy = bundle_of(tmp_path, "text-gaprotonet", "text", {**settings, "model.heads": 1})
+    assert accuracy > 0.9
+    assert model.manifest.input.pad_left == (architecture == "xlnet")
+    assert model.explain(TEXTS).logits[3] == pytest.approx(
+        model.explain(TEXTS[3:4]).logits[0], abs=1e-4
+    )
+    assert str(tmp_path).encode() not in b"".join(
+        path.read_bytes() for path in (tmp_path / "bundle").iterdir()
+    )
+
+
+def test_a_real_frozen_encoder_trains_and_exports_in_int8(tmp_path):
+    settings = {
+        "model.encoder": "sentence-transformers/all-MiniLM-L6-v2",
+        "model.frozen_layers": "all",
+        "training.learning_rate": 0.005,
+    }
+    model, accuracy = bundle_of(tmp_path, "text-gaprotonet", "text", settings, quantize="int8")
+    assert accuracy > 0.9
+    assert model.manifest.metrics["parity"]["agreement"] >= 0.98
+    beside_others = model.explain(["ZZZ !!! " * 50, *TEXTS]).probabilities[1:]
+    assert np.concatenate([model.explain([text]).probabilities for text in TEXTS]) == pytest.approx(
+        beside_others, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("family", ["text-sesm", "text-gaprotonet"])
+def test_a_twin_goes_through_the_same_bundle(tmp_path, family):
+    settings = (
+        generated.SMALL_SESM
+        if "sesm" in family
+        else generated.small_gaprotonet(generated.tiny_encoder(tmp_path / "tiny"))
+    )
+    model, accuracy = bundle_of(tmp_path, family, "text", {**settings, "twin": True})
+    assert (model.manifest.family, dict(model.prototypes)) == ("black-box", {})
+    assert accuracy > 0.9
+
+
+@pytest.mark.parametrize("family", ["sesm", "gaprotonet"])
+def test_fp16_keeps_the_labels_the_sum_and_float32_thresholds(tmp_path, family):
+    export(FIXTURES / family / "run", tmp_path / "half", precision="fp16")
+    half, full = (
+        protoserve.load(path).explain(TEXTS)
+        for path in (tmp_path / "half", FIXTURES / family / "bundle")
+    )
+    assert half.labels.tolist() == full.labels.tolist()
+    assert half.bias + half.contributions.sum(axis=1) == pytest.approx(half.logits, abs=1e-4)
+    graph = onnx.load(tmp_path / "half" / "model.onnx").graph
+    halves = {
+        value.name
+        for value in graph.value_info
+        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+    }
+    thresholds = [node for node in graph.node if node.op_type == "Greater"]
+    assert halves
+    assert thresholds
+    assert not any(node.input[0] in halves for node in thresholds)
+    assert_cuda_implements(tmp_path / "half" / "model.onnx")
+
+
+def test_the_shipped_graph_uses_only_what_cuda_implements():
+    assert_cuda_implements(ROOT / "protoserve/models/ecg/model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("harmed", "precision"),
+    [("classifier", "fp32"), ("selector.offset", "fp32"), ("classifier", "fp16")],
+)
+def test_a_graph_that_disagrees_with_torch_is_never_written(
+    tmp_path, monkeypatch, harmed, precision
+):
+    build = exporting.build_graph
+
+    def build_then_harm(model, *arguments, **options):
+        graph = build(model, *arguments, **options)
+        with torch.no_grad():
+            model.get_parameter(harmed).mul_(-1)
+        return graph
+
+    monkeypatch.setattr(exporting, "build_graph", build_then_harm)
+    with pytest.raises(BundleError, match="no bundle was written"):
+        export(FIXTURES / "sesm" / "run", tmp_path / "bundle", precision=precision)
+    assert not list(tmp_path.iterdir())
+
+
+def test_export_never_replaces_a_folder_of_other_files(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(UsageError):
+        export(FIXTURES / "sesm" / "run", tmp_path)
+
+
+def test_the_example_explains_with_onnx_runtime_alone():
+    bundle, (series, label) = FIXTURES / "series" / "bundle", generated.series()[1]
+    lines = subprocess.check_output(
+        [sys.executable, ROOT / "examples/onnx_alone.py", bundle, *map(str, series)], text=True
+    ).splitlines()
+    strongest = protoserve.load(bundle).explain([series])[0].evidence[0]
+    assert lines[0] == label
+    assert lines[1].startswith(f"{strongest.support:+.2f}")
+    assert lines[1].endswith(strongest.prototypes[0].id)

@@ -1,0 +1,132 @@
+"""Small, seeded data sets and encoders that a test can learn in seconds."""
+
+import csv
+import json
+
+import numpy as np
+
+GOOD, BAD = ["great", "lovely", "tasty"], ["awful", "rude", "stale"]
+FILLER = ["the", "food", "room", "was", "and", "very", "café", "staff", "we", "today", "here"]
+
+
+def texts(count=160, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = []
+    for i in range(count):
+        words = list(rng.choice(FILLER, rng.integers(2, 9)))
+        words.insert(rng.integers(len(words)), rng.choice(BAD if i % 2 else GOOD))
+        rows.append((" ".join(words), "bad" if i % 2 else "good"))
+    return rows
+
+
+def proteins(count=120, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = []
+    for i in range(count):
+        sides = ["".join(rng.choice(list("AGLSV"), rng.integers(4, 20))) for _ in range(2)]
+        rows.append((("CHHC" if i % 2 else "WKKW").join(sides), "finger" if i % 2 else "loop"))
+    return rows
+
+
+def series(count=120, seed=0, channels=1):
+    rng = np.random.default_rng(seed)
+    rows = []
+    for i in range(count):
+        values = rng.normal(0, 0.2, (channels, rng.integers(24, 41)))
+        at = rng.integers(18)
+        values[0, at : at + 5] += 2 if i % 2 else -2
+        rows.append((values.squeeze().round(3).tolist(), "peak" if i % 2 else "dip"))
+    return rows
+
+
+def write_csv(path, rows, header=("text", "label")):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def write_data(kind, folder):
+    """A labelled file for the input kind, and its rows."""
+    if kind == "pair":
+        rows = [([a, b], y) for (a, _), (b, y) in zip(texts(seed=1), texts(), strict=True)]
+        flat = [(*pair, label) for pair, label in rows]
+        return write_csv(folder / "pairs.csv", flat, ("premise", "hypothesis", "label")), rows
+    if kind == "text":
+        return write_csv(folder / "texts.csv", texts()), texts()
+    if kind == "symbols":
+        path = folder / "proteins.fasta"
+        path.write_text("".join(f">s{i} label={y}\n{x}\n" for i, (x, y) in enumerate(proteins())))
+        return path, proteins()
+    path, rows = folder / "series.jsonl", series(channels=2 if kind == "channels" else 1)
+    path.write_text("".join(json.dumps({"series": x, "label": y}) + "\n" for x, y in rows))
+    return path, rows
+
+
+def tiny_encoder(folder, architecture="distilbert"):
+    """A Hugging Face model folder with random weights."""
+    import torch
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    words = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *GOOD, *BAD, *FILLER]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    last = architecture == "xlnet"
+    tokenizer.post_processor = processors.TemplateProcessing(
+        "$A [SEP] [CLS]" if last else "[CLS] $A [SEP]", special_tokens=[("[CLS]", 0), ("[SEP]", 2)]
+    )
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        pad_token="[PAD]",
+        unk_token="[UNK]",
+        model_max_length=32,
+        padding_side="left" if last else "right",
+    ).save_pretrained(folder)
+    bert = {
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+        "max_position_embeddings": 36,
+    }
+    sizes = {
+        "distilbert": {
+            "dim": 32,
+            "n_layers": 1,
+            "n_heads": 2,
+            "hidden_dim": 32,
+            "max_position_embeddings": 32,
+        },
+        "xlnet": {"d_model": 32, "n_layer": 1, "n_head": 2, "d_inner": 32},
+    }.get(architecture, bert)
+    config = transformers.AutoConfig.for_model(
+        architecture, vocab_size=len(words), pad_token_id=1, **sizes
+    )
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return folder
+
+
+SMALL_SESM = {
+    "model.width": 16,
+    "model.heads": 3,
+    "model.prototypes": 4,
+    "training.epochs": 12,
+    "training.patience": 12,
+    "training.batch_size": 16,
+    "training.learning_rate": 0.01,
+}
+
+
+def small_gaprotonet(encoder):
+    return {
+        "model.encoder": str(encoder),
+        "model.frozen_embeddings": False,
+        "model.heads": 2,
+        "model.width": 8,
+        "model.prototypes": 6,
+        "training.epochs": 10,
+        "training.patience": 10,
+        "training.learning_rate": 0.01,
+        "training.encoder_learning_rate": 0.005,
+    }

@@ -1,0 +1,129 @@
+"""Installing as users do: in an empty environment, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import generated
+import pytest
+from support import BIN, FIXTURES, ROOT, serving
+
+
+def run(*command, cwd, **environment):
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository of the files that a clone would have."""
+    folder = tmp_path_factory.mktemp("source")
+    for name in run(
+        "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT
+    ).splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(ROOT / name, folder / name)
+    for step in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All"],
+    ):
+        run("git", *step, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("variant", ["bentofile.yaml", "bentofile.cuda.yaml"])
+def test_a_bentos_dockerfile_installs_the_runtime_and_no_torch(source, tmp_path, variant):
+    run(BIN / "bentoml", "build", "-f", variant, cwd=source, BENTOML_HOME=str(tmp_path))
+    (bento,) = tmp_path.glob("bentos/protoserve/*/bento.yaml")
+    dockerfile, requirements = (
+        (bento.parent / "env" / name).read_text()
+        for name in ("docker/Dockerfile", "python/requirements.txt")
+    )
+    assert "requirements.txt" in dockerfile
+    assert "wfdb" in requirements
+    assert "torch" not in dockerfile + requirements
+    assert (
+        ("[cuda,cudnn]" in requirements)
+        == ("PROTOSERVE_DEVICE" in dockerfile)
+        == ("cuda" in variant)
+    )
+    assert (bento.parent / "src/protoserve/models/ecg/model.onnx").is_file()
+
+
+def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(source, data, tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert sum(name.endswith("py.typed") for name in zipfile.ZipFile(wheel).namelist()) == 3
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/protoserve"
+    install = [pip, "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt"]
+
+    def scores_and_serves():
+        assert len(
+            run(command, "score", data / "mitdb" / "100", cwd=tmp_path).splitlines()
+        ) == pytest.approx(2273, abs=3)
+        with serving([command, "serve"], tmp_path) as server:
+            assert server.http.get("/model").json()["name"] == "ecg"
+            assert server.http.get("/ui/protoserve.js").status_code == 200
+
+    run(*install, wheel, cwd=tmp_path)
+    assert "torch" not in run(pip, "list", cwd=tmp_path)
+    scores_and_serves()
+    refusal = subprocess.run(
+        [command, "train", "ecg", "--data", ".", "--out", "run"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert "`train` extra" in refusal.stderr
+
+    home = {"BENTOML_HOME": str(tmp_path / "bentoml")}
+    tag = run(
+        command,
+        "store",
+        FIXTURES / "gaprotonet" / "bundle",
+        "--name",
+        "reviews",
+        cwd=tmp_path,
+        **home,
+    ).strip()
+    run(BIN / "bentoml", "build", cwd=source, PROTOSERVE_MODEL=f"{tag},ecg", **home)
+    assert (
+        tag
+        in next(tmp_path.glob("bentoml/bentos/protoserve/*/bento.yaml"))
+        .read_text()
+        .partition("\nmodels:")[2]
+    )
+    run(pip, "uninstall", "--yes", "protoserve", cwd=tmp_path)
+    with serving(
+        [tmp_path / "env/bin/bentoml", "serve", "protoserve:latest"], tmp_path, **home
+    ) as server:
+        assert (
+            server.http.post("/explain", json={"inputs": ["rude staff"]}).json()[0]["label"]
+            == "bad"
+        )
+        files = [
+            ("file", (path.name, path.read_bytes())) for path in data.glob("ecg-formats/a103l.*")
+        ]
+        assert server.http.post("/ecg/score", files=files).json()["summary"]["lead"] == "II"
+
+    run(*install, f"protoserve[train] @ git+{source.as_uri()}", cwd=tmp_path)
+    scores_and_serves()
+    reviews, _ = generated.write_data("text", tmp_path)
+    run(command, "train", "text-sesm", "--data", reviews, "--out", "run", cwd=tmp_path)
+    run(command, "export", "run", "--out", "bundle", cwd=tmp_path)
+    assert (
+        len(run(command, "score", reviews, "--model", "bundle", cwd=tmp_path).splitlines()) == 160
+    )
+    shutil.rmtree(tmp_path / "env")

@@ -1,0 +1,116 @@
+"""Programs keep working, and stored data keeps opening."""
+
+import inspect
+import json
+import os
+from pathlib import Path
+
+import pydantic
+import pytest
+import typer
+from support import FIXTURES, ROOT
+
+import protoserve
+import protoserve_export
+import protoserve_training
+from protoserve.cli import app
+from protoserve.service.openapi import openapi
+from protoserve.service.settings import Settings
+from protoserve_training.recipe import Recipe
+
+SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+STORED = sorted(FIXTURES.parent.glob("v*/*"))
+
+
+def parameters(name, function):
+    yield name
+    for place, one in enumerate(inspect.signature(function).parameters.values()):
+        position = "keyword" if one.kind is one.KEYWORD_ONLY else f"position {place}"
+        if not one.name.startswith("_"):
+            yield f"{name}({one.name}) {position}, {'required' if one.default is one.empty else repr(one.default)}"
+
+
+def python_surface():
+    for module in (protoserve, protoserve.ecg, protoserve_training, protoserve_export):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"python {module.__name__}.{name}"
+            yield path
+            if inspect.isfunction(value) or name in ("Client", "Stream"):
+                yield from parameters(path, value)
+            ours = [
+                base
+                for base in getattr(value, "__mro__", [])
+                if base.__module__.startswith("protoserve")
+            ]
+            for member, found in (
+                item for base in ours for item in vars(base).items() if item[0][0] != "_"
+            ):
+                if not member.startswith("model_"):
+                    yield from (
+                        parameters(f"{path}.{member}", found)
+                        if inspect.isfunction(found)
+                        else [f"{path}.{member}"]
+                    )
+
+
+def fields(prefix, schemas):
+    for name, schema in schemas.items():
+        for field, about in schema.get("properties", {}).items():
+            kinds = sorted(
+                one.get("type") or one.get("$ref", "any").split("/")[-1]
+                for one in about.get("anyOf", [about])
+            )
+            yield f"{prefix} {name}.{field}: {' or '.join(kinds)}{', required' * (field in schema.get('required', []))}"
+
+
+def surface(ecg):
+    yield from python_surface()
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (
+            f"cli {name} {flag}{', required' * one.required}"
+            for one in command.params
+            for flag in one.opts
+        )
+    schema = openapi([ecg.manifest], Settings())
+    yield from (
+        f"http {method} {path}" for path, methods in schema["paths"].items() for method in methods
+    )
+    yield from fields("http", schema["components"]["schemas"])
+    yield from (f"environment PROTOSERVE_{name.upper()}" for name in Settings.model_fields)
+    recipe = Recipe.model_json_schema()
+    yield from fields("recipe", {"Recipe": recipe, **recipe["$defs"]})
+    yield from (f"summary {key}" for key in protoserve.ecg.Stream(360).close().summary)
+
+
+def test_the_public_surface_only_grows(ecg):
+    now = set(surface(ecg))
+    if os.environ.get("PROTOSERVE_EXTEND_SNAPSHOT"):
+        SNAPSHOT.write_text("\n".join(sorted(now | set(SNAPSHOT.read_text().splitlines()))) + "\n")
+    released = set(SNAPSHOT.read_text().splitlines())
+    assert released - now == set(), "released, and now gone or changed"
+    assert now - released == set(), "new: run this test with PROTOSERVE_EXTEND_SNAPSHOT=1"
+
+
+def assert_same(found, expected):
+    """`found` may have gained fields."""
+    if isinstance(expected, dict | list):
+        assert isinstance(expected, dict) or len(found) == len(expected)
+        for key in expected if isinstance(expected, dict) else range(len(expected)):
+            assert_same(found[key], expected[key])
+    else:
+        assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
+    expected = json.loads((folder / "expected.json").read_text())
+    inputs = [row.pop("input") for row in expected]
+    assert all(protoserve.Explanation(**row).sentence == row.pop("sentence") for row in expected)
+    protoserve_export.export(folder / "run", tmp_path / "again")
+    for bundle in (folder / "bundle", tmp_path / "again"):
+        assert_same(protoserve.load(bundle).explain(inputs).to_dicts(), expected)
+
+
+def test_the_documented_json_schema_is_the_real_one():
+    documented = json.loads((ROOT / "docs" / "explanation.schema.json").read_text())
+    assert documented == pydantic.TypeAdapter(protoserve.Explanation).json_schema()

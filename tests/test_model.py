@@ -1,0 +1,152 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+
+import generated
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import FIXTURES, assert_adds_up
+
+import protoserve
+from protoserve.device import gpu_count
+from protoserve.errors import BundleError, InputError, ProtoserveError, UsageError
+
+TEXTS = [text for text, _ in generated.texts(700, seed=5)]
+
+
+@pytest.fixture(params=["sesm", "gaprotonet"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+@given(top=st.none() | st.integers(0, 20), start=st.integers(0, 600))
+def test_evidence_is_sorted_and_adds_up_however_much_is_kept(model, top, start):
+    for row in model.explain(TEXTS[start : start + 5], top=top).to_dicts():
+        assert_adds_up(row)
+        winner, rival = sorted(row["logits"], key=row["logits"].get, reverse=True)[:2]
+        supports = [
+            piece["contribution"][winner] - piece["contribution"][rival]
+            for piece in row["evidence"]
+        ]
+        assert row["label"] == winner
+        assert [piece["support"] for piece in row["evidence"]] == pytest.approx(
+            sorted(supports, reverse=True), abs=1e-5
+        )
+        assert top is None or len(supports) <= top
+
+
+def test_an_answer_does_not_depend_on_its_batch(model):
+    together = model.explain(TEXTS)
+    for i in range(0, len(TEXTS), 50):
+        alone = model.explain([TEXTS[i]])
+        assert alone.contributions[0] == pytest.approx(together.contributions[i], abs=1e-4)
+        assert [e.spans for e in alone[0].evidence] == [e.spans for e in together[i].evidence]
+
+
+def test_a_long_text_is_reported_as_truncated(model):
+    assert [row.truncated for row in model.explain(["great food", "the food " * 40])] == [
+        False,
+        True,
+    ]
+
+
+def test_arrow_and_pandas_hold_the_same_rows_as_json(model):
+    results = model.explain(TEXTS[:20], top=2)
+    for row, plain in zip(results.to_arrow().to_pylist(), results.to_dicts(), strict=True):
+        assert_adds_up(row)
+        for ours, theirs in zip(row["evidence"], plain["evidence"], strict=True):
+            assert [p["id"] for p in ours["prototypes"]] == [p["id"] for p in theirs["prototypes"]]
+            assert [(s["start"], s["end"]) for s in ours["spans"]] == [
+                (s["start"], s["end"]) for s in theirs["spans"]
+            ]
+    assert results.to_pandas()["label"].tolist() == results.labels.tolist()
+
+
+def test_results_index_like_a_list_and_an_array(sesm):
+    results = sesm.explain(TEXTS[:6])
+    assert results[-1] == list(results)[5] == pickle.loads(pickle.dumps(results[5]))
+    assert set(results[results.labels == "good"].labels) == {"good"}
+    assert list(sesm.explain([])) == []
+    assert len(sesm.explain([]).to_arrow()) == 0
+    with pytest.raises(IndexError):
+        results[6]
+
+
+def test_the_sentence_quotes_the_deciding_word(sesm):
+    explanation = sesm.explain(["the café was awful today"])[0]
+    assert explanation.sentence.startswith("bad (")
+    assert "awful" in explanation.sentence
+
+
+@pytest.mark.parametrize("bad", ["", "  ", None, 3, "\ud800"])
+def test_a_bad_input_is_named_by_its_place(sesm, bad):
+    with pytest.raises(InputError, match=r"inputs\[1\]"):
+        sesm.explain(["fine", bad])
+
+
+def test_a_bare_string_is_not_taken_for_a_list_of_letters(sesm):
+    with pytest.raises(UsageError):
+        sesm.explain("great")
+
+
+@pytest.mark.parametrize(
+    "name", ["model.onnx", "prototypes.json", "tokenizer.json", "manifest.json"]
+)
+@pytest.mark.parametrize("harm", ["remove", "truncate", "alter"])
+def test_a_harmed_bundle_is_refused(tmp_path, name, harm):
+    file = shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle") / name
+    content = file.read_bytes()
+    file.unlink()
+    if harm != "remove":
+        file.write_bytes(
+            content[:-40]
+            if harm == "truncate"
+            else content.replace(b"e", b"a", 9).replace(b"format_varsion", b"format_version")
+        )
+    with pytest.raises(BundleError, match=name):
+        protoserve.load(tmp_path / "bundle")
+
+
+def test_swapped_labels_in_the_manifest_are_noticed(tmp_path):
+    file = shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle") / "manifest.json"
+    manifest = json.loads(file.read_text())
+    file.write_text(json.dumps({**manifest, "labels": manifest["labels"][::-1]}))
+    with pytest.raises(BundleError, match="altered"):
+        protoserve.load(tmp_path / "bundle")
+
+
+@pytest.mark.skipif(gpu_count() > 0, reason="needs a machine with no GPU")
+def test_without_a_gpu_cuda_fails_and_auto_is_quiet(capfd):
+    with pytest.raises(ProtoserveError, match="cuda"):
+        protoserve.load(device="cuda")
+    assert protoserve.load(device="auto").device == "cpu"
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.skipif(gpu_count() > 0, reason="needs a machine with no GPU")
+def test_a_driver_without_working_cuda_is_not_mistaken_for_a_gpu(monkeypatch):
+    monkeypatch.setattr("protoserve.device.gpu_count", lambda: 1)
+    with pytest.raises(ProtoserveError, match="cuda"):
+        protoserve.load(device="cuda")
+    assert protoserve.load(device="auto").device == "cpu"
+
+
+def test_io_binding_gives_the_same_outputs(sesm):
+    feed, names = sesm._cut(TEXTS[:9]).feed(), ["logits", "masks"]
+    for bound, plain in zip(
+        sesm._session.run_bound(names, feed), sesm._session.run(names, feed), strict=True
+    ):
+        np.testing.assert_array_equal(bound, plain)
+
+
+def test_scoring_imports_no_training_library():
+    code = (
+        "import protoserve, sys; protoserve.ecg.Stream(360).push([0] * 9999); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "onnxruntime" in modules
+    assert not {"torch", "transformers", "protoserve_training", "bentoml"} & set(modules)
