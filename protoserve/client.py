@@ -84,7 +84,8 @@ class Client:
             answer = orjson.loads(response.content)
         except (httpx.HTTPError, orjson.JSONDecodeError) as error:
             raise ProtoserveError(
-                f"{self._http.base_url}: no answer from protoserve ({first_line(error)}). Is it running there?"
+                f"{self._http.base_url}: no answer from protoserve ({first_line(error)}). Is "
+                "it running there?"
             ) from None
         if response.is_success:
             return answer

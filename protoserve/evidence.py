@@ -88,7 +88,9 @@ def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
     def picked(column: Array | None) -> Array:
         if column is None:
             return np.zeros((len(entries), 0), dtype=bool)
-        return column.reshape(len(order) * width, *column.shape[2:]).take(entries, axis=0)
+        return np.asarray(
+            column.reshape(len(order) * width, *column.shape[2:]).take(entries, axis=0)
+        )
 
     remainder = None
     if top is not None:

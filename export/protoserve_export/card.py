@@ -51,7 +51,8 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
             ["Class", "Training", "Validation"],
             [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],
         ),
-        f"## Validation\n\nThis split chose the epoch and the temperature. Accuracy: {metrics['validation']['accuracy']:.3f}.",
+        "## Validation\n\nThis split chose the epoch and the temperature. Accuracy: "
+        f"{metrics['validation']['accuracy']:.3f}.",
         _classes(metrics["validation"]),
     ]
     if test := metrics.get("test"):
@@ -59,7 +60,8 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         if detection := test.get("detection"):
             parts.append(
                 f"From the raw signal of records {', '.join(test['records'])}. Detection finds "
-                f"{detection['recall']:.2%} of beats, and {detection['precision']:.2%} of what it finds are beats."
+                f"{detection['recall']:.2%} of beats, and {detection['precision']:.2%} of "
+                "what it finds are beats."
             )
         parts.append(_classes(test))
     if catalogue.prototypes:
@@ -70,8 +72,10 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         )
         parts += [
             "## Heads",
-            f"The bundle holds {len(catalogue.prototypes)} prototypes, which are {kept}. Each cell is "
-            "the share of a class in which the head gives evidence, and its mean support for that class.",
+            f"The bundle holds {len(catalogue.prototypes)} prototypes, which are {kept}. "
+            "Each cell is "
+            "the share of a class in which the head gives evidence, and its mean support "
+            "for that class.",
             _table(
                 ["Head", *run.labels],
                 [

@@ -28,7 +28,7 @@ class _Half(nn.Module):
         return output.float()
 
 
-class _Explaining(nn.Module):
+class Explaining(nn.Module):
     def __init__(self, model: Classifier) -> None:
         super().__init__()
         self.model = model
@@ -69,5 +69,5 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
     axes = {0: "batch"}
     if "segments" in feed and feed["segments"].shape[1] > 1:
         axes[1] = "elements"
-    explaining = _Explaining(model)
+    explaining = Explaining(model)
     return trace(explaining, feed, axes, explaining.names)

@@ -50,14 +50,7 @@ def trace(
             if dim.dim_param in names:
                 dim.dim_param = names[dim.dim_param]
     # The exporter's notes hold stack traces, with the paths of the machine that ran it.
-    for item in (
-        model,
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
+    noted: list[Any] = [model, graph, *graph.node, *graph.initializer]
+    for item in (*noted, *graph.input, *graph.output, *graph.value_info):
         del item.metadata_props[:]
     return model

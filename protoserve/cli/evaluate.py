@@ -30,7 +30,8 @@ def _print_classes(figures: dict[str, Any]) -> None:
 def _print_ecg(figures: dict[str, Any]) -> None:
     detection, without = figures["detection"], figures["s_without_its_richest_record"]
     print(
-        f"Detection: Se {percent(detection['recall'], 2)}, +P {percent(detection['precision'], 2)}\n"
+        f"Detection: Se {percent(detection['recall'], 2)}, +P "
+        f"{percent(detection['precision'], 2)}\n"
     )
     _print_classes(figures)
     print_table(
@@ -54,13 +55,13 @@ def _print_ecg(figures: dict[str, Any]) -> None:
     )
     if without["f1"] is not None:
         print(
-            f"S F1 without record {without['record']}, which has the most S beats: {without['f1']:.3f}"
+            f"S F1 without record {without['record']}, which has the most S beats: "
+            f"{without['f1']:.3f}"
         )
     if figures["fibrillation"]["hours"]:
         print(
-            "False S beats an hour in atrial fibrillation: {false_s_per_hour:.0f} (over {hours:.2f} h)".format(
-                **figures["fibrillation"]
-            )
+            "False S beats an hour in atrial fibrillation: {false_s_per_hour:.0f} (over "
+            "{hours:.2f} h)".format(**figures["fibrillation"])
         )
 
 
@@ -129,14 +130,14 @@ def evaluate(
         _print_ecg(figures)
     else:
         print(
-            "Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall {macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(
-                **figures
-            )
+            "Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall "
+            "{macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(**figures)
         )
         _print_classes(figures)
     if calibration := figures["calibration"]:
         print(
-            "Calibration error {error:.3f}. Accuracy is {accuracy:.4f}, and {accuracy_of_surest_95:.4f} "
+            "Calibration error {error:.3f}. Accuracy is {accuracy:.4f}, and "
+            "{accuracy_of_surest_95:.4f} "
             "without the least sure 5%.".format(**calibration)
         )
     if "faithfulness" in figures:

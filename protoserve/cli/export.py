@@ -24,6 +24,7 @@ def export(
 
     parity = write(run, out, precision=precision, quantize=quantize, test_data=test_data)
     say(
-        f"Wrote {out}. On {parity['inputs']} training inputs, {parity['agreement']:.1%} of labels agree with torch."
+        f"Wrote {out}. On {parity['inputs']} training inputs, {parity['agreement']:.1%} of "
+        "labels agree with torch."
     )
     say(f"Next: protoserve serve {out}")

@@ -4,7 +4,7 @@ import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from protoserve.cli.terminal import describe, duration, print_table, say
 from protoserve.ecg.archive import SUMMARY, Outcome, plan, score_archive, write_summary
@@ -19,7 +19,7 @@ _LISTED = 20  # beats shown in a terminal
 
 
 def _list_abnormal(scoring: Scoring) -> None:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for beats in scoring:
         rows += beats.abnormal()[: _LISTED - len(rows)].to_dicts()
     if rows:
@@ -77,7 +77,8 @@ def _archive(
     write_summary(outcomes, folder)
     failed, reused = sum(bool(o.error) for o in outcomes), sum(o.reused for o in outcomes)
     say(
-        f"{len(tasks) - failed - reused} scored, {reused} already done, {failed} failed. See {folder / SUMMARY}"
+        f"{len(tasks) - failed - reused} scored, {reused} already done, {failed} failed. See "
+        f"{folder / SUMMARY}"
     )
     return not failed
 
@@ -96,7 +97,8 @@ def score_recordings(
     paths = [task.source for task in plan(inputs, Path("-"), ".jsonl")]
     if len(paths) > 1 and (out or not sys.stdout.isatty()):
         raise UsageError(
-            f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o FOLDER/."
+            f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o "
+            "FOLDER/."
         )
     done = True
     for path in paths:

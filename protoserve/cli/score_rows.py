@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -43,13 +44,15 @@ def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Res
             yield replace(results, _leading={"id": ids[start : start + _BLOCK]})
         if truncated:
             say(
-                f"warning: {len(truncated)} input(s) pass the model's length limit, and only their start "
+                f"warning: {len(truncated)} input(s) pass the model's length limit, and only "
+                "their start "
                 f"was read. They are marked `truncated`; the first is {rows.places[truncated[0]]}."
             )
 
 
 def _print(blocks: Iterable[Results], textual: bool) -> None:
-    rows, total = [], 0
+    rows: list[dict[str, Any]] = []
+    total = 0
     for results in blocks:
         rows += results[: _LISTED - len(rows)].to_dicts(inputs=textual)
         total += len(results)

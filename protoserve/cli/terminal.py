@@ -103,7 +103,8 @@ def describe(name: str, summary: dict[str, Any]) -> list[str]:
         )
     if spans := summary["unreadable"]:
         shown = [
-            f"{duration(s['start'] / summary['fs'])}–{duration(s['end'] / summary['fs'])} {s['reason']}"
+            f"{duration(s['start'] / summary['fs'])}–{duration(s['end'] / summary['fs'])} "
+            f"{s['reason']}"
             for s in spans[:5]
         ]
         lines.append(

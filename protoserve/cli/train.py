@@ -13,7 +13,10 @@ def train(
     recipe: Annotated[
         str,
         Argument(
-            help="ecg, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, series-sesm, or a TOML file."
+            help=(
+                "ecg, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, series-sesm, or a "
+                "TOML file."
+            )
         ),
     ],
     data: Annotated[Path, Option(help="A labelled file or folder.")],

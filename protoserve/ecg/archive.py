@@ -1,4 +1,4 @@
-"""Many recordings to a folder of results, on all cores or on Ray. A second run does what is left."""
+"""Many recordings to a folder of results, on all cores or on Ray. A rerun does what is left."""
 
 import csv
 import json
@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
 
 def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
-    """Results mirror the input folders. Recordings that share a name keep their suffix or a number."""
+    """Results mirror the input folders. A shared name keeps its suffix, or gets a number."""
     stems: dict[Path, Path] = {}
     for given in inputs:
         if given.is_dir():
@@ -211,7 +211,7 @@ def score_archive(
 
 
 def _summary_row(outcome: Outcome) -> dict[str, Any]:
-    row = {
+    row: dict[str, Any] = {
         "recording": str(outcome.task.source),
         "result": outcome.summary and outcome.task.name,
         "error": outcome.error,

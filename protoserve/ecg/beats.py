@@ -32,14 +32,23 @@ class Stretch(NamedTuple):
     labels: Array
     before_s: Array
 
+    def without_trace(self) -> "Stretch":
+        return self._replace(trace=self.trace[:0].copy())
+
+
+def beat_columns(stretches: Sequence[Stretch]) -> tuple[Array, Array, Array]:
+    """Every beat's sample, label, and interval before."""
+    return (
+        np.concatenate([stretch.samples for stretch in stretches]),
+        np.concatenate([stretch.labels for stretch in stretches]),
+        np.concatenate([stretch.before_s for stretch in stretches]),
+    )
+
 
 def summary_of(stretches: Sequence[Stretch], classes: list[str]) -> dict[str, Any]:
     last = stretches[-1]
     return summarise(
-        *(
-            np.concatenate([getattr(s, name) for s in stretches])
-            for name in ("samples", "labels", "before_s")
-        ),
+        *beat_columns(stretches),
         [span for stretch in stretches for span in stretch.unreadable],
         classes=classes,
         length=last.received,
@@ -71,7 +80,7 @@ class Beats(Results):
         return summary_of(self._stretches, self.classes)
 
     def abnormal(self) -> "Beats":
-        return self[self.labels != "N"]
+        return self[np.flatnonzero(self.labels != "N")]
 
     def _drawn_input(self, row: int) -> Any:
         beat = self._elements.source(row)

@@ -25,8 +25,10 @@ _GUARD_BEFORE, _GUARD_AFTER = 1, 2  # frames given up around an unreadable one
 _FLAT_FRAMES = 3
 _QUIET = 0.25  # of the usual slope. Below it, a stretch without beats is a pause, not noise
 _REFRACTORY = 6  # outputs: 192 ms
-_BEAT_LOGIT, _NOISE_LOGIT = 0.0, 2.0
-HISTORY = _MEMORY + _PEAK_BACK + REACH + _GUARD_AFTER  # frames kept behind those being decided
+_BEAT_LOGIT = 0.0
+_NOISE_LOGIT, _DOUBT_LOGIT, _DOUBT_FRAMES = 0.0, -2.0, 4  # for one frame, and for several in a row
+_BEHIND = _GUARD_AFTER + _DOUBT_FRAMES + REACH
+HISTORY = _MEMORY + _PEAK_BACK + _BEHIND  # frames kept behind those being decided
 LOOKAHEAD = _PEAK_AHEAD + REACH + _GUARD_BEFORE
 
 
@@ -90,15 +92,17 @@ def frame_states(sample_states: Array) -> Array:
 def detect(samples: Array, sample_states: Array) -> Found:
     """Decide all frames but the first `HISTORY` and the last `LOOKAHEAD`."""
     states = frame_states(sample_states)
-    first, last = HISTORY - _GUARD_AFTER - REACH, len(states) - _PEAK_AHEAD
+    first, last = HISTORY - _BEHIND, len(states) - _PEAK_AHEAD
     inputs, quiet = features(samples, states, first, last)
     beat, noise = _session().run(["logits"], {"slopes": inputs[None]})[0][0]
     states = states[first:last]
     outputs = FRAME // STRIDE
-    noisy = (noise.reshape(-1, outputs).mean(axis=1) > _NOISE_LOGIT) & ~quiet
+    noise = noise.reshape(-1, outputs).mean(axis=1)
+    lately = np.convolve(noise.clip(-7, 1), np.full(_DOUBT_FRAMES, 1 / _DOUBT_FRAMES))[: len(noise)]
+    noisy = ((noise > _NOISE_LOGIT) | (lately > _DOUBT_LOGIT)) & ~quiet
     states[noisy & (states == State.READABLE)] = State.NOISE
     states[states == State.OUTSIDE] = State.READABLE
-    decided = slice(_GUARD_AFTER + REACH, -_GUARD_BEFORE - REACH)
+    decided = slice(_BEHIND, -_GUARD_BEFORE - REACH)
     states = _sliding(states, _GUARD_AFTER, _GUARD_BEFORE)[decided]
     peaks = (beat > _BEAT_LOGIT) & (beat == _sliding(beat, _REFRACTORY, _REFRACTORY))
     peaks[1:] &= beat[1:] != beat[:-1]

@@ -41,7 +41,7 @@ class Scoring:
                 len(self._stretches[-1].samples) or self._stretches[-1].unreadable
             ):
                 self._stretches.pop()
-            self._stretches += [s._replace(trace=s.trace[:0].copy()) for s in beats._stretches]
+            self._stretches += [stretch.without_trace() for stretch in beats._stretches]
             yield (beats.abnormal() if self._options.abnormal else beats).top(self._options.top)
 
     @property

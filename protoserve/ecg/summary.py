@@ -1,5 +1,6 @@
 """A recording's summary, as a Holter reader expects it."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def summarise(
 
     rates, linked = moving_rates(before_s), ~np.isnan(before_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
-    hours = [slice(start, end) for start, end in zip(edges, edges[1:], strict=False)]
+    hours = [slice(start, end) for start, end in pairwise(edges)]
     pauses = np.flatnonzero(before_s >= PAUSE_S)
     summary = {
         "lead": lead,

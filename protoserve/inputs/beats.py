@@ -64,7 +64,7 @@ class CutBeats:
         qrs = self.usual[:, CENTRE - 12 : CENTRE + 13]
         high, low = qrs.max(axis=1, keepdims=True), qrs.min(axis=1, keepdims=True)
         height = np.maximum(high - low, np.float32(1e-20))
-        return np.where(high >= -low, height, -height)
+        return np.asarray(np.where(high >= -low, height, -height))
 
     def feed(self) -> dict[str, Array]:
         scale = self.scale()

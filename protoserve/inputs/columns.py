@@ -9,7 +9,17 @@ from protoserve.errors import InputError
 from protoserve.inputs.spec import Kind
 from protoserve.inputs.table import Table
 
-_TEXTS = ("text", "sentence", "review", "tweet", "sequence", "seq", "series", "signal", "input")
+_TEXTS: tuple[str, ...] = (
+    "text",
+    "sentence",
+    "review",
+    "tweet",
+    "sequence",
+    "seq",
+    "series",
+    "signal",
+    "input",
+)
 _TEXTS += ("content", "comment", "message", "body", "values")
 _PAIRS = (
     ("premise", "hypothesis"),
@@ -20,7 +30,16 @@ _PAIRS = (
     ("question1", "question2"),
     ("first", "second"),
 )
-_LABELS = ("label", "labels", "class", "target", "category", "sentiment", "emotion", "family")
+_LABELS: tuple[str, ...] = (
+    "label",
+    "labels",
+    "class",
+    "target",
+    "category",
+    "sentiment",
+    "emotion",
+    "family",
+)
 _LABELS += ("gold_label", "entailment_judgment", "y")
 _IDS = ("id", "pair_id", "idx", "uid", "index", "", "unnamed: 0")
 KNOWN_NAMES = frozenset((*_TEXTS, *_LABELS[:-1], "id", *(name for pair in _PAIRS for name in pair)))

@@ -28,7 +28,7 @@ def read_fasta(path: Path, default_label: str | None) -> list[Record]:
             if not entries:
                 raise InputError(f"line {i} comes before any '>' title line. Is it FASTA?")
             entries[-1][2].extend(line.split())
-    records = []
+    records: list[Record] = []
     for i, title, pieces in entries:
         named = re.search(r"\blabel=([^\s|]+)", title)
         label = named[1] if named else default_label

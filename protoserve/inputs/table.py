@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +13,7 @@ from typing import Any
 from protoserve.errors import InputError, first_line
 from protoserve.inputs.textfile import open_text, suffix_of
 
+_NUMBER = re.compile(r"[-+\d.,eE ]+|NaN")
 _SEPARATORS = "\t,;|"
 csv.field_size_limit(2**31 - 1)
 
@@ -119,12 +121,20 @@ def _delimited(text: str, known_names: frozenset[str]) -> Table:
     numbers, cells = list(rows), list(rows.values())
     headers = [i for i, row in enumerate(cells[:10]) if _names_a_column(row, known_names)]
     usual = Counter(map(len, cells)).most_common(1)[0][0] if cells else 0
-    filled = [sum(bool(cell.strip()) for cell in row) for row in cells[:10]]
-    # Titles and comments above the table fill fewer cells than its rows do.
+    filled = [[cell for cell in row if cell.strip()] for row in cells[:10]]
+    # Titles and comments above the table fill fewer cells than its rows do, and are not numbers.
     wide = [
-        i for i, count in enumerate(filled) if count >= min(usual, 2) and len(cells[i]) >= usual
+        i
+        for i, row in enumerate(filled)
+        if (len(row) >= min(usual, 2) and len(cells[i]) >= usual)
+        or all(map(_NUMBER.fullmatch, row))
     ]
     first = next((i for i in headers if i in wide), wide[0] if wide else 0)
-    if first in headers and wide and wide[0] < first and filled[wide[0]] >= filled[first] > 2:
+    if (
+        first in headers
+        and wide
+        and wide[0] < first
+        and len(filled[wide[0]]) >= len(filled[first]) > 2
+    ):
         first = wide[0]  # the known name was a cell of the data
     return Table(None, cells[first:], numbers[first:])

@@ -13,7 +13,7 @@ import orjson
 
 from protoserve._arrays import Array
 from protoserve.bundle import Bundle
-from protoserve.ecg.beats import Beats, Stretch, join, summary_of
+from protoserve.ecg.beats import Beats, Stretch, beat_columns, join, summary_of
 from protoserve.ecg.summary import moving_rates
 from protoserve.results import Results
 
@@ -135,9 +135,7 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
     ranks, rng = np.zeros(0), np.random.default_rng(0)
     for beats in blocks:
         stretches += [
-            s
-            if s.start * s.step < MOST_HOURS * 3600 * s.fs
-            else s._replace(trace=s.trace[:0].copy())
+            s if s.start * s.step < MOST_HOURS * 3600 * s.fs else s.without_trace()
             for s in beats._stretches
         ]
         abnormal = np.flatnonzero(beats.labels != "N")
@@ -153,10 +151,7 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
         best = np.sort(np.argsort(ranks, kind="stable")[:MOST_BEATS])
         kept, ranks = [replace(join([*kept, beats])[best], _stretches=[])], ranks[best]
     shown, summary = kept[0], summary_of(stretches, kept[0].classes)
-    samples, labels, before_s = (
-        np.concatenate([getattr(s, name) for s in stretches])
-        for name in ("samples", "labels", "before_s")
-    )
+    samples, labels, before_s = beat_columns(stretches)
     data = {
         "gaps": np.diff(samples, prepend=0).tolist(),
         "labels": labels.tolist(),
@@ -196,7 +191,10 @@ def _rows(blocks: Iterator[Results]) -> dict[str, Any]:
     for results in blocks:
         rows += results[: MOST_ROWS - len(rows)].to_dicts(inputs=True)
         counts.update(results.labels.tolist())
-    omitted = f"This report shows the first {len(rows):,} of {counts.total():,} rows. Write JSONL or Parquet for all."
+    omitted = (
+        f"This report shows the first {len(rows):,} of {counts.total():,} rows. Write JSONL or "
+        "Parquet for all."
+    )
     return {
         "counts": dict(counts.most_common()),
         "data": _packed(orjson.dumps({"rows": rows})),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable
-from typing import Any, Self
+from typing import Any
 
 import bentoml
 from bentoml.models import BentoModel
@@ -24,14 +24,14 @@ _settings = read_settings()
 _sources = list(_settings.sources.values())
 
 
-class _Declared(bentoml.IODescriptor):
+class _Declared(bentoml.IODescriptor):  # type: ignore[misc]
     """Tells BentoML's clients the fields, but leaves the body to our handlers.
 
     BentoML would read a body of any size, log the values that fail, and fetch URLs in file fields.
     """
 
     @classmethod
-    async def from_http_request(cls, request: Any, serde: Any) -> Self:
+    async def from_http_request(cls, request: Any, serde: Any) -> Any:
         return cls.model_construct(None, **dict.fromkeys(cls.model_fields))
 
 
@@ -77,12 +77,12 @@ class Protoserve:
             _settings, (bentoml.server_context.worker_index or 1) - 1
         )
 
-    @bentoml.api(input_spec=_Explain)
+    @bentoml.api(input_spec=_Explain)  # type: ignore[untyped-decorator]
     async def explain(self, ctx: bentoml.Context, **_: Any) -> list[dict[str, Any]]:
         """Classify and explain inputs."""
         return await _answered(ctx, explain(self._worker, ctx.request))  # type: ignore[no-any-return]
 
-    @bentoml.api(route="/ecg/score", input_spec=_Score)
+    @bentoml.api(route="/ecg/score", input_spec=_Score)  # type: ignore[untyped-decorator]
     async def ecg_score(self, ctx: bentoml.Context, **_: Any) -> dict[str, Any]:
         """Find, classify and explain a recording's beats."""
         return await _answered(ctx, score(self._worker, ctx.request))  # type: ignore[no-any-return]

@@ -129,7 +129,10 @@ def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]
         "info": {
             "title": "protoserve",
             "version": __version__,
-            "description": "Explained classification. Live ECG goes through the WebSocket at /ecg/stream. No medical device.",
+            "description": (
+                "Explained classification. Live ECG goes through the WebSocket at /ecg/stream. "
+                "No medical device."
+            ),
         },
         "paths": {
             "/explain": _operation(

@@ -60,8 +60,15 @@ def forms(x):
             "sensor": ["EDA", "ECG"],
         }
     }
-    apple = 'Name,Jane Doe\nDate of Birth,"Jan 2, 1970"\nRecorded Date,2023-05-01 10:00:00 +0200\nSoftware Version,1.90\nDevice,"Watch6,1"\nSample Rate,512.5 hertz\n\n\nLead,Lead I\nUnit,µV\n\n'
-    german = 'Name,Jane Doe\nGeburtsdatum,"02.01.1970"\nMessrate,"512,5 Hertz"\n,\nAbleitung,Ableitung I\nEinheit,µV\n\n'
+    apple = (
+        'Name,Jane Doe\nDate of Birth,"Jan 2, 1970"\nRecorded Date,2023-05-01 10:00:00 +0200\n'
+        'Software Version,1.90\nDevice,"Watch6,1"\nSample Rate,512.5 hertz\n\n\nLead,Lead I\n'
+        "Unit,µV\n\n"
+    )
+    german = (
+        'Name,Jane Doe\nGeburtsdatum,"02.01.1970"\nMessrate,"512,5 Hertz"\n,\n'
+        "Ableitung,Ableitung I\nEinheit,µV\n\n"
+    )
     return {
         "plain.csv": (plain, 360, "II"),
         "packed.csv.gz": (gzip.compress(plain.encode()), 360, "II"),

@@ -27,7 +27,8 @@ def parameters(name, function):
     for place, one in enumerate(inspect.signature(function).parameters.values()):
         position = "keyword" if one.kind is one.KEYWORD_ONLY else f"position {place}"
         if not one.name.startswith("_"):
-            yield f"{name}({one.name}) {position}, {'required' if one.default is one.empty else repr(one.default)}"
+            default = "required" if one.default is one.empty else repr(one.default)
+            yield f"{name}({one.name}) {position}, {default}"
 
 
 def python_surface():
@@ -60,7 +61,8 @@ def fields(prefix, schemas):
                 one.get("type") or one.get("$ref", "any").split("/")[-1]
                 for one in about.get("anyOf", [about])
             )
-            yield f"{prefix} {name}.{field}: {' or '.join(kinds)}{', required' * (field in schema.get('required', []))}"
+            required = ", required" * (field in schema.get("required", []))
+            yield f"{prefix} {name}.{field}: {' or '.join(kinds)}{required}"
 
 
 def surface(ecg):

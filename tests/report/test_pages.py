@@ -26,7 +26,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A page that fails its test on any error, dialog or request to an origin that it was not given."""
+    """A page that fails its test on any error, dialog or request to another origin."""
     page, trouble = browser.new_page(viewport={"width": 1100, "height": 800}), []
     page.allowed = ["file:", "data:", "blob:"]
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
@@ -55,8 +55,10 @@ def fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_timeout(400)
     return page.evaluate(
-        """document.documentElement.scrollWidth <= 360 && [...document.querySelectorAll("protoserve-explanation")]
-        .flatMap(one => [...one.shadowRoot.querySelectorAll("text")]).every(text => text.getBoundingClientRect().right <= 360)"""
+        """document.documentElement.scrollWidth <= 360
+        && [...document.querySelectorAll("protoserve-explanation")]
+        .flatMap(one => [...one.shadowRoot.querySelectorAll("text")])
+        .every(text => text.getBoundingClientRect().right <= 360)"""
     )
 
 

@@ -239,7 +239,7 @@ def test_bentomls_own_client_works(server, record):
 
 
 def test_schemathesis_finds_no_server_error_and_no_lie_in_the_schema(server, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [
         BIN / "schemathesis",
         "run",

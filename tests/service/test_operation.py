@@ -86,7 +86,8 @@ def test_overload_is_refused_and_passes(strict, ecg):
         for _ in range(3):
             slow = stack.enter_context(socket.create_connection(("127.0.0.1", strict.port)))
             slow.sendall(
-                b"POST /explain HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\nContent-Length: 9\r\n\r\n{"
+                b"POST /explain HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\n"
+                b"Content-Length: 9\r\n\r\n{"
             )
         wait_for(lambda: status() == 429, 3)
         assert strict.http.get("/readyz").status_code == 200

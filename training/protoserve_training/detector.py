@@ -82,7 +82,7 @@ class _Example:
         length = int(np.exp(self.rng.uniform(np.log(150), np.log(3000))))
         draw = self.rng.random()
         if draw < 0.3:  # from the start, so that it fills the detector's memory
-            return slice(0, min(start + length * (draw < 0.15), _LENGTH))
+            return slice(0, min(start + length * (draw < 0.15) * 3, _LENGTH))
         return slice(start, min(start + length, _LENGTH))
 
     def drop_beats(self, where: slice) -> None:
@@ -149,15 +149,19 @@ class _Example:
             self.unsure[max(where.start - 24, 0) : where.stop + 24] = True
         else:
             low = rng.choice([0.1, 0.5, 2, 5, 10])
-            noise = band_noise(length, low, rng.uniform(max(2 * low, 4), 38), rng)
+            high = 36 if rng.random() < 0.5 else rng.uniform(max(2 * low, 4), 38)
+            noise = band_noise(length, low, high, rng)
             if draw < 0.35:  # an amplifier that swings from rail to rail
                 noise = np.convolve((noise * 10).clip(-1, 1), [0.25, 0.5, 0.25], "same")
-            elif draw < 0.42:
+            elif draw < 0.55:  # a drifting electrode
+                noise = noise.cumsum() - np.linspace(0, noise.sum(), length)
+            elif draw < 0.6:
                 noise = np.sin(np.arange(length) * rng.uniform(0.5, 2)) + noise * rng.uniform(
                     0, 0.3
                 )
-            noise *= np.exp(rng.uniform(np.log(0.3), np.log(30))) / np.diff(noise).std() * 0.6
-            self.signal[where] = self.signal[where] * rng.choice([0, 1]) + noise
+            loudness = np.exp(rng.uniform(np.log(0.1), np.log(20)))
+            noise *= loudness / (np.diff(noise).std() + 1e-9)
+            self.signal[where] = self.signal[where] * (loudness > 0.4) * rng.choice([0, 1]) + noise
             self.noise[where] = True
         self.drop_beats(where)
 
@@ -169,9 +173,7 @@ class _Example:
         times = np.arange(HISTORY * FRAME, (HISTORY + _FRAMES) * FRAME, STRIDE) + STRIDE // 2
         apart = np.abs(times[:, None] - np.append(self.places, -1e3)).min(axis=1)
         targets = np.stack([apart <= 3, self.noise[times]]).astype(np.float32)
-        weights = np.stack(
-            [np.where(apart <= 3, 2, apart > 7), 0.3 * ~quiet.repeat(FRAME // STRIDE)]
-        )
+        weights = np.stack([np.where(apart <= 3, 2, apart > 7), ~quiet.repeat(FRAME // STRIDE)])
         weights[:, self.unsure[times]] = weights[:, :12] = weights[:, -12:] = 0
         return slopes, targets, weights.astype(np.float32)
 
@@ -185,7 +187,7 @@ def _batch(patients: list[Patient], size: int, rng: np.random.Generator) -> Batc
             example.add_pause: 0.12,
             example.add_mild_noise: 0.45,
             example.change_gain: 0.25,
-            example.ruin: 0.18,
+            example.ruin: 0.25,
         }
         for spoil, chance in spoilers.items():
             if rng.random() < chance:

@@ -1,4 +1,4 @@
-"""Moving GAProtoNet's prototypes onto real texts, so that what is shown is what is computed with."""
+"""Moving GAProtoNet's prototypes onto real texts, so what is shown is what is computed with."""
 
 import numpy as np
 import torch

@@ -38,7 +38,7 @@ def head_statistics(
 ) -> list[HeadStatistics]:
     shape = (len(labels), len(model.classifier), -1)
     support = _true_supports(model, contributions, labels).reshape(shape).sum(axis=2)
-    used = (weights.numpy() > 0).reshape(shape).any(axis=2)
+    used = np.asarray((weights.numpy() > 0).reshape(shape).any(axis=2))
 
     def by_class(values: Array) -> dict[str, float]:
         return {names[i]: round(float(values[labels == i].mean()), 4) for i in np.unique(labels)}

@@ -55,7 +55,7 @@ def _rate(times: Array) -> tuple[float, float]:
 
 
 def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
-    """The column's rate in Hz, its unit in seconds and its least gap; None if it only counts rows."""
+    """The column's rate in Hz, its unit in seconds and its least gap; None for a counter."""
     name, times = sheet.names[column].lower(), sheet.head[column]
     steps = _steps(times)
     if not (steps > 0).any() or (steps < 0).mean() > 0.4:

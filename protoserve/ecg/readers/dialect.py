@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from protoserve.errors import InputError
 
@@ -39,9 +40,11 @@ _PERSONAL = re.compile(
     r"(full |first |last )?name|patient|subject|.*birth|dob$|nom$|nombre|geburt", re.I
 )
 _UNIT = re.compile(
-    r"[(\[]?([mµμun]?v|[mµμun]?s|sec\w*|\w*seconds|min\w*|hours|adu|mmhg|nu|hh:mm.*|sample interval)?[)\]]?",
+    r"[(\[]?([mµμun]?v|[mµμun]?s|sec\w*|\w*seconds|min\w*|hours|adu|mmhg|nu|hh:mm.*|sample "
+    r"interval)?[)\]]?",
     re.I,
 )
+_WATCH_LEAD = re.compile(r"(?!Name)\w+[,;]\"?\w+ (I{1,3})\"?")  # Lead,Lead I
 _SPACES = r"\s+"
 
 
@@ -78,7 +81,7 @@ def _is_decimal_comma(lines: list[str], above: list[str]) -> bool:
     if not all(re.fullmatch(r"[-−]?\d+(,\d+([eE][-+]?\d+)?)?", line.strip()) for line in lines):
         return False
     wholes = [int(line.replace("−", "-").split(",")[0]) for line in lines[:50]]
-    counting = all(a < b for a, b in zip(wholes, wholes[1:], strict=False))
+    counting = all(a < b for a, b in pairwise(wholes))
     telling = any(re.search(r"^[-−]0,|,0\d|^[^,]*$", line) for line in lines)
     header = next((line for line in reversed(above) if line.strip()), ",")
     alone = "," not in header or (
@@ -127,6 +130,9 @@ def _opensignals(above: list[str]) -> list[str]:
 def _names(above: list[str], separator: str, quote: str, width: int) -> list[str]:
     if names := _opensignals(above):
         return (names + [""] * width)[:width]
+    for line in above if width == 1 else []:
+        if watch := _WATCH_LEAD.fullmatch(line):
+            return [watch[1]]
     rows = []
     for line in [line for line in above if line.strip(' \t,;"')][-2:]:
         line = line.lstrip("#% ") if line.startswith(("#", "%")) else line
@@ -143,11 +149,7 @@ def _names(above: list[str], separator: str, quote: str, width: int) -> list[str
             (cells + [""] * width)[:width] if fits and not _PERSONAL.match(cells[0]) else None
         )
     if not rows or rows[-1] is None:
-        lead = next(
-            (m[1] for line in above if (m := re.search(r"(?i)^\w+[,;]\"?\w+ (i{1,3})\"?$", line))),
-            "",
-        )
-        return [lead if width == 1 else ""] * width
+        return [""] * width
     if rows[0] is not None and len(rows) == 2 and all(_UNIT.fullmatch(cell) for cell in rows[-1]):
         return [
             f"{name} ({unit.strip('()[]')})" if unit else name
@@ -213,11 +215,8 @@ def sniff(lines: list[str]) -> Dialect:
         for k, i in enumerate(filled)
         if i == tail[0] or all(is_data(lines[j]) for j in filled[k : k + 3])
     )
-    if _cells(lines[start], separator, quote) in (
-        [*map(str, range(len(shape)))],
-        ["", *map(str, range(len(shape) - 1))],
-    ):
-        start += len(shape) > 1 or "0" not in lines[start + 1 : start + 3]  # pandas' column numbers
+    numbered, first = [str(i) for i in range(len(shape))], _cells(lines[start], separator, quote)
+    start += len(shape) > 1 and first in (numbered, ["", *numbered[:-1]])  # as pandas names columns
     above = lines[:start]
     blanks = [i for i in range(start, digits[-1]) if not lines[i].strip()]
     blank_is_missing = len(shape) == 1 and len(blanks) < 0.45 * (digits[-1] - start)

@@ -37,7 +37,7 @@ def _samples(raw: Array, width: int) -> Array:
         return np.ascontiguousarray(raw).view("<i2")
     padded = np.zeros((raw.size // 3, 4), dtype=np.uint8)
     padded[:, 1:] = raw.reshape(-1, 3)
-    return (padded.view("<i4") >> 8).reshape(len(raw), -1)
+    return np.asarray((padded.view("<i4") >> 8).reshape(len(raw), -1))
 
 
 def _onset_s(annotations: Array) -> float:

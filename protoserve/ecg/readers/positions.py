@@ -34,7 +34,8 @@ def _listed(path: Path) -> Array:
                 raise ValueError
         except ValueError:
             raise InputError(
-                f"{table.unit} {line}: {cell[:30]!r} is not a sample number. Give whole numbers from 0."
+                f"{table.unit} {line}: {cell[:30]!r} is not a sample number. Give whole "
+                "numbers from 0."
             ) from None
     return np.array(samples)
 

@@ -29,7 +29,8 @@ def settled_rate(stated: float | None, given: float | None) -> float:
     if given is None:
         if stated is None:
             raise InputError(
-                "no sampling rate: the file has no time column and no rate in its header. Pass --fs."
+                "no sampling rate: the file has no time column and no rate in its header. "
+                "Pass --fs."
             )
         return checked_rate(stated)
     if stated and abs(stated / checked_rate(given) - 1) > 0.01:

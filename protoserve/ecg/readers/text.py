@@ -132,7 +132,8 @@ def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
                         end = min(end, int(wrong.argmax()))
                     elif wrong.any() and strict:
                         raise InputError(
-                            f"column {column + 1} is not a number in data row {row + int(wrong.argmax()) + 1}. "
+                            f"column {column + 1} is not a number in data row "
+                            f"{row + int(wrong.argmax()) + 1}. "
                             "Correct the cell, or leave it empty."
                         )
                 found.append(values)

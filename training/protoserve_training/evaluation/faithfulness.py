@@ -46,14 +46,6 @@ def selected(outputs: Outputs) -> Array:
     return np.asarray((outputs.masks[rows, top] & (supports[rows, top] > 0)[..., None]).any(axis=1))
 
 
-def strongest(scores: Array, counts: Array, lengths: Array) -> Array:
-    """(row, element): the `counts` elements of each row that score highest."""
-    scores = np.where(np.arange(scores.shape[1]) < lengths[:, None], scores, -np.inf)
-    return np.asarray(
-        np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
-    )
-
-
 def random_spans(chosen: Array, lengths: Array, rng: np.random.Generator) -> Array:
     """The same spans, moved round each row by a random step."""
     steps = rng.integers(lengths)[:, None]
@@ -140,7 +132,7 @@ def _prototypes(model: Model, results: Results) -> dict[str, Any]:
 
 def _conciseness(results: Results, masks: Array) -> dict[str, Any]:
     order, lengths = results._outputs.ranked()[3], results._elements.lengths
-    top = masks[np.arange(len(order))[:, None], order[:, :TOP]].any(axis=1)
+    top = np.asarray(masks[np.arange(len(order))[:, None], order[:, :TOP]].any(axis=1))
     coverage = top.sum(axis=1) / lengths
     used = results.weights > 0
     alike = [

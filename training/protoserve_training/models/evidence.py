@@ -36,8 +36,8 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def fold_temperature(self, temperature: float) -> None:
         """Divide every contribution and the bias alike, so that the sum stays exact."""
-        self.classifier /= temperature
-        self.bias /= temperature
+        self.classifier.div_(temperature)
+        self.bias.div_(temperature)
 
 
 def per_head(vectors: Tensor, matrices: Tensor) -> Tensor:

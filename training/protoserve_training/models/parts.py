@@ -63,7 +63,7 @@ class SelfAttention(nn.Module):
 
 
 class PartEncoder(nn.Module):
-    """The chosen encoder, then a layer for each head. For pairs, that layer reads `[p, h, p - h, p * h]`.
+    """The chosen encoder, then a layer for each head. For pairs, it reads `[p, h, p - h, p * h]`.
 
     The paper applies its pair network to the summed parts. Here each head's pair of parts goes
     through it alone, and the results are weighted and summed, which keeps contributions exact.
