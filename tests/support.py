@@ -46,7 +46,7 @@ def shared_beats(first, second, tolerance):
 def wait_for(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
+        with suppress(httpx.TransportError, psutil.NoSuchProcess):
             if found := condition():
                 return found
         time.sleep(0.1)

@@ -26,7 +26,9 @@ _FLAT_FRAMES = 3
 _QUIET = 0.25  # of the usual slope. Below it, a stretch without beats is a pause, not noise
 _REFRACTORY = 6  # outputs: 192 ms
 _BEAT_LOGIT = 0.0
-_NOISE_LOGIT, _DOUBT_LOGIT, _DOUBT_FRAMES = 0.0, -2.0, 4  # for one frame, and for several in a row
+# The network expects a beat in every gap, so a faint one must be much surer, or pauses would hide.
+_FAINT, _FAINT_LOGIT = 0.12, 3.0
+_NOISE_LOGIT, _DOUBT_LOGIT, _DOUBT_FRAMES = -1.0, -4.0, 4  # for one frame, and for several in a row
 _BEHIND = _GUARD_AFTER + _DOUBT_FRAMES + REACH
 HISTORY = _MEMORY + _PEAK_BACK + _BEHIND  # frames kept behind those being decided
 LOOKAHEAD = _PEAK_AHEAD + REACH + _GUARD_BEFORE
@@ -97,7 +99,7 @@ def detect(samples: Array, sample_states: Array) -> Found:
     beat, noise = _session().run(["logits"], {"slopes": inputs[None]})[0][0]
     states = states[first:last]
     outputs = FRAME // STRIDE
-    noise = noise.reshape(-1, outputs).mean(axis=1)
+    noise = np.where(quiet, -np.inf, noise.reshape(-1, outputs).mean(axis=1))
     lately = np.convolve(noise.clip(-7, 1), np.full(_DOUBT_FRAMES, 1 / _DOUBT_FRAMES))[: len(noise)]
     noisy = ((noise > _NOISE_LOGIT) | (lately > _DOUBT_LOGIT)) & ~quiet
     states[noisy & (states == State.READABLE)] = State.NOISE
@@ -106,6 +108,9 @@ def detect(samples: Array, sample_states: Array) -> Found:
     states = _sliding(states, _GUARD_AFTER, _GUARD_BEFORE)[decided]
     peaks = (beat > _BEAT_LOGIT) & (beat == _sliding(beat, _REFRACTORY, _REFRACTORY))
     peaks[1:] &= beat[1:] != beat[:-1]
+    unsure = np.flatnonzero(peaks & (beat < _FAINT_LOGIT))
+    around = (unsure[:, None] * STRIDE + np.arange(-6, 11)).clip(0, inputs.shape[1] - 1)
+    peaks[unsure] = np.abs(inputs[:, around]).max(axis=2).min(axis=0) > _FAINT
     found = np.flatnonzero(
         peaks.reshape(-1, outputs)[decided] & (states == State.READABLE)[:, None]
     )

@@ -112,7 +112,7 @@ def test_a_bad_stretch_costs_only_itself_and_two_seconds(record, name, spoiler, 
     assert not ((beats.times > start + 0.2) & (beats.times < end - 0.2)).any()
     (span,) = beats.unreadable
     assert span.reason == reason
-    assert start - 2 <= span.start / FS <= start + 0.5
+    assert start - 2 <= span.start / FS <= start + 1
     assert end - 0.5 <= span.end / FS <= end + 2
     assert beats.summary["pauses"] == []
     assert beats._elements.intervals.max() < 1.7

@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -89,7 +90,8 @@ def test_overload_is_refused_and_passes(strict, ecg):
                 b"POST /explain HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer sesame\r\n"
                 b"Content-Length: 9\r\n\r\n{"
             )
-        wait_for(lambda: status() == 429, 3)
+        time.sleep(0.5)  # a request sent sooner could take one of their places
+        assert status() == 429
         assert strict.http.get("/readyz").status_code == 200
     wait_for(lambda: status() == 200, 10)
 

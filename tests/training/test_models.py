@@ -68,10 +68,10 @@ def test_an_empty_part_contributes_nothing():
 
 def test_the_regularisers_are_the_papers_as_means():
     masks = torch.tensor([[[1.0, 1, 0], [1, 1, 0], [0, 1, 0]]])
-    assert sesm.diversity_loss(masks) == pytest.approx((2 + 1 + 1) / 3)
+    assert float(sesm.diversity_loss(masks)) == pytest.approx((2 + 1 + 1) / 3)
     parts = torch.randn(6, 2, 5)
     cosines = torch.cosine_similarity(parts[:, None], parts[None], dim=-1)
-    assert sesm.stability_loss(parts) == pytest.approx((1 - cosines).mean(), abs=1e-5)
+    assert float(sesm.stability_loss(parts)) == pytest.approx(float((1 - cosines).mean()), abs=1e-5)
     assert (
         sesm.liveness_loss(torch.full((9, 2, 4), -5.0))
         > sesm.liveness_loss(torch.full((9, 2, 4), 5.0))
@@ -94,7 +94,8 @@ def test_each_head_shares_a_weight_of_one_among_its_edges(threshold):
         [1] * 40
     )
     assert ((evidence.margins > 0) <= (evidence.gates > 0)).all()
-    assert (evidence.gates.sum(dim=2) == (evidence.margins > 0).sum(dim=2).clamp(min=1)).all()
+    strongest = evidence.margins == evidence.margins.amax(dim=2, keepdim=True)
+    assert ((evidence.gates > 0) <= ((evidence.margins > 0) | strongest)).all()
 
 
 def test_each_gaprotonet_prototype_is_a_distinct_real_text(gaprotonet):

@@ -76,7 +76,7 @@ class TextEncoder(nn.Module):
         return super().train(mode and not self.frozen)
 
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
-        states: Tensor = self.transformer(input_ids=ids, attention_mask=segments)[0]
+        states: Tensor = self.transformer(input_ids=ids, attention_mask=segments.float())[0]
         if self.pooling == "mean":
             chosen = segments
         else:
