@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -54,11 +55,21 @@ class Record(NamedTuple):
 
 def number(cell: Any) -> float | None:
     """The number in a cell, NaN for an empty one, and None for anything else."""
-    if cell is None or (isinstance(cell, str) and cell.strip() in ("", "?", "NA", "N/A")):
+    if cell is None:
         return math.nan
     try:
-        return float(cell.replace(",", ".") if isinstance(cell, str) else cell)
-    except (TypeError, ValueError, OverflowError):
+        return float(cell)
+    except (TypeError, OverflowError):
+        return None
+    except ValueError:
+        text = re.sub(r"(?<=\d)[\u00a0\u202f'](?=\d{3})", "", cell.strip()).replace("−", "-")
+    if text.lower() in ("", "?", "na", "n/a"):
+        return math.nan
+    if "," in text and "." in text:  # the first of the two marks groups thousands
+        text = text.replace(min(",.", key=text.index), "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
         return None
 
 
@@ -128,8 +139,13 @@ def _series(cells: list[Any], place: str) -> list[Any]:
     return series_of(cells, place)
 
 
-def _bare_series(table: Table, labelled: bool, label_first: bool) -> list[Record]:
-    """Rows with no header: the label leads in the UCR archive and ends in Kaggle's files."""
+def is_bare(table: Table) -> bool:
+    """Whether it is rows of numbers with no header."""
+    return table.header is None and bool(table.rows) and not _has_header(table)
+
+
+def bare_series(table: Table, labelled: bool, label_first: bool) -> list[Record]:
+    """The label leads in the UCR archive, and ends the row in Kaggle's files."""
     records = []
     for index, (row, line) in enumerate(zip(table.rows, table.lines, strict=True)):
         cells, label = row[0].split() if len(row) == 1 else list(row), None
@@ -155,14 +171,11 @@ def pick_columns(
     label: str | None,
     id_: str | None,
     labelled: bool,
-    label_first: bool,
 ) -> list[Record]:
     if not table.rows:
         return []
     header, rows, lines = table.header, table.rows, table.lines
     if header is None:
-        if kind == "series" and not _has_header(table):
-            return _bare_series(table, labelled, label_first)
         header, rows, lines = [name.strip() for name in rows[0]], rows[1:], lines[1:]
         if not rows:
             return []

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
 
 from protoserve._arrays import Array
 from protoserve.errors import InputError
-from protoserve.inputs.columns import KNOWN_NAMES, Record, pick_columns
+from protoserve.inputs.columns import KNOWN_NAMES, Record, bare_series, is_bare, pick_columns
 from protoserve.inputs.lines import read_fasta, read_lines, read_ts
 from protoserve.inputs.spec import Kind
-from protoserve.inputs.table import read_table
+from protoserve.inputs.table import Table, read_table
 from protoserve.inputs.textfile import open_text, stem_of, suffix_of
 
 _FASTA = (".fasta", ".fa", ".faa", ".fna")
@@ -73,7 +73,29 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     )
 
 
-def _records(path: Path, kind: Kind, columns: Columns, labelled: bool) -> list[Record]:
+class Trained(NamedTuple):
+    """What a model knows that tells whether rows of bare numbers still hold their label."""
+
+    classes: Sequence[str]
+    length: int
+
+
+def _series_rows(
+    table: Table, labelled: bool, label_first: bool, trained: Trained | None
+) -> list[Record]:
+    split = bare_series(table, True, label_first)
+    if labelled:
+        return split
+    known = trained and all(record.label in trained.classes for record in split)
+    # A row of just the model's length that ends in 0 is padded, not of class 0.
+    if trained and known and any(len(record.value) != trained.length - 1 for record in split):
+        return split
+    return bare_series(table, False, label_first)
+
+
+def _records(
+    path: Path, kind: Kind, columns: Columns, labelled: bool, trained: Trained | None
+) -> list[Record]:
     suffix = suffix_of(path)
     if suffix == ".ts":
         return read_ts(path)
@@ -87,18 +109,21 @@ def _records(path: Path, kind: Kind, columns: Columns, labelled: bool) -> list[R
         if "\t" not in first or not KNOWN_NAMES & set(first.split()):
             return read_lines(path)
     table = read_table(path, KNOWN_NAMES | {name.lower() for name in columns.text})
-    label_first = suffix in (".tsv", ".txt")  # as in the UCR archive
-    return pick_columns(table, kind, columns.text, columns.label, columns.id, labelled, label_first)
+    if kind == "series" and is_bare(table):
+        return _series_rows(table, labelled, suffix in (".tsv", ".txt"), trained)
+    return pick_columns(table, kind, columns.text, columns.label, columns.id, labelled)
 
 
-def read_rows(path: Path, kind: Kind, columns: Columns, *, labelled: bool) -> Rows:
+def read_rows(
+    path: Path, kind: Kind, columns: Columns, *, labelled: bool, trained: Trained | None = None
+) -> Rows:
     """Read one file, or every file in a folder."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     rows = Rows([], [], [], [])
     for file in files_in(path, SUFFIXES) if path.is_dir() else [path]:
         try:
-            records = _records(file, kind, columns, labelled)
+            records = _records(file, kind, columns, labelled, trained)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
         for record in records:

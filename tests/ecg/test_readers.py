@@ -74,6 +74,7 @@ def forms(x):
         "packed.csv.gz": (gzip.compress(plain.encode()), 360, "II"),
         "wide.txt": (plain.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), 360, "II"),
         "german.csv": (plain.replace(",", ";").replace(".", ",").encode("utf-8-sig"), 360, "II"),
+        "empty-rows.csv": (plain.replace("\n1.0", "\n,,\n1.0") + ",,\n", 360, "II"),
         "titled.csv": (
             "Holter of Jane Doe\n# by a recorder\n\n" + plain + "End of export\n",
             360,
@@ -269,6 +270,7 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(tmp_path, x):
         ("# 250 Hz\ntime,ecg\n" + lines("{:.4f},{:.3f}", np.arange(N) / 360, x), "--fs"),
         ("# 360 Hz\na,b\n" + lines("{:.3f},{:.3f}", x, x), "--lead"),
         ("# 360 Hz\n" + lines("{:.3f}", x) + "oops\n" + lines("{:.3f}", x), "row 3601"),
+        ("t,a,II\n0,1,#DIV/0!\n" + lines("{:.4f},1,{:.3f}", np.arange(1, N + 1) / 360, x), "row 1"),
     ]:
         with pytest.raises(InputError, match=message):
             opened(tmp_path, "a.csv", content).whole()

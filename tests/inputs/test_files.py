@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from protoserve.errors import InputError
-from protoserve.inputs.files import Columns, read_rows
+from protoserve.inputs.files import Columns, Trained, read_rows
 
 TEXTS, LABELS = ["Fine, thanks", 'a "café"', "NA", "two\nlines"], ["1", "0", "1", "0"]
 FRAME = pd.DataFrame({"id": ["007", "b", "c", "d"], "text": TEXTS, "label": [1, 0, 1, 0]})
@@ -83,6 +83,20 @@ def test_columns_can_be_named(tmp_path):
 def test_series_are_read_as_their_archives_write_them(tmp_path, name, content, inputs):
     rows = read(tmp_path, name, content, "series")
     assert (rows.inputs[:2], rows.labels[:2]) == (inputs, ["1", "0"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "5,6,0,1\n7,8,0,0\n"),
+        ("a.tsv", "1\t5\t6\t0\n0\t7\t8\t0\n"),
+        ("bare.csv", "5,6,0\n7,8,0\n"),
+    ],
+)
+def test_scoring_leaves_out_a_bare_rows_label_if_it_has_one(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    rows = read_rows(tmp_path / name, "series", Columns(), labelled=False, trained=Trained("01", 3))
+    assert rows.inputs == [[5, 6, 0], [7, 8, 0]]
 
 
 def test_fasta_labels_come_from_the_title_or_the_file(tmp_path):

@@ -15,7 +15,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = re.compile(r"```(sh|python)\n(.*?)```", re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLES.search(p.read_text())], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if EXAMPLES.search(p.read_text())], ids=lambda p: p.name
+)
 def test_examples_run(page, tmp_path, data, record, request):
     (tmp_path / "mitdb").symlink_to(data / "mitdb")
     (tmp_path / "recordings").mkdir()
@@ -28,7 +30,9 @@ def test_examples_run(page, tmp_path, data, record, request):
         if ":3000" in code:
             code = code.replace(":3000", f":{request.getfixturevalue('server').port}")
         command = ["bash", "-e"] if language == "sh" else [sys.executable]
-        done = subprocess.run([*command, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, f"{code}\n{done.stderr}"
 
 

@@ -57,6 +57,8 @@ class Sesm(Section):
     locality: NonNegativeFloat = 0.1
     liveness: NonNegativeFloat = 0.1
     completeness: NonNegativeFloat = 0.0
+    kinship: NonNegativeFloat = 0.0
+    presence: NonNegativeFloat = 0.0
     prototypes: PositiveInt = 10
     average_over: PositiveInt = 1  # above 1, no single training example enters the bundle
 

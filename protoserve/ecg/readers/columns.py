@@ -82,6 +82,8 @@ def _with_gaps(
 ) -> Iterator[Array]:
     latest = np.nan
     for values, times in chunks:
+        filled = ~(np.isnan(values) & np.isnan(times))  # the rest are a spreadsheet's empty rows
+        values, times = values[filled], times[filled]
         steps = np.diff(times, prepend=latest)
         latest = times[-1] if len(times) else latest
         if (steps < -max(least_gap, fs / rows_per_unit)).any():

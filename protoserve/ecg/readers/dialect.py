@@ -200,13 +200,10 @@ def sniff(lines: list[str]) -> Dialect:
 
     def is_data(line: str) -> bool:
         cells = _cells(line, separator, quote)
-        found = _shape(cells)
-        filled = any(cells) or line.strip() == '""'
-        return (
-            filled
-            and len(cells) >= len(shape) - 1
-            and all(a or not b for a, b in zip(found, shape, strict=False))
-        )
+        if sum(map(_is_value, cells)) > max(len(shape) / 2, 1):
+            return True  # even with a bad cell, which must be reported and not taken for a name
+        fits = all(found or not due for found, due in zip(_shape(cells), shape, strict=False))
+        return fits and len(cells) >= len(shape) - 1 and (any(cells) or line.strip() == '""')
 
     # Data starts at the first of three such lines in a row: a lone number may be a header's.
     filled = [i for i, line in enumerate(lines) if line.strip()]

@@ -122,6 +122,8 @@ class Sesm(Classifier):
             + self.settings.stability * stability_loss(evidence.vectors.float())
             + self.settings.locality * (masks.sum(dim=2) / lengths).mean()
             + self.settings.liveness * liveness_loss(evidence.margins.float())
+            + self.settings.kinship * kinship_loss(evidence, labels, len(self.bias))
+            + self.settings.presence * presence_loss(evidence.margins.float(), self.bias)
         )
 
 
@@ -136,6 +138,23 @@ def diversity_loss(masks: Tensor) -> Tensor:
 def stability_loss(parts: Tensor) -> Tensor:
     """Equation 5: the mean cosine distance between one head's parts, without forming the pairs."""
     return 1 - unit(parts).mean(dim=0).square().sum(dim=-1).mean()
+
+
+def kinship_loss(evidence: Evidence, labels: Tensor, classes: int) -> Tensor:
+    """Each part should lie nearest to its head's other parts of the same class."""
+    parts, used = unit(evidence.vectors.float()), (evidence.weights > 0).float()
+    own = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
+    members = used[..., None] * own[:, None]  # (batch, head, class)
+    centres = unit(parts.permute(1, 2, 0).matmul(members.transpose(0, 1)).transpose(1, 2))
+    losses = -(8 * per_head(parts, centres.transpose(1, 2))).log_softmax(dim=2)
+    shares = members / own.sum(dim=0).clamp(min=1).sqrt()  # rare classes count for more
+    return (losses * shares).sum() / shares.sum().clamp(min=1e-6)
+
+
+def presence_loss(margins: Tensor, bias: Tensor) -> Tensor:
+    """Every input should have evidence. Left alone, the commonest class wins on the bias."""
+    keenest = margins.amax(dim=2).topk(min(2, margins.shape[1]), dim=1).values
+    return functional.relu(2 - keenest).mean() + bias.square().sum()
 
 
 def liveness_loss(margins: Tensor) -> Tensor:
