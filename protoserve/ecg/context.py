@@ -70,9 +70,12 @@ class Context:
             return NO_BEATS
         intervals, usual_s = self._rhythm(beats, warm)
         usual, spread = self._usual_beats(beats, warm)
-        cut = CutBeats(
-            self._waves[beats], usual, spread, intervals, usual_s, self._place(beats, received)
-        )
+        waves, place = self._waves[beats], self._place(beats, received)
+        for row in np.flatnonzero((place[:, 0] < 0) | (place[:, -1] >= received)):
+            # What was never recorded must not count as a change from the usual beat.
+            times = place[row, 0] + self._step * np.arange(WINDOW)
+            waves[row] = np.where((times < 0) | (times >= received), usual[row], waves[row])
+        cut = CutBeats(waves, usual, spread, intervals, usual_s, place)
         finished = Finished(cut, self._samples[beats], self._before_s[beats])
         self._forget(int(beats[-1]) + 1)
         return finished

@@ -8,7 +8,9 @@ from protoserve._arrays import Array
 from protoserve.ecg.detector import FRAME, HISTORY, LOOKAHEAD, detect
 from protoserve.ecg.resample import Resampler, State
 from protoserve.ecg.windows import centres, cut_waves, peak_offsets
-from protoserve.inputs.beats import WINDOW
+from protoserve.inputs.beats import FS, WINDOW
+
+_EDGE = 8  # samples
 
 
 class Unreadable(NamedTuple):
@@ -55,7 +57,7 @@ class Finder:
     def close(self) -> Located:
         self._append(*self._resampler.close())
         padding = (LOOKAHEAD + 1) * FRAME + -len(self._samples) % FRAME
-        self._append(np.full(padding, self._samples[-1]), np.full(padding, State.OUTSIDE, np.int8))
+        self._append(np.full(padding, np.median(self._samples[-FS:])), np.full(padding, State.OUTSIDE, np.int8))
         return self._advance(closing=True)
 
     def _append(self, samples: Array, states: Array) -> None:
@@ -71,7 +73,8 @@ class Finder:
             samples = self._given[slice(*np.searchsorted(self._given, ends))]
             guesses = (samples / self.step).round().astype(np.int64) - start
         else:
-            guesses = guesses[(guesses + start) * self.step < self.received]
+            inside = guesses + start  # a complex that an end of the recording cuts is left out
+            guesses = guesses[(inside >= _EDGE) & ((inside + _EDGE) * self.step <= self.received)]
         found = centres(signal, guesses + behind)
         waves = cut_waves(signal, found) if len(found) else np.zeros((0, WINDOW), np.float32)
         places = (found - behind + start) * self.step

@@ -88,6 +88,12 @@ def test_ten_seconds_are_enough(record):
     assert short.labels[:-1].tolist() == long.labels[: len(short) - 1].tolist()
 
 
+def test_a_beat_that_an_end_cuts_is_not_called_ectopic(record):
+    signal = record("101", 40)
+    labels = [score(signal[cut : 7200 + cut], FS).labels[[0, -1]] for cut in range(0, 330, 6)]
+    assert np.mean(np.array(labels) == "N") > 0.97
+
+
 SPOILERS = {
     "gap": (lambda x: x * np.nan, "missing"),
     "flat line": (lambda x: x * 0, "flat"),

@@ -296,7 +296,8 @@
     const verdict = `${explanation.label}, ${share > 0.99 ? "over 99" : Math.round(share * 100)}%`;
     const room = stacked ? width : left - 10;
     const last = { svg: text(0, 17, clipped(`Sum: ${verdict}`, room, 13), { ...BOLD, "font-size": 13 }), height: 26 };
-    let svg = note(stacked ? 0 : left, 10, clipped(`Support for ${explanation.label} over ${rival}`, barWidth, 11)), y = 16, above;
+    const heading = clipped(`Support for ${explanation.label} over ${rival}`, width, 11);
+    let svg = note(Math.max(Math.min(left, width - measure(heading, 11)), 0), 10, heading), y = 16, above;
     [...rows, last].forEach((row, i) => {
       const height = row.height + (stacked ? 16 : 0), middle = stacked ? y + height - 11 : y + height / 2;
       row.top = y;

@@ -72,7 +72,8 @@
 
   function summarySection(summary) {
     const rate = summary.heart_rate, whole = (value) => (value === null ? null : String(Math.round(value)));
-    const patterns = (found) => found && `${found.couplets} couplets, ${found.runs} runs, ${found.bigeminy} bigeminy`;
+    const patterns = (found) => found && ["couplets", "runs", "bigeminy"].filter((name) => found[name])
+      .map((name) => `${name}\u00a0${count(found[name])}`).join(", ");
     const longest = summary.pauses.reduce((most, pause) => Math.max(most, pause.duration_s), 0);
     const labels = Object.keys(summary.counts);
     return make("section", {},
