@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from protoserve.inputs.files import Columns
-from protoserve.inputs.spec import InputSpec
+from protoserve.inputs.files import Columns, Trained
+from protoserve.inputs.spec import InputSpec, SeriesSpec
 
 FORMAT_VERSION = 1
 Family = Literal["sesm", "gaprotonet", "black-box"]
@@ -36,6 +36,11 @@ class Manifest(BaseModel, frozen=True):
     @property
     def version(self) -> str:
         return self.seal[:12]
+
+    @property
+    def trained(self) -> Trained:
+        length = self.input.max_length if isinstance(self.input, SeriesSpec) else 0
+        return Trained(self.labels, length, self.columns)
 
 
 class Prototype(BaseModel, frozen=True):

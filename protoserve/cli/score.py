@@ -70,6 +70,6 @@ def score(
             raise UsageError(
                 f"--fs, --lead, --beats and --abnormal are for ECG, and {model} is not."
             )
-        columns = Columns(text=text_column or [], id=id_column).over(loaded.manifest.columns)
+        columns = Columns(text=text_column or [], id=id_column)
         done = score_rows(inputs, target, suffix, columns, loaded, top)
     raise Exit(0 if done else 1)

@@ -11,8 +11,7 @@ import numpy as np
 
 from protoserve.cli.terminal import marked, percent, print_table, say
 from protoserve.errors import InputError, UsageError
-from protoserve.inputs.files import SUFFIXES, Columns, Rows, Trained, files_in, read_rows
-from protoserve.inputs.spec import SeriesSpec
+from protoserve.inputs.files import SUFFIXES, Columns, Rows, files_in, read_rows
 from protoserve.inputs.textfile import stem_of
 from protoserve.model import Model
 from protoserve.results import Results
@@ -23,13 +22,12 @@ _LISTED = 200  # rows shown in a terminal
 
 
 def _read(path: Path, model: Model, columns: Columns) -> Rows:
-    spec = model.manifest.input
-    trained = Trained(model.labels, spec.max_length) if isinstance(spec, SeriesSpec) else None
+    kind, trained = model.manifest.input.kind, model.manifest.trained
     if str(path) != "-":
-        return read_rows(path, spec.kind, columns, labelled=False, trained=trained)
+        return read_rows(path, kind, columns, labelled=False, trained=trained)
     with tempfile.TemporaryDirectory() as folder:
         (copy := Path(folder) / "standard input").write_bytes(sys.stdin.buffer.read())
-        return read_rows(copy, spec.kind, columns, labelled=False, trained=trained)
+        return read_rows(copy, kind, columns, labelled=False, trained=trained)
 
 
 def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Results]:

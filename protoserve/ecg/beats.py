@@ -36,25 +36,24 @@ class Stretch(NamedTuple):
         return self._replace(trace=self.trace[:0].copy())
 
 
-def beat_columns(stretches: Sequence[Stretch]) -> tuple[Array, Array, Array]:
-    """Every beat's sample, label, and interval before."""
+def merged(stretches: Sequence[Stretch]) -> Stretch:
+    """Consecutive stretches as one, less the trace."""
     return (
-        np.concatenate([stretch.samples for stretch in stretches]),
-        np.concatenate([stretch.labels for stretch in stretches]),
-        np.concatenate([stretch.before_s for stretch in stretches]),
+        stretches[-1]
+        .without_trace()
+        ._replace(
+            unreadable=[span for stretch in stretches for span in stretch.unreadable],
+            samples=np.concatenate([stretch.samples for stretch in stretches]),
+            labels=np.concatenate([stretch.labels for stretch in stretches]),
+            before_s=np.concatenate([stretch.before_s for stretch in stretches]),
+        )
     )
 
 
 def summary_of(stretches: Sequence[Stretch], classes: list[str]) -> dict[str, Any]:
-    last = stretches[-1]
-    return summarise(
-        *beat_columns(stretches),
-        [span for stretch in stretches for span in stretch.unreadable],
-        classes=classes,
-        length=last.received,
-        fs=last.fs,
-        lead=last.lead,
-    )
+    whole = merged(stretches)
+    columns = (whole.samples, whole.labels, whole.before_s, whole.unreadable)
+    return summarise(*columns, classes=classes, length=whole.received, fs=whole.fs, lead=whole.lead)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -57,7 +57,10 @@ class Finder:
     def close(self) -> Located:
         self._append(*self._resampler.close())
         padding = (LOOKAHEAD + 1) * FRAME + -len(self._samples) % FRAME
-        self._append(np.full(padding, np.median(self._samples[-FS:])), np.full(padding, State.OUTSIDE, np.int8))
+        self._append(
+            np.full(padding, np.median(self._samples[-FS:])),
+            np.full(padding, State.OUTSIDE, np.int8),
+        )
         return self._advance(closing=True)
 
     def _append(self, samples: Array, states: Array) -> None:

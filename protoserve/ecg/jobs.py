@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from protoserve.ecg.beats import Beats, Stretch, summary_of
+from protoserve.ecg.beats import Beats, Stretch, merged, summary_of
 from protoserve.ecg.readers import open_recording
 from protoserve.ecg.stream import score_chunks
 from protoserve.errors import InputError, InputWarning
 from protoserve.model import Model
+
+_MOST_STRETCHES = 1000
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,9 @@ class Scoring:
     def __iter__(self) -> Iterator[Beats]:
         for beats in self._blocks:
             self._classes = beats.classes
-            if self._stretches and not (
-                len(self._stretches[-1].samples) or self._stretches[-1].unreadable
-            ):
-                self._stretches.pop()
             self._stretches += [stretch.without_trace() for stretch in beats._stretches]
+            if len(self._stretches) > _MOST_STRETCHES:  # a pipe brings one with every read
+                self._stretches = [merged(self._stretches)]
             yield (beats.abnormal() if self._options.abnormal else beats).top(self._options.top)
 
     @property

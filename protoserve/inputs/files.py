@@ -28,11 +28,6 @@ class Columns(BaseModel, frozen=True, extra="forbid"):
     label: str | None = None
     id: str | None = None
 
-    def over(self, fallback: "Columns") -> "Columns":
-        return Columns(
-            text=self.text or fallback.text, label=self.label or fallback.label, id=self.id
-        )
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -74,27 +69,39 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 class Trained(NamedTuple):
-    """What a model knows that tells whether rows of bare numbers still hold their label."""
+    """What a model remembers of its training file, which helps to read another like it."""
 
-    classes: Sequence[str]
-    length: int
+    classes: Sequence[str] = ()
+    length: int = 0  # of a series
+    columns: Columns = Columns()
+
+    def fill(self, given: Columns, table: Table) -> Columns:
+        """Use the training columns where the table has them and the caller names no others."""
+        header = {name.strip().lower() for name in table.header or next(iter(table.rows), [])}
+        text, label = self.columns.text, self.columns.label
+        return Columns(
+            text=given.text or (text if {name.lower() for name in text} <= header else []),
+            label=given.label or (label if label and label.lower() in header else None),
+            id=given.id,
+        )
 
 
-def _series_rows(
-    table: Table, labelled: bool, label_first: bool, trained: Trained | None
-) -> list[Record]:
+_UNTRAINED = Trained()
+
+
+def _series_rows(table: Table, labelled: bool, label_first: bool, trained: Trained) -> list[Record]:
     split = bare_series(table, True, label_first)
     if labelled:
         return split
-    known = trained and all(record.label in trained.classes for record in split)
+    known = all(record.label in trained.classes for record in split)
     # A row of just the model's length that ends in 0 is padded, not of class 0.
-    if trained and known and any(len(record.value) != trained.length - 1 for record in split):
+    if known and any(len(record.value) != trained.length - 1 for record in split):
         return split
     return bare_series(table, False, label_first)
 
 
 def _records(
-    path: Path, kind: Kind, columns: Columns, labelled: bool, trained: Trained | None
+    path: Path, kind: Kind, columns: Columns, labelled: bool, trained: Trained
 ) -> list[Record]:
     suffix = suffix_of(path)
     if suffix == ".ts":
@@ -108,14 +115,16 @@ def _records(
             return read_fasta(path, default_label=None)
         if "\t" not in first or not KNOWN_NAMES & set(first.split()):
             return read_lines(path)
-    table = read_table(path, KNOWN_NAMES | {name.lower() for name in columns.text})
+    named = {name.lower() for name in (*columns.text, *trained.columns.text)}
+    table = read_table(path, KNOWN_NAMES | named)
+    columns = trained.fill(columns, table)
     if kind == "series" and is_bare(table):
         return _series_rows(table, labelled, suffix in (".tsv", ".txt"), trained)
     return pick_columns(table, kind, columns.text, columns.label, columns.id, labelled)
 
 
 def read_rows(
-    path: Path, kind: Kind, columns: Columns, *, labelled: bool, trained: Trained | None = None
+    path: Path, kind: Kind, columns: Columns, *, labelled: bool, trained: Trained = _UNTRAINED
 ) -> Rows:
     """Read one file, or every file in a folder."""
     if not path.exists():

@@ -13,7 +13,7 @@ import orjson
 
 from protoserve._arrays import Array
 from protoserve.bundle import Bundle
-from protoserve.ecg.beats import Beats, Stretch, beat_columns, join, summary_of
+from protoserve.ecg.beats import Beats, Stretch, join, merged, summary_of
 from protoserve.ecg.summary import moving_rates
 from protoserve.results import Results
 
@@ -151,12 +151,13 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
         best = np.sort(np.argsort(ranks, kind="stable")[:MOST_BEATS])
         kept, ranks = [replace(join([*kept, beats])[best], _stretches=[])], ranks[best]
     shown, summary = kept[0], summary_of(stretches, kept[0].classes)
-    samples, labels, before_s = beat_columns(stretches)
+    whole = merged(stretches)
+    samples, labels = whole.samples, whole.labels
     data = {
         "gaps": np.diff(samples, prepend=0).tolist(),
         "labels": labels.tolist(),
         "rows": [_lean(row) for row in shown.to_dicts(inputs=True)],
-        "timeline": _timeline(samples, labels, before_s, stretches[-1].received),
+        "timeline": _timeline(samples, labels, whole.before_s, whole.received),
         "groups": [
             {
                 "label": label,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable
+from pathlib import Path
 from typing import Any
 
 import bentoml
@@ -60,8 +61,17 @@ async def _answered(context: bentoml.Context, handling: Awaitable[Response]) -> 
     return response
 
 
+def _image() -> Any:
+    """In the checkout, where Bentos are built, the dependencies are those of pyproject.toml."""
+    root, image = Path(__file__).parents[2], bentoml.images.Image()
+    if all((root / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
+        image.pyproject_toml(str(root / "pyproject.toml"))
+    return image
+
+
 @bentoml.service(
     name="protoserve",
+    image=_image(),
     workers=_settings.worker_count,
     traffic={"timeout": 900},
     # A Bento remembers the bundles that it was built with.

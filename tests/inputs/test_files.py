@@ -99,6 +99,19 @@ def test_scoring_leaves_out_a_bare_rows_label_if_it_has_one(tmp_path, name, cont
     assert rows.inputs == [[5, 6, 0], [7, 8, 0]]
 
 
+def test_training_columns_are_a_hint_when_scoring_not_a_demand(tmp_path):
+    trained = Trained(columns=Columns(text=["Inhalt"], label="Note"))
+    for name, content in [
+        ("a.csv", "Titel,Inhalt\nt,gut\n"),
+        ("b.csv", "id,text\n1,gut\n"),
+        ("c.txt", "gut\n"),
+    ]:
+        (tmp_path / name).write_text(content)
+        assert read_rows(
+            tmp_path / name, "text", Columns(), labelled=False, trained=trained
+        ).inputs == ["gut"]
+
+
 def test_fasta_labels_come_from_the_title_or_the_file(tmp_path):
     rows = read(tmp_path, "kinase.fasta", ">a desc\nMK\nTA*\n>b label=other\nGG\n", "symbols")
     assert (rows.inputs, rows.labels, rows.ids) == (["MKTA", "GG"], ["kinase", "other"], ["a", "b"])

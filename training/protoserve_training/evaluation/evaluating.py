@@ -29,7 +29,7 @@ def _ecg(
 
 def _rows(model: Model, path: Path, columns: Columns) -> tuple[dict[str, Any], Results]:
     manifest = model.manifest
-    rows = read_rows(path, manifest.input.kind, columns.over(manifest.columns), labelled=True)
+    rows = read_rows(path, manifest.input.kind, columns, labelled=True, trained=manifest.trained)
     truth = rows.class_numbers(model.labels)
     with rows.naming_places():
         results = model.explain(rows.inputs)
