@@ -1,6 +1,7 @@
 """The service that `bentoml serve` runs."""
 
 import os
+import tomllib
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,8 @@ def _image() -> Any:
     """In the checkout, where Bentos are built, the dependencies are those of pyproject.toml."""
     root, image = Path(__file__).parents[2], bentoml.images.Image()
     if all((root / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
-        image.pyproject_toml(str(root / "pyproject.toml"))
+        project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+        image.python_packages(*project["dependencies"])
     return image
 
 
