@@ -70,5 +70,7 @@ def trained_cnn(mitdb: Path, weights: Path) -> Cnn:
         recipe.training,
         new_accelerator(),
     )
+    for label, offset in recipe.training.logit_offsets.items():
+        cnn.get_parameter("head.2.bias").data[LABELS.index(label)] += offset
     save_model(cnn.cpu(), str(weights))
     return cnn.eval()

@@ -39,7 +39,7 @@ class Model:
         large, threads = len(graph) > _LARGE_GRAPH_BYTES, threads or core_count()
         # A small graph's operators are too short to share out, so each thread takes whole batches.
         self._session = Session(graph, device, threads if large else 1)
-        on_cpu = self.device == "cpu"
+        self._cores, on_cpu = threads, self.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
         self._budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (
             1 if on_cpu else _GPU_FACTOR

@@ -39,7 +39,7 @@ def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
         if options.fs is None or options.beats:
             raise UsageError("standard input needs --fs, and cannot take --beats.")
         samples = piped_samples(cast(io.BufferedIOBase, sys.stdin.buffer))
-        scoring = Scoring(score_chunks(samples, options.fs, None, model, None), options)
+        scoring = Scoring(score_chunks(samples, options.fs, model), options)
     else:
         scoring = score_file(path, options, model)
     if out:

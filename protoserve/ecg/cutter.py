@@ -17,6 +17,7 @@ class Piece(NamedTuple):
     beats: Finished
     unreadable: list[Unreadable]
     trace: Array  # the next stretch of the 125 Hz signal
+    received: int  # samples so far
 
 
 class BeatCutter:
@@ -39,7 +40,8 @@ class BeatCutter:
         return self._piece(self._finder.close())
 
     def _piece(self, located: Located) -> Piece:
-        return Piece(self._context.push(located, self.received), located.unreadable, located.trace)
+        beats = self._context.push(located, self.received)
+        return Piece(beats, located.unreadable, located.trace, self.received)
 
 
 def cut_signal(signal: Array, fs: float, given: Array | None = None) -> Finished:

@@ -8,7 +8,7 @@ from typing import Any
 
 from protoserve.ecg.beats import Beats, Stretch, merged, summary_of
 from protoserve.ecg.readers import open_recording
-from protoserve.ecg.stream import score_chunks
+from protoserve.ecg.stream import score_recording
 from protoserve.errors import InputError, InputWarning
 from protoserve.model import Model
 
@@ -66,7 +66,7 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
 
     def blocks() -> Iterator[Beats]:
         try:
-            yield from score_chunks(recording.blocks(), recording.fs, recording.lead, model, beats)
+            yield from score_recording(recording, model, beats)
         except InputError as error:
             raise (
                 error if str(error).startswith(str(path)) else InputError(f"{path}: {error}")

@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +15,12 @@ from protoserve._arrays import Array
 from protoserve.ecg.beats import Beats, Stretch, join
 from protoserve.ecg.context import NO_BEATS
 from protoserve.ecg.cutter import BeatCutter, Piece
-from protoserve.ecg.readers import open_recording
+from protoserve.ecg.readers import Recording, open_recording
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.model import Model, load
 
 Source = str | PathLike[str] | ArrayLike
-_NOTHING = Piece(NO_BEATS, [], np.zeros(0, np.float32))
+_Item = TypeVar("_Item")
 
 
 @cache
@@ -77,12 +79,12 @@ class Stream:
         if self._closed:
             raise UsageError("the stream is closed. Open a new Stream.")
         pieces = self._cutter.push(_one_lead(samples))
-        return join([self._explain(piece) for piece in pieces] or [self._explain(_NOTHING)])
+        return join([self._explain(piece) for piece in pieces] or [self._explain(self._nothing())])
 
     def close(self) -> Beats:
         """End the stream, and return the last beats."""
         if self._closed:
-            return self._explain(_NOTHING)
+            return self._explain(self._nothing())
         self._closed = True
         if self._given is not None and (past := (self._given >= self._cutter.received).sum()):
             raise InputError(
@@ -91,13 +93,16 @@ class Stream:
             )
         return self._explain(self._cutter.close())
 
+    def _nothing(self) -> Piece:
+        return Piece(NO_BEATS, [], np.zeros(0, np.float32), self._cutter.received)
+
     def _explain(self, piece: Piece) -> Beats:
         cut, samples, before_s = piece.beats
         results = self._model._explain(cut)
         stretch = Stretch(
             self._fs,
             self._lead,
-            self._cutter.received,
+            piece.received,
             self._cutter.step,
             self._traced,
             piece.trace,
@@ -114,15 +119,32 @@ class Stream:
 
 
 def score_chunks(
-    chunks: Iterable[ArrayLike],
-    fs: float,
-    lead: str | None,
-    model: Model | None,
-    beats: ArrayLike | None,
+    chunks: Iterable[ArrayLike], fs: float, model: Model | None, beats: ArrayLike | None = None
 ) -> Iterator[Beats]:
     stream = Stream(fs, model=model, beats=beats)
-    stream._lead = lead
     yield from map(stream.push, chunks)
+    yield stream.close()
+
+
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Make each item on another thread while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def score_recording(
+    recording: Recording, model: Model | None, beats: ArrayLike | None
+) -> Iterator[Beats]:
+    """With cores to spare, reading, finding beats and explaining them overlap."""
+    stream = Stream(recording.fs, model=model, beats=beats)
+    stream._lead = recording.lead
+    overlap = stream._model._cores > 1
+    blocks = _ahead(recording.blocks()) if overlap else recording.blocks()
+    pieces = (piece for block in blocks for piece in stream._cutter.push(block))
+    yield from map(stream._explain, _ahead(pieces) if overlap else pieces)
     yield stream.close()
 
 
@@ -137,10 +159,10 @@ def score_blocks(
     """Like `score`, a block of beats at a time, so that any length fits in memory."""
     if isinstance(source, str | PathLike):
         recording = open_recording(Path(source), fs, lead)
-        return score_chunks(recording.blocks(), recording.fs, recording.lead, model, beats)
+        return score_recording(recording, model, beats)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
-    return score_chunks([source], fs, lead, model, beats)
+    return score_chunks([source], fs, model, beats)
 
 
 def score(

@@ -74,7 +74,7 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
     signal, step = np.array(request.signal, dtype=np.float64), 1 << 20
     chunks = (signal[start : start + step] for start in range(0, len(signal), step))
     try:
-        scoring = Scoring(score_chunks(chunks, request.fs, None, model, request.beats), Options())
+        scoring = Scoring(score_chunks(chunks, request.fs, model, request.beats), Options())
         return name, _answer(scoring, request, hours, out, "")
     except InputError as error:
         raise Refusal(422, f"beats: {error}", "beats") from None

@@ -101,6 +101,7 @@ def _neighbours(row: int, vectors: Array, used: Array, pool: Examples, count: in
     """`row` and the parts of its class most like it, from the same patient where possible."""
     rank = vectors @ vectors[row] + 2 * (pool.groups == pool.groups[row]) + 4 * used
     rank += 8 * (pool.labels == pool.labels[row])
+    rank[row] = np.inf
     return np.argsort(-rank, kind="stable")[:count]
 
 
@@ -151,6 +152,7 @@ def choose_prototypes(
         vectors, used = unit(parts[:, head]).numpy(), weights[:, head].numpy() > 0
         for i, row in enumerate(_pick(support, head, vectors, pool, count)):
             rows = _neighbours(row, vectors, used, pool, over) if over > 1 else np.array([row])
+            used[rows] = False  # so that no two prototypes average the same parts
             members = pool.elements.take(rows)
             shown = _average(members) if over > 1 else members.source(0)
             model.prototypes[head, i] = unit(torch.from_numpy(vectors[rows].mean(axis=0)))

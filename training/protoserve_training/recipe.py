@@ -89,6 +89,7 @@ class Training(Section):
     weight_decay: NonNegativeFloat = 0.01
     class_weight_power: NonNegativeFloat = 0.0  # 0: none; 1: inverse frequency
     teachers: NonNegativeInt = 0  # twins to train first, whose mean answer the model then learns
+    logit_offsets: dict[str, float] = {}  # added to the trained bias, by label
     watch_labels: list[str] = []  # the classes whose F1 picks the epoch; empty means all
 
 

@@ -155,6 +155,8 @@ def _finish(
     model: Classifier, dataset: Dataset, recipe: Recipe, history: list[dict[str, Any]]
 ) -> Outcome:
     torch.manual_seed(recipe.training.seed)
+    for label, offset in recipe.training.logit_offsets.items():
+        model.bias.data[dataset.labels.index(label)] += offset
     catalogue = _catalogue(model, dataset, recipe)
     figures, logits = _validate(model, dataset, recipe.training.watch_labels)
     figures["temperature"] = _temperature(logits, dataset.validation.labels)
@@ -217,8 +219,9 @@ def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> A
 
 
 def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
-    if unknown := set(recipe.training.watch_labels) - set(dataset.labels):
-        raise UsageError(f"training.watch_labels: the data has no label {min(unknown)!r}.")
+    for key in ("watch_labels", "logit_offsets"):
+        if unknown := set(getattr(recipe.training, key)) - set(dataset.labels):
+            raise UsageError(f"training.{key}: the data has no label {min(unknown)!r}.")
     accelerator = new_accelerator()
     run = _describe(recipe, dataset)
     if finished := _earlier_outcome(out, run):

@@ -14,7 +14,7 @@ from protoserve._arrays import Array
 from protoserve.ecg.annotations import LABELS, read_annotations, within
 from protoserve.ecg.beats import Beats, join
 from protoserve.ecg.readers import open_recording
-from protoserve.ecg.stream import score_chunks
+from protoserve.ecg.stream import score_recording
 from protoserve.model import Model
 from protoserve_training.evaluation.scores import calibration, confusion, per_class, ratio
 
@@ -51,9 +51,7 @@ def compare(model: Model, header: Path, lead: str | None, given: bool) -> Compar
     reference = read_annotations(header.with_suffix(".atr"))
     recording = open_recording(header, lead=lead)
     positions = reference.samples if given else None
-    beats = join(
-        list(score_chunks(recording.blocks(), recording.fs, recording.lead, model, positions))
-    )
+    beats = join(list(score_recording(recording, model, positions)))
     beats = beats[~within(beats.samples, reference.flutter)]
     kept = ~within(reference.samples, reference.flutter)
     partners = match(reference.samples[kept], beats.samples, WINDOW_S * recording.fs)
