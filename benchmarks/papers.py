@@ -50,7 +50,7 @@ def measure(row: str, seed: int, data: Path, work: Path, train_only: bool) -> di
         from protoserve_training import evaluate
 
         export(run, bundle)
-        result.write_text(json.dumps(evaluate(bundle, files["test"])))
+        result.write_text(json.dumps(evaluate(bundle, files["test"], faithfulness=False)))
     return dict(json.loads(result.read_text()))
 
 

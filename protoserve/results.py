@@ -80,10 +80,15 @@ class Results(Sequence[Explanation]):
             return next(iter(self[row : row + 1]))
         if not isinstance(rows, slice):
             rows = np.arange(len(self))[rows]
+        elements, outputs = self._elements.take(rows), self._outputs.take(rows)
+        if outputs.masks is not None and len(
+            elements
+        ):  # no wider than the longest row that is left
+            outputs = outputs._replace(masks=outputs.masks[..., : elements.lengths.max()])
         return replace(
             self,
-            _elements=self._elements.take(rows),
-            _outputs=self._outputs.take(rows),
+            _elements=elements,
+            _outputs=outputs,
             _leading={name: column[rows] for name, column in self._leading.items()},
         )
 

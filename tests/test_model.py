@@ -70,6 +70,7 @@ def test_results_index_like_a_list_and_an_array(sesm):
     results = sesm.explain(TEXTS[:6])
     assert results[-1] == list(results)[5] == pickle.loads(pickle.dumps(results[5]))
     assert set(results[results.labels == "good"].labels) == {"good"}
+    assert sesm.explain(["great", "the food was great"])[:1].masks.shape == (1, 3, 1)
     assert list(sesm.explain([])) == []
     assert len(sesm.explain([]).to_arrow()) == 0
     with pytest.raises(IndexError):
