@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from protoserve.inputs.beats import NAMES
 from protoserve.manifest import Prototype
 
 _BEAT_LABELS = {
@@ -12,6 +13,7 @@ _BEAT_LABELS = {
     "F": "Fusion",
     "Q": "Paced or unknown",
 }
+_WORTH_TELLING = 0.25  # of the strongest support
 _REGIONS = {"before the QRS": "the stretch before the QRS", "ST-T": "the ST-T stretch"}
 
 
@@ -52,18 +54,37 @@ def _subject(
     return _listed([_quoted(piece, 30) for piece in dict.fromkeys(pieces)])
 
 
+def _pooled(evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Heads share a beat's few regions, so the case for and the case against are one each."""
+    least = _WORTH_TELLING * max((abs(piece["support"]) for piece in evidence), default=0)
+    sides = ([piece for piece in evidence if sign * piece["support"] > least] for sign in (1, -1))
+    return [
+        {
+            "support": sum(piece["support"] for piece in side),
+            "spans": sorted(
+                (span for piece in side for span in piece["spans"]),
+                key=lambda span: NAMES.index(span["name"]),
+            ),
+            "prototypes": [],
+            "rhythm": next((piece["rhythm"] for piece in side if "rhythm" in piece), None),
+        }
+        for side in sides
+        if side
+    ]
+
+
 def tell(
     row: dict[str, Any], rival: str, kind: str, source: Any, prototypes: Mapping[str, Prototype]
 ) -> str:
     """Pieces of evidence about the same thing are told as one, with their supports added."""
     label = row["label"]
     supports: dict[str, float] = {}
-    for evidence in row["evidence"]:
+    for evidence in _pooled(row["evidence"]) if kind == "beat" else row["evidence"]:
         subject = _subject(evidence, kind, source, prototypes)
         supports[subject] = supports.get(subject, 0) + evidence["support"]
     supports["the model's bias"] = row["bias"][label] - row["bias"][rival]
     ranked = sorted(supports.items(), key=lambda item: -item[1])
-    reasons = [item for item in ranked[:2] if item[1] > 0.25 * ranked[0][1]] or ranked[:1]
+    reasons = [item for item in ranked[:2] if item[1] > _WORTH_TELLING * ranked[0][1]] or ranked[:1]
     percent = row["probabilities"][label] * 100
     names = (
         (_BEAT_LABELS.get(label, label), _BEAT_LABELS.get(rival, rival).lower())
@@ -76,6 +97,6 @@ def tell(
     sentence += ", because of " + " and of ".join(
         f"{what} [{value:+.1f}]" for what, value in reasons
     )
-    if len(ranked) > 1 and ranked[-1][1] < -0.25 * abs(ranked[0][1]):
+    if len(ranked) > 1 and ranked[-1][1] < -_WORTH_TELLING * abs(ranked[0][1]):
         sentence += ", despite {} [{:+.1f}]".format(*ranked[-1])
     return sentence + "."
