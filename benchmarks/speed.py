@@ -174,7 +174,8 @@ def recordings(data: Path, work: Path) -> None:
                 ),
                 "day": lambda: _process(*score, one, "-o", folder / "out.parquet"),
                 "day's peer": lambda: _process("-c", _PEER, one),
-            }
+            },
+            rounds=3,
         )
         peer = "Reading with wfdb, and finding beats with sleepecg"
         row(
@@ -194,7 +195,7 @@ def recordings(data: Path, work: Path) -> None:
         short, long = np.array(
             [
                 [_process(*score, path, "-o", folder / "out.parquet") for path in (one, ten)]
-                for _ in range(3)
+                for _ in range(2)
             ]
         ).transpose(1, 2, 0)
         row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")

@@ -5,9 +5,11 @@ import io
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -87,6 +89,18 @@ def _sent(file: IO[bytes]) -> Iterator[bytes]:
             yield piece
 
 
+@contextmanager
+def _sigterm_held() -> Iterator[None]:
+    """BentoML stops a worker by signalling its children too. One started here finishes its job."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+
 async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -> dict[str, Any]:
     bundles = {
         b.name: b.model for b in worker.batchers.values() if b.model.manifest.input.kind == "beat"
@@ -104,15 +118,16 @@ async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -
         {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
     )
     async with worker.processes:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable,
-            "-m",
-            job.__name__,
-            folder,
-            cwd=home,
-            env=environment,
-            start_new_session=True,
-        )
+        with _sigterm_held():
+            process = await asyncio.create_subprocess_exec(
+                sys.executable,
+                "-m",
+                job.__name__,
+                folder,
+                cwd=home,
+                env=environment,
+                start_new_session=True,
+            )
         try:
             if await process.wait():
                 raise Refusal(

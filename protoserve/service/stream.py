@@ -1,6 +1,7 @@
 """The WebSocket at /ecg/stream.
 
-A message is read only when the one before has been answered, which is the back-pressure.
+Only a few messages are read ahead of the answers, which is the back-pressure. Those that wait are
+scored together, so a busy worker catches up by doing less work for each.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from protoserve.service.metrics import observed
 from protoserve.service.worker import Worker
 
 _LARGEST_MESSAGE_BYTES = 4 << 20
+_READ_AHEAD = 8  # messages
 _INLINE_SAMPLES = 10_000
 _CLOSE_CODES = {408: 1001, 413: 1009, 429: 1013}
 
@@ -50,6 +52,19 @@ def _samples(content: bytes | str) -> tuple[Array, bool]:
     return np.array(message.samples, dtype=np.float64), message.done
 
 
+async def _read(
+    socket: WebSocket, idle_s: float, inbox: "asyncio.Queue[tuple[Array, bool]]"
+) -> None:
+    done = False
+    try:
+        while not done:
+            samples, done = _samples(await _receive(socket, idle_s))
+            await inbox.put((samples, done))
+    except (Refusal, WebSocketDisconnect):
+        await inbox.put((np.zeros(0), True))  # what did arrive is still answered
+        raise
+
+
 async def _converse(worker: Worker, socket: WebSocket) -> None:
     idle_s, query = worker.settings.idle_s, dict(socket.query_params)
     if "fs" not in query:
@@ -73,15 +88,28 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
             "done": done,
         }
 
-    done = False
-    while not done:
-        samples, done = _samples(await _receive(socket, idle_s))
-        short = len(samples) <= _INLINE_SAMPLES
-        reply = answer(samples, done) if short else await asyncio.to_thread(answer, samples, done)
-        if reply:
-            async with asyncio.timeout(idle_s):  # a client that stops reading is idle too
-                await socket.send_text(orjson.dumps(reply).decode())
-        await asyncio.sleep(0)  # one client's backlog must not starve the rest
+    inbox: asyncio.Queue[tuple[Array, bool]] = asyncio.Queue(_READ_AHEAD)
+    reader, done = asyncio.create_task(_read(socket, idle_s, inbox)), False
+    try:
+        while not done:
+            waiting = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
+            samples, done = np.concatenate([samples for samples, _ in waiting]), waiting[-1][1]
+            failure = reader.exception() if done else None
+            if isinstance(failure, WebSocketDisconnect):
+                raise failure
+            ending, short = done and not failure, len(samples) <= _INLINE_SAMPLES
+            reply = (
+                answer(samples, ending)
+                if short
+                else await asyncio.to_thread(answer, samples, ending)
+            )
+            if reply:
+                async with asyncio.timeout(idle_s):  # a client that stops reading is idle too
+                    await socket.send_text(orjson.dumps(reply).decode())
+            await asyncio.sleep(0)  # one client's backlog must not starve the rest
+        await reader
+    finally:
+        reader.cancel()
 
 
 async def stream(worker: Worker, socket: WebSocket) -> None:

@@ -127,6 +127,7 @@ def test_a_killed_worker_comes_back_and_sigterm_finishes_requests(record):
         in_flight = pool.submit(upload, server, np.tile(record("119").astype(np.float32), 12))
         wait_for(lambda: list(server.folder.glob("tmp/protoserve-request-*/order.json")))
         server.process.terminate()
+        assert in_flight.result().is_success, in_flight.result().text
         assert in_flight.result().json()["summary"]["beats"] > 23_000
         assert server.process.wait(60) == 0
 
