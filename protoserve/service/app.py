@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import bentoml
+from bentoml._internal.server.http import traffic
 from bentoml.models import BentoModel
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
@@ -22,6 +23,9 @@ from protoserve.service.store import is_tag, locate
 from protoserve.service.worker import Worker
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+# BentoML's request timeout cannot be turned off, and never cancels its timer, which holds about
+# 5 kB of every request until it is due. Our handlers have timeouts of their own.
+traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc]
 _settings = read_settings()
 _sources = list(_settings.sources.values())
 
@@ -75,7 +79,6 @@ def _image() -> Any:
     name="protoserve",
     image=_image(),
     workers=_settings.worker_count,
-    traffic={"timeout": 900},
     # A Bento remembers the bundles that it was built with.
     envs=[{"name": "PROTOSERVE_MODEL", "value": _settings.model}],
 )

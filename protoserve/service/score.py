@@ -31,6 +31,7 @@ from protoserve.service.metrics import Observed
 from protoserve.service.worker import Worker
 
 _IN_THREAD_BYTES = 1 << 20  # about seven minutes at 360 Hz
+_LONGEST_JOB_S = 900
 _PREFIX = "protoserve-request-"
 
 
@@ -129,10 +130,12 @@ async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -
                 start_new_session=True,
             )
         try:
-            if await process.wait():
+            if await asyncio.wait_for(process.wait(), _LONGEST_JOB_S):
                 raise Refusal(
                     503, "scoring was stopped, perhaps for lack of memory. Try a shorter recording."
                 )
+        except TimeoutError:
+            raise Refusal(503, "scoring took over 15 minutes. Try a shorter recording.") from None
         finally:
             if process.returncode is None:
                 process.kill()
