@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import bentoml
+import yaml
 from bentoml._internal.server.http import traffic
 from bentoml.models import BentoModel
 from starlette.middleware.cors import CORSMiddleware
@@ -26,6 +27,10 @@ os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # BentoML's request timeout cannot be turned off, and never cancels its timer, which holds about
 # 5 kB of every request until it is due. Our handlers have timeouts of their own.
 traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc]
+_ROOT = Path(__file__).parents[2]
+if (_bento := _ROOT.parent / "bento.yaml").is_file():  # BentoML applies these in containers only
+    for _variable in yaml.safe_load(_bento.read_bytes()).get("envs", []):
+        os.environ.setdefault(_variable["name"], _variable["value"])
 _settings = read_settings()
 _sources = list(_settings.sources.values())
 
@@ -68,9 +73,9 @@ async def _answered(context: bentoml.Context, handling: Awaitable[Response]) -> 
 
 def _image() -> Any:
     """In the checkout, where Bentos are built, the dependencies are those of pyproject.toml."""
-    root, image = Path(__file__).parents[2], bentoml.images.Image()
-    if all((root / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
-        project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    image = bentoml.images.Image()
+    if all((_ROOT / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
+        project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         image.python_packages(*project["dependencies"])
     return image
 
