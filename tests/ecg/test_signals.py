@@ -8,7 +8,7 @@ from protoserve.ecg import score
 from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning
 
-FS, RECORDS, SECONDS = 360, ("106", "119", "209", "220", "223"), 600
+FS, RECORDS, SECONDS = 360, ("106", "119", "209", "220", "223"), 1800
 RNG = np.random.default_rng
 
 
