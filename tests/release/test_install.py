@@ -118,7 +118,7 @@ def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(source,
         ]
         assert server.http.post("/ecg/score", files=files).json()["summary"]["lead"] == "II"
 
-    run(*install, f"protoserve[train] @ git+{source.as_uri()}", cwd=tmp_path)
+    run(*install, f"protoserve[train] @ git+file://localhost{source}", cwd=tmp_path)
     scores_and_serves()
     reviews, _ = generated.write_data("text", tmp_path)
     run(command, "train", "text-sesm", "--data", reviews, "--out", "run", cwd=tmp_path)
