@@ -33,6 +33,7 @@ from protoserve_training.recipe import Recipe, load_recipe
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run
 
 _SAMPLES = 300
+_LEAST_BATCHES, _LEAST_ROWS = 50, 16
 
 
 def train(
@@ -194,7 +195,9 @@ def _fitted(
         }
 
     def plan(rng: np.random.Generator) -> list[Array]:
-        return shuffled_batches(lengths, settings.batch_size, rng)
+        # A small data set would otherwise get too few steps to learn from.
+        size = min(settings.batch_size, max(len(lengths) // _LEAST_BATCHES, _LEAST_ROWS))
+        return shuffled_batches(lengths, size, rng)
 
     return model, fit(objective, plan, batch_of, validate, settings, accelerator, resume)
 
