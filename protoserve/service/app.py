@@ -26,7 +26,7 @@ from protoserve.service.worker import Worker
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 # BentoML's request timeout cannot be turned off, and never cancels its timer, which holds about
 # 5 kB of every request until it is due. Our handlers have timeouts of their own.
-traffic.TimeoutMiddleware = lambda app, timeout: app  # type: ignore[assignment,misc]
+vars(traffic)["TimeoutMiddleware"] = lambda app, timeout: app
 _ROOT = Path(__file__).parents[2]
 if (_bento := _ROOT.parent / "bento.yaml").is_file():  # BentoML applies these in containers only
     for _variable in yaml.safe_load(_bento.read_bytes()).get("envs", []):
