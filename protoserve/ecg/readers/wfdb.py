@@ -38,6 +38,12 @@ def _beside(header: Path, name: str) -> Path:
     return header.parent / name
 
 
+def _fields(path: Path) -> list[list[str]]:
+    """The words on each line of a header, less comments and blank lines."""
+    lines = [line.split() for line in path.read_text("ascii", "ignore").splitlines()]
+    return [line for line in lines if line and not line[0].startswith("#")]
+
+
 def _header(path: Path) -> Any:
     import wfdb
 
@@ -46,8 +52,7 @@ def _header(path: Path) -> Any:
         raise InputError("wfdb cannot open a path with '::' in it. Rename it.")
     if path.stat().st_size > _LARGEST_HEADER_BYTES:
         raise InputError("it is too large to be a WFDB header. Give the .hea file.")
-    lines = [line.split() for line in path.read_text("ascii", "ignore").splitlines()]
-    lines = [line for line in lines if line and not line[0].startswith("#")]
+    lines = _fields(path)
     count = lines[0][0].partition("/")[2] or lines[0][1] if lines and len(lines[0]) > 1 else ""
     if not count.isdigit() or int(count) != len(lines) - 1:
         raise InputError(
@@ -61,8 +66,7 @@ def _header(path: Path) -> Any:
 
 def segments_of(path: Path) -> list[str]:
     """The names of the records that a multi-segment header is made of."""
-    lines = [line.split() for line in path.read_text("ascii", "ignore").splitlines()]
-    lines = [line for line in lines if line and not line[0].startswith("#")]
+    lines = _fields(path)
     return [line[0] for line in lines[1:]] if lines and "/" in lines[0][0] else []
 
 
