@@ -79,6 +79,15 @@ def test_the_regularisers_are_the_papers_as_means():
     )
 
 
+def test_always_naming_the_commonest_class_is_no_skill():
+    labels = torch.tensor([0] * 9 + [1])
+    sure = 20 * torch.eye(2)
+    assert float(sesm.skill(sure[labels], labels)) == pytest.approx(1)
+    assert float(sesm.skill(sure[labels * 0], labels)) == pytest.approx(0, abs=0.01)
+    assert float(sesm.skill(sure[1 - labels], labels)) == 0
+    assert sesm.skill(sure[labels * 0], labels * 0).isfinite()
+
+
 def test_class_weights_can_balance_the_classes():
     assert class_weights(torch.tensor([0, 0, 0, 1]).numpy(), 2, 1.0).tolist() == pytest.approx(
         [2 / 3, 2]

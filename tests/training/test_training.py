@@ -49,6 +49,13 @@ def test_a_killed_run_resumes_to_the_very_same_weights(reviews, tmp_path):
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_locality_does_not_close_the_masks_before_a_small_set_is_learned(reviews, tmp_path, seed):
+    settings = {**generated.SMALL_SESM, "training.seed": seed}
+    figures = train("text-sesm", reviews, tmp_path / "run", validation=reviews, overrides=settings)
+    assert figures["accuracy"] > 0.95
+
+
 def test_training_stops_early_and_refuses_another_runs_folder(reviews, tmp_path):
     settings = {
         **generated.SMALL_SESM,

@@ -6,6 +6,8 @@ Where it leaves the paper:
   gives its own entry `v`, and `Q (K^T v)` takes linear time.
 - Each part is classified, then weighted and summed, so contributions are exact.
 - Regularisers are means, so they do not change with the batch size, and a fourth keeps heads alive.
+- Locality grows with the model's skill. At full strength from the start, it can close the masks
+  before the model has found what to select, and no gradient opens them again.
 """
 
 import torch
@@ -117,14 +119,22 @@ class Sesm(Classifier):
     def penalty(self, evidence: Evidence, segments: Tensor | None, labels: Tensor) -> Tensor:
         masks = evidence.gates.float()
         lengths = masks.shape[2] if segments is None else (segments > 0).sum(dim=1, keepdim=True)
+        locality = self.settings.locality * skill(self.logits(evidence).detach(), labels)
         return (
             self.settings.diversity * diversity_loss(masks)
             + self.settings.stability * stability_loss(evidence.vectors.float())
-            + self.settings.locality * (masks.sum(dim=2) / lengths).mean()
+            + locality * (masks.sum(dim=2) / lengths).mean()
             + self.settings.liveness * liveness_loss(evidence.margins.float())
             + self.settings.kinship * kinship_loss(evidence, labels, len(self.bias))
             + self.settings.presence * presence_loss(evidence.margins.float(), self.bias)
         )
+
+
+def skill(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cohen's kappa on probabilities: 0 for blind answers, 1 for sure and right ones."""
+    given = logits.softmax(dim=1)[:, labels]  # each row's probability of each row's label
+    chance = 0.999 * given.mean()  # short of 1, even in a batch of one class
+    return ((given.diagonal().mean() - chance) / (1 - chance)).clamp(min=0)
 
 
 def diversity_loss(masks: Tensor) -> Tensor:
