@@ -42,6 +42,12 @@ class Outputs(NamedTuple):
         order = np.argsort(np.where(self.weights > 0, -supports, np.inf), axis=1, kind="stable")
         return winners, rivals, supports, order
 
+    def strongest(self) -> tuple[Array, Array]:
+        """Each row's strongest slot, and its similarities (row, prototype). Not for twins."""
+        assert self.similarities is not None
+        slots = self.ranked()[3][:, 0]
+        return slots, self.similarities[np.arange(len(slots)), slots]
+
 
 class Flat(NamedTuple):
     """One entry for each piece of evidence: row after row, by falling support."""

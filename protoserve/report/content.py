@@ -97,11 +97,10 @@ def _resembled(beats: Beats) -> list[str | None]:
     outputs, slots = beats._outputs, beats._bundle.manifest.slots
     if outputs.similarities is None:
         return [None] * len(beats)
-    lead = outputs.ranked()[3][:, 0]
-    nearest = outputs.similarities[np.arange(len(lead)), lead].argmax(axis=1)
+    lead, similarities = outputs.strongest()
     return [
         slots[slot].prototypes[place]
-        for slot, place in zip(lead.tolist(), nearest.tolist(), strict=True)
+        for slot, place in zip(lead.tolist(), similarities.argmax(axis=1).tolist(), strict=True)
     ]
 
 

@@ -16,11 +16,8 @@ class Observed(NamedTuple):
 
 def observed(results: Results) -> Observed:
     outputs = results._outputs
-    winners, _, _, order = outputs.ranked()
-    nearest = np.zeros(0)
-    if outputs.similarities is not None:
-        nearest = outputs.similarities[np.arange(len(order)), order[:, 0]].max(axis=1)
-    return Observed(winners, results.probabilities.max(axis=1), nearest)
+    nearest = np.zeros(0) if outputs.similarities is None else outputs.strongest()[1].max(axis=1)
+    return Observed(outputs.logits.argmax(axis=1), results.probabilities.max(axis=1), nearest)
 
 
 class Metrics:

@@ -115,10 +115,8 @@ def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict
 
 
 def _prototypes(model: Model, results: Results) -> dict[str, Any]:
-    similarities, slots = results._outputs.similarities, model.manifest.slots
-    assert similarities is not None
-    lead = results._outputs.ranked()[3][:, 0]
-    nearest = similarities[np.arange(len(lead)), lead].argmax(axis=1)
+    lead, similarities = results._outputs.strongest()
+    nearest, slots = similarities.argmax(axis=1), model.manifest.slots
     labels = np.array(
         [[model.prototypes[name].label for name in slot.prototypes] for slot in slots]
     )
