@@ -50,6 +50,19 @@ def test_discarded_elements_cannot_change_a_part(kind, encoder, seed):
     assert not torch.equal(part_after_changing(masks[:, 0]), part)
 
 
+@given(seed=st.integers(0, 10**6), padding=st.integers(0, 9))
+def test_windows_are_whole_and_ignore_the_padding(seed, padding):
+    torch.manual_seed(seed)
+    windows, margins = sesm.Windows(heads=2, span=5), torch.randn(1, 2, 40 + padding)
+    windows.threshold.data.fill_(0.6)
+    present = (torch.arange(40 + padding) < 40).float()[None, :, None]
+    alone = windows(margins[..., :40], present[:, :40])
+    assert torch.allclose(windows(margins, present)[..., :40], alone, atol=1e-5)
+    for mask in alone[0] > 0:
+        runs = "".join(" x"[kept] for kept in mask.tolist())
+        assert all(len(run) >= 5 for run in f"xx{runs}xx".split() if run != "xx")
+
+
 def test_training_masks_are_hard_not_all_ones_and_carry_a_gradient():
     model = build().train()
     evidence = model(*some("text"))

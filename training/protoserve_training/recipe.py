@@ -48,6 +48,7 @@ class Sesm(Section):
     width: PositiveInt = 64
     part_encoder: Literal["pool", "cnn", "lstm", "attention"] = "pool"
     kernel: PositiveInt = 3
+    span: PositiveInt = 1  # above 1, heads select windows of this many elements
     embeddings: str | None = None  # a GloVe-format file, or a Hugging Face model
     dropout: Share = 0.1
     element_dropout: Share = 0.0
@@ -104,6 +105,12 @@ class Recipe(Section):
     def _family_takes_the_input(self) -> Self:
         if isinstance(self.model, GAProtoNet) and self.data.kind != "text":
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
+        return self
+
+    @model_validator(mode="after")
+    def _windows_need_a_sequence(self) -> Self:
+        if isinstance(self.model, Sesm) and self.model.span > 1 and self.data.kind == "beat":
+            raise ValueError("a beat's elements are not one sequence; leave model.span at 1")
         return self
 
 

@@ -13,7 +13,6 @@ class TokenEmbedding(nn.Module):
     def __init__(self, tokens: int, table_width: int, width: int) -> None:
         super().__init__()
         self.table = nn.Embedding(tokens, table_width)
-        nn.init.normal_(self.table.weight, std=0.1)
         self.project = nn.Linear(table_width, width)
 
     def forward(self, ids: Tensor) -> Tensor:

@@ -50,6 +50,30 @@ class Selector(nn.Module):
         return margins
 
 
+class Windows(nn.Module):
+    """Turns margins into those of whole windows, round the elements that stand out in each input.
+
+    Standardising keeps a head from taking all of one class's inputs and none of the others'.
+    """
+
+    def __init__(self, heads: int, span: int) -> None:
+        super().__init__()
+        self.span = span | 1
+        self.threshold = nn.Parameter(torch.zeros(heads))
+
+    def forward(self, margins: Tensor, present: Tensor) -> Tensor:
+        inside = present.transpose(1, 2)  # (batch, 1, element)
+        shares = inside / inside.sum(dim=2, keepdim=True)
+        centred = margins - (margins * shares).sum(dim=2, keepdim=True)
+        scores = centred / ((centred * centred * shares).sum(dim=2, keepdim=True) + 1e-3).sqrt()
+        # It starts open, and the factors let it close within a few hundred steps.
+        margins = 3 * (scores + 0.5 - 3 * self.threshold[:, None])
+        margins = margins.masked_fill(inside == 0, -1e4)
+        # In two dimensions, since max_pool1d fixes the length on export.
+        pooled = functional.max_pool2d(margins[:, :, None], (1, self.span), 1, (0, self.span // 2))
+        return pooled[:, :, 0]
+
+
 class Surroundings(nn.Module):
     """Stacked convolutions. They feed the selector and the weights, never a part."""
 
@@ -84,6 +108,7 @@ class Sesm(Classifier):
         # A beat's elements have fixed meanings, so its weights read them all at once.
         self.surroundings = None if fixed else Surroundings(width, settings.kernel)
         self.selector = Selector(heads, width)
+        self.windows = Windows(heads, settings.span) if settings.span > 1 else None
         self.part_encoder = PartEncoder(settings, heads, pairs=spec.kind == "pair")
         self.parameterizer = nn.Sequential(
             nn.Linear(width * (beats.ELEMENTS if fixed else 1), width),
@@ -102,7 +127,10 @@ class Sesm(Classifier):
         else:
             present = (segments > 0).to(vectors.dtype)[..., None]  # (batch, element, 1)
             seen = self.surroundings(vectors, present)
-            margins = self.selector(seen, present).masked_fill(segments[:, None] == 0, -1e4)
+            margins = self.selector(seen, present)
+            if self.windows is not None:
+                margins = self.windows(margins, present)
+            margins = margins.masked_fill(segments[:, None] == 0, -1e4)
             whole = (seen + (present - 1) * 1e4).max(dim=1).values
         masks = gumbel_sigmoid(margins) if self.training else (margins > 0).to(vectors.dtype)
         parts = self.part_encoder(vectors, masks, segments)  # (batch, head, width)
