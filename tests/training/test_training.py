@@ -9,9 +9,11 @@ import torch
 from support import BIN, assert_one_line_error, cli, free_port, wait_for
 
 import protoserve
+from protoserve.ecg.annotations import LABELS
 from protoserve.errors import InputError, UsageError
 from protoserve_export import export
 from protoserve_training import train
+from protoserve_training.data.ecg import load_ecg
 from protoserve_training.data.labelled import load_labelled
 from protoserve_training.recipe import load_recipe
 from protoserve_training.run import load_run, read_run
@@ -127,6 +129,12 @@ def test_a_wrong_recipe_value_is_named(override):
         load_recipe("text-gaprotonet", override)
 
 
+@pytest.mark.parametrize(("recipe", "key"), [("ecg", "span"), ("text-sesm", "feature_noise")])
+def test_a_setting_that_the_input_cannot_use_is_refused(recipe, key):
+    with pytest.raises(UsageError, match=f"model.{key}"):
+        load_recipe(recipe, {f"model.{key}": 3})
+
+
 def test_a_repeated_text_stays_on_one_side_of_the_split(tmp_path):
     dataset = load_labelled(
         load_recipe("text-sesm"),
@@ -153,6 +161,23 @@ def test_words_start_from_a_glove_file_or_a_pretrained_table(reviews, tmp_path):
     )
     assert dataset.word_table.shape == (21, 32)
     assert dataset.cutter(["great"]).feed()["elements"].tolist() == [[4]]
+
+
+def test_false_detections_are_learned_as_q_but_never_shown_as_examples(data):
+    def training_beats(copies):
+        settings = {
+            "data.records": ["108", "119"],
+            "data.validation_records": ["119"],
+            "data.synthetic_records": 0,
+            "data.false_beats": copies,
+        }
+        return load_ecg(load_recipe("ecg", settings), data / "mitdb", None).train
+
+    real, more = training_beats(0), training_beats(2)
+    added = more.take(np.arange(len(real), len(more)))
+    assert 0 < len(added) < 0.1 * len(real)
+    assert set(added.labels) == {LABELS.index("Q")}
+    assert set(added.references) == {""}
 
 
 def test_the_ecg_recipe_goes_from_records_to_a_bundle_of_averages(data, tmp_path):

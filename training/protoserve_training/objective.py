@@ -36,6 +36,7 @@ class Objective(nn.Module):
         self.model = model
         settings = recipe.model
         self.element_dropout = settings.element_dropout if isinstance(settings, Sesm) else 0.0
+        self.feature_noise = settings.feature_noise if isinstance(settings, Sesm) else 0.0
         explained = isinstance(settings, Sesm) and not recipe.twin
         self.completeness = settings.completeness if isinstance(settings, Sesm) and explained else 0
         power = recipe.training.class_weight_power
@@ -55,6 +56,8 @@ class Objective(nn.Module):
     ) -> Tensor:
         """`taught` are class probabilities to learn in place of the labels."""
         targets = labels if taught is None else taught
+        if self.feature_noise:  # zeros are padding, or features that an element lacks
+            elements = elements + self.feature_noise * torch.randn_like(elements) * (elements != 0)
         if neutral is not None and self.element_dropout:
             dropped = torch.rand(elements.shape[:2], device=elements.device) < self.element_dropout
             elements = _mixed(elements, neutral, dropped)

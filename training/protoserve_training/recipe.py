@@ -38,6 +38,7 @@ class Data(Section):
     records: list[str] = []  # ECG: those to use; empty means all that are annotated
     validation_records: list[str] = []
     synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
+    false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
     credit: str = ""
     limits: str = ""
 
@@ -52,6 +53,7 @@ class Sesm(Section):
     embeddings: str | None = None  # a GloVe-format file, or a Hugging Face model
     dropout: Share = 0.1
     element_dropout: Share = 0.0
+    feature_noise: NonNegativeFloat = 0.0  # beats and series: its standard deviation
     head_dropout: Share = 0.0
     diversity: NonNegativeFloat = 0.01
     stability: NonNegativeFloat = 0.01
@@ -102,15 +104,14 @@ class Recipe(Section):
     training: Training = Training()
 
     @model_validator(mode="after")
-    def _family_takes_the_input(self) -> Self:
+    def _model_takes_the_input(self) -> Self:
         if isinstance(self.model, GAProtoNet) and self.data.kind != "text":
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
-        return self
-
-    @model_validator(mode="after")
-    def _windows_need_a_sequence(self) -> Self:
-        if isinstance(self.model, Sesm) and self.model.span > 1 and self.data.kind == "beat":
-            raise ValueError("a beat's elements are not one sequence; leave model.span at 1")
+        if isinstance(self.model, Sesm):
+            if self.model.span > 1 and self.data.kind == "beat":
+                raise ValueError("a beat's elements are not one sequence; leave model.span at 1")
+            if self.model.feature_noise and self.data.kind not in ("beat", "series"):
+                raise ValueError("model.feature_noise needs numbers; use model.element_dropout")
         return self
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._arrays import Array
-from protoserve.ecg.annotations import LABELS, read_annotations
+from protoserve.ecg.annotations import LABELS, read_annotations, within
 from protoserve.ecg.cutter import cut_signal
 from protoserve.ecg.readers import Recording, open_recording
 from protoserve.ecg.readers.leads import names_an_ecg
@@ -18,6 +18,7 @@ from protoserve.inputs.spec import BeatSpec
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.records import annotated_records, expand
 from protoserve_training.data.retiming import Patient, band_noise, patient_of, retimed
+from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
 _RETIMED_BEATS = 250
@@ -55,6 +56,17 @@ def _recorded(header: Path, leads: int) -> Iterator[Examples]:
         yield _cut(
             lead.whole(), lead.fs, reference.samples, reference.labels, header.stem, lead.lead
         )
+
+
+def _false_beats(header: Path) -> Iterator[Examples]:
+    """What the detector finds where there is no beat. A model that never saw these calls them V."""
+    reference = read_annotations(header.with_suffix(".atr"))
+    for lead in _leads(header):
+        found = cut_signal(lead.whole(), lead.fs)
+        false = match(reference.samples, found.samples, WINDOW_S * lead.fs) < 0
+        rows = np.flatnonzero(false & ~within(found.samples, reference.flutter))
+        columns = (np.full(len(rows), value) for value in (LABELS.index("Q"), "", header.stem))
+        yield Examples(found.cut.take(rows), *columns)
 
 
 def _made_up(patients: Sequence[Patient], copies: int) -> Iterator[Examples]:
@@ -99,6 +111,10 @@ def load_ecg(recipe: Recipe, folder: Path, validation: Path | None) -> Dataset:
     if settings.synthetic_records:
         patients = [patient for header in headers for patient in read_patients(header)]
         pieces += _made_up(patients, settings.synthetic_records)
+    if settings.false_beats:
+        pieces += [
+            piece for header in headers for piece in _false_beats(header)
+        ] * settings.false_beats
     digest = hashlib.sha256()
     for header in (*headers, *held):
         digest.update(header.read_bytes() + header.with_suffix(".atr").read_bytes())
