@@ -156,6 +156,9 @@
       (words ? note((from + to) / 2, y - 4, words, MIDDLE) : "");
   }
 
+  /** Rounded as the sentence is, from whole milliseconds, so that the two agree. */
+  const duration = (seconds) => `${Number(seconds.toFixed(3)).toFixed(2)} s`;
+
   function beatPanel(beat, evidence, width) {
     const [start, step] = place(beat), centre = start + BEAT.centre * step, fs = step * BEAT.fs;
     const [before, after] = beat.intervals?.slice(-2) ?? [], usual = beat.usual_s?.[0];
@@ -172,9 +175,9 @@
       highlights(evidence, trace.values, index, along, y, 3.2));
     if (before) {
       const previous = at(Math.max(-before, first)), expected = at(Math.min(usual - before, last));
-      svg += bracket(previous, at(0), 28, `${before.toFixed(2)} s`) +
-        bracket(at(0), at(after), 28, after < 2 ? `${after.toFixed(2)} s` : "2 s or more") +
-        (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${usual.toFixed(2)} s`, DASHED) : "");
+      svg += bracket(previous, at(0), 28, duration(before)) +
+        bracket(at(0), at(after), 28, after < 2 ? duration(after) : "2 s or more") +
+        (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${duration(usual)}`, DASHED) : "");
     }
     const marks = lanes(evidence, x, width);
     return { svg: svg + moved(0, top + height + 2, marks.svg), height: top + height + marks.height };
