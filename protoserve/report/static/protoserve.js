@@ -157,7 +157,7 @@
   }
 
   /** Rounded as the sentence is, from whole milliseconds, so that the two agree. */
-  const duration = (seconds) => `${Number(seconds.toFixed(3)).toFixed(2)} s`;
+  const inSeconds = (seconds) => `${Number(seconds.toFixed(3)).toFixed(2)} s`;
 
   function beatPanel(beat, evidence, width) {
     const [start, step] = place(beat), centre = start + BEAT.centre * step, fs = step * BEAT.fs;
@@ -175,9 +175,9 @@
       highlights(evidence, trace.values, index, along, y, 3.2));
     if (before) {
       const previous = at(Math.max(-before, first)), expected = at(Math.min(usual - before, last));
-      svg += bracket(previous, at(0), 28, duration(before)) +
-        bracket(at(0), at(after), 28, after < 2 ? duration(after) : "2 s or more") +
-        (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${duration(usual)}`, DASHED) : "");
+      svg += bracket(previous, at(0), 28, inSeconds(before)) +
+        bracket(at(0), at(after), 28, after < 2 ? inSeconds(after) : "2 s or more") +
+        (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${inSeconds(usual)}`, DASHED) : "");
     }
     const marks = lanes(evidence, x, width);
     return { svg: svg + moved(0, top + height + 2, marks.svg), height: top + height + marks.height };
