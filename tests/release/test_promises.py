@@ -103,6 +103,15 @@ def assert_same(found, expected):
         assert found == pytest.approx(expected, abs=2e-3)
 
 
+def by_slot(rows):
+    """Evidence is sorted by support, and the processor's rounding decides between near ties."""
+
+    def slot(piece):
+        return piece["head"], piece["prototypes"][0]["id"]
+
+    return [{**row, "evidence": sorted(row["evidence"], key=slot)} for row in rows]
+
+
 @pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
@@ -110,7 +119,14 @@ def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     assert all(protoserve.Explanation(**row).sentence == row.pop("sentence") for row in expected)
     protoserve_export.export(folder / "run", tmp_path / "again")
     for bundle in (folder / "bundle", tmp_path / "again"):
-        assert_same(protoserve.load(bundle).explain(inputs).to_dicts(), expected)
+        found = protoserve.load(bundle).explain(inputs).to_dicts()
+        assert_same(by_slot(found), by_slot(expected))
+        assert_same(
+            *(
+                [[piece["support"] for piece in row["evidence"]] for row in rows]
+                for rows in (found, expected)
+            )
+        )
 
 
 def test_the_documented_json_schema_is_the_real_one():

@@ -15,7 +15,8 @@ from protoserve_export import export
 from protoserve_training import train
 from protoserve_training.data.ecg import load_ecg
 from protoserve_training.data.labelled import load_labelled
-from protoserve_training.recipe import load_recipe
+from protoserve_training.loop import fit, new_accelerator
+from protoserve_training.recipe import Training, load_recipe
 from protoserve_training.run import load_run, read_run
 
 FLAGS = [f"--set={key}={value}" for key, value in generated.SMALL_SESM.items()]
@@ -70,6 +71,23 @@ def test_training_stops_early_and_refuses_another_runs_folder(reviews, tmp_path)
     for folder in (tmp_path / "run", tmp_path):
         with pytest.raises(UsageError, match="--out"):
             train("text-sesm", reviews, folder, overrides={**settings, "training.seed": 1})
+
+
+def test_a_level_score_stops_training_and_keeps_the_last_of_the_equal_epochs():
+    class Falling(torch.nn.Linear):
+        def forward(self):
+            return self.weight.sum()
+
+    objective, weights = Falling(1, 1), []
+
+    def validate():
+        weights.append(objective.weight.item())
+        return {"score": 1.0}
+
+    settings = Training(epochs=9, patience=2)
+    fit(objective, lambda _: [np.arange(1)], lambda *_: {}, validate, settings, new_accelerator())
+    assert len(set(weights)) == 3
+    assert objective.weight.item() == weights[-1]
 
 
 def test_two_processes_train_one_bundle(reviews, tmp_path):

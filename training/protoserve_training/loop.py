@@ -129,10 +129,11 @@ def fit(
             console.print(f"Resuming after epoch {len(history)}.")
     wrapped, optimizer = accelerator.prepare(objective, optimizer)
 
-    def epochs_since_best() -> int:
-        return int(np.argmax([epoch["score"] for epoch in reversed(history)])) if history else 0
+    def epochs_without_gain() -> int:
+        scores = [epoch["score"] for epoch in history]
+        return len(scores) - 1 - int(np.argmax(scores)) if scores else 0
 
-    while len(history) < settings.epochs and epochs_since_best() < settings.patience:
+    while len(history) < settings.epochs and epochs_without_gain() < settings.patience:
         epoch = len(history)
         batches = list(plan(np.random.default_rng([settings.seed, epoch])))
         batches = (batches + batches[: -len(batches) % world])[accelerator.process_index :: world]
@@ -161,7 +162,7 @@ def fit(
             raise UsageError("the loss is no longer finite. Lower training.learning_rate.")
         wrapped.eval()
         history.append({"loss": float(total) / len(batches), **validate()})
-        if epochs_since_best() == 0:
+        if all(history[-1]["score"] >= past["score"] for past in history):  # the last of equals
             best = _trainable(objective)
         if main:
             if resume:
