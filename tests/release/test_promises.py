@@ -112,6 +112,10 @@ def by_slot(rows):
     return [{**row, "evidence": sorted(row["evidence"], key=slot)} for row in rows]
 
 
+def supports(rows):
+    return [[piece["support"] for piece in row["evidence"]] for row in rows]
+
+
 @pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
@@ -121,12 +125,7 @@ def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     for bundle in (folder / "bundle", tmp_path / "again"):
         found = protoserve.load(bundle).explain(inputs).to_dicts()
         assert_same(by_slot(found), by_slot(expected))
-        assert_same(
-            *(
-                [[piece["support"] for piece in row["evidence"]] for row in rows]
-                for rows in (found, expected)
-            )
-        )
+        assert_same(supports(found), supports(expected))
 
 
 def test_the_documented_json_schema_is_the_real_one():

@@ -112,9 +112,8 @@ def load_ecg(recipe: Recipe, folder: Path, validation: Path | None) -> Dataset:
         patients = [patient for header in headers for patient in read_patients(header)]
         pieces += _made_up(patients, settings.synthetic_records)
     if settings.false_beats:
-        pieces += [
-            piece for header in headers for piece in _false_beats(header)
-        ] * settings.false_beats
+        false = [piece for header in headers for piece in _false_beats(header)]
+        pieces += false * settings.false_beats
     digest = hashlib.sha256()
     for header in (*headers, *held):
         digest.update(header.read_bytes() + header.with_suffix(".atr").read_bytes())
