@@ -15,6 +15,7 @@ from starlette.responses import Response
 
 from protoserve.bundle import read_manifest
 from protoserve.service.explain import explain
+from protoserve.service.failure import ending_the_server_on_failure, watch_workers
 from protoserve.service.gate import VERSION_HEADER, Gate, refused
 from protoserve.service.messages import Refusal
 from protoserve.service.routes import routes
@@ -93,9 +94,14 @@ class Protoserve:
 
     def __init__(self) -> None:
         remove_leftovers()
-        self._worker = routes.state.worker = Worker(
-            _settings, (bentoml.server_context.worker_index or 1) - 1
-        )
+        with ending_the_server_on_failure():
+            self._worker = routes.state.worker = Worker(
+                _settings, (bentoml.server_context.worker_index or 1) - 1
+            )
+
+    @bentoml.on_deployment  # type: ignore[untyped-decorator]
+    def _before_the_workers() -> None:  # type: ignore[misc]
+        watch_workers()
 
     @bentoml.api(input_spec=_Explain)  # type: ignore[untyped-decorator]
     async def explain(self, ctx: bentoml.Context, **_: Any) -> list[dict[str, Any]]:

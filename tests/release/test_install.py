@@ -1,5 +1,6 @@
 """Installing as users do: in an empty environment, outside the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,8 +8,11 @@ import sys
 import zipfile
 
 import generated
+import numpy as np
+import pandas as pd
 import pytest
 from support import BIN, FIXTURES, ROOT, serving
+from websockets.sync.client import connect
 
 
 def run(*command, cwd, **environment):
@@ -61,9 +65,44 @@ def test_a_bentos_dockerfile_installs_the_runtime_and_no_torch(source, tmp_path,
     assert (bento.parent / "src/protoserve/models/ecg/model.onnx").is_file()
 
 
-def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(source, data, tmp_path):
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=source)
-    (wheel,) = tmp_path.glob("*.whl")
+@pytest.fixture(scope="module")
+def wheel(source, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, cwd=source)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("versions", ["highest", "lowest-direct"])
+def test_the_wheel_works_at_both_ends_of_its_version_ranges(wheel, data, tmp_path, versions):
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
+    python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/protoserve"
+    # Naming pyproject.toml makes the wheel's dependencies direct ones.
+    wanted = ["--resolution", versions, "--requirements", ROOT / "pyproject.toml", wheel]
+    run(BIN / "uv", "pip", "install", "--python", python, *wanted, cwd=tmp_path)
+
+    run(command, "score", data / "mitdb" / "100", "-o", "beats.parquet", cwd=tmp_path)
+    assert len(pd.read_parquet(tmp_path / "beats.parquet")) == pytest.approx(2273, abs=3)
+    np.savetxt(tmp_path / "flat.csv", np.zeros(999))
+    run(command, "score", "flat.csv", "--fs", 360, "-o", "flat.html", cwd=tmp_path)
+    (tmp_path / "texts.txt").write_text("rude staff\n")
+    for family in ("sesm", "gaprotonet"):
+        bundle = FIXTURES / family / "bundle"
+        row = json.loads(run(command, "score", "texts.txt", "--model", bundle, cwd=tmp_path))
+        assert row["label"] == "bad"
+    run(command, "inspect", bundle, "-o", "model.svg", cwd=tmp_path)
+    assert (tmp_path / "model.svg").read_text().startswith("<svg")
+    with serving([command, "serve", bundle, "ecg"], tmp_path) as server:
+        answer = server.http.post("/explain", json={"inputs": ["rude staff"]})
+        assert answer.json()[0]["label"] == "bad"
+        with connect(server.stream_url + "?fs=360") as socket:
+            socket.send('{"done": true}')
+            assert json.loads(socket.recv(30))["done"]
+    shutil.rmtree(tmp_path / "env")
+
+
+def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(
+    source, wheel, data, tmp_path
+):
     assert sum(name.endswith("py.typed") for name in zipfile.ZipFile(wheel).namelist()) == 3
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/protoserve"

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 import httpx
 import numpy as np
 import pytest
-from support import BIN, ROOT, assert_one_line_error, cli, free_port, serving, wait_for
+from support import BIN, FIXTURES, ROOT, assert_one_line_error, cli, free_port, serving, wait_for
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -149,6 +150,22 @@ def test_cuda_without_a_gpu_refuses_to_start():
     )
     assert done.returncode != 0
     assert "device cuda" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("program", ["protoserve", "bentoml"])
+def test_a_worker_that_cannot_load_its_model_ends_the_server(tmp_path, program):
+    bundle = shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle")
+    (bundle / "tokenizer.json").write_text("{}")
+    done = subprocess.run(
+        [BIN / program, "serve", "--host", "127.0.0.1", "--port", str(free_port())],
+        cwd=ROOT,
+        env={**os.environ, "PROTOSERVE_MODEL": str(bundle), "PROTOSERVE_WORKERS": "2"},
+        capture_output=True,
+        text=True,
+        timeout=90,
+    )
+    assert done.returncode == 1
+    assert "tokenizer.json is truncated or altered" in done.stderr.splitlines()[-1]
 
 
 def test_workers_share_out_the_gpus_and_the_cores(monkeypatch):
