@@ -50,8 +50,6 @@ def score(
     ecg = loaded.manifest.input.kind == "beat"
     if target:
         check_format(suffix or target.suffix, ecg)
-        if not to_folder and any(target.resolve() == path.resolve() for path in inputs):
-            raise UsageError(f"{target} is an input, and would be overwritten. Choose another -o.")
     if engine == "ray" and not (ecg and to_folder):
         raise UsageError("--engine ray scores recordings into a folder. Pass -o FOLDER/.")
     if loaded.device != "cpu":

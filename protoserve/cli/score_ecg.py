@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from protoserve.cli.terminal import describe, duration, print_table, say
-from protoserve.ecg.archive import SUMMARY, Outcome, plan, score_archive, write_summary
+from protoserve.ecg.archive import (
+    SUMMARY,
+    Outcome,
+    check_plan,
+    check_targets,
+    plan,
+    score_archive,
+    write_summary,
+)
 from protoserve.ecg.jobs import Options, Scoring, score_file
 from protoserve.ecg.readers.pipe import piped_samples
 from protoserve.ecg.stream import score_chunks
@@ -58,6 +66,7 @@ def _archive(
     inputs: list[Path], folder: Path, suffix: str, options: Options, model: Model, engine: str
 ) -> bool:
     tasks = plan(inputs, folder, suffix)
+    check_plan(tasks, options)
     coming: Iterable[Outcome] = score_archive(tasks, options, model, engine)
     if sys.stderr.isatty():
         from rich.console import Console
@@ -100,6 +109,7 @@ def score_recordings(
             f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o "
             "FOLDER/."
         )
+    check_targets(paths, [out] if out else [], options)
     done = True
     for path in paths:
         try:

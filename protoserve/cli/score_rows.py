@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from protoserve.batch.guard import protect_inputs
 from protoserve.cli.terminal import marked, percent, print_table, say
 from protoserve.errors import InputError, UsageError
 from protoserve.inputs.files import SUFFIXES, Columns, Rows, files_in, read_rows
@@ -81,19 +82,16 @@ def score_rows(
     top: int | None,
 ) -> bool:
     """`suffix` is set if `out` is a folder. Return whether every input was scored."""
+    files = [
+        file for path in inputs for file in (files_in(path, SUFFIXES) if path.is_dir() else [path])
+    ]
     jobs = [(inputs, out)]
     if out and suffix:
-        files = [
-            file
-            for path in inputs
-            for file in (files_in(path, SUFFIXES) if path.is_dir() else [path])
-        ]
-        targets = [(out / f"{stem_of(file)}{suffix}").resolve() for file in files]
-        if len(set(targets) - {file.resolve() for file in files}) < len(files):
-            raise UsageError(
-                "results would overwrite an input or each other. Rename the inputs, or change -o."
-            )
-        jobs = [([file], target) for file, target in zip(files, targets, strict=True)]
+        jobs = [([file], out / f"{stem_of(file)}{suffix}") for file in files]
+    targets = [target for _, target in jobs if target]
+    protect_inputs(targets, files)
+    if len(set(targets)) < len(targets):
+        raise UsageError("results would overwrite each other. Rename the inputs.")
     done = True
     for paths, target in jobs:
         try:

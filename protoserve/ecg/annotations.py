@@ -1,5 +1,6 @@
 """WFDB annotation files, and the AAMI classes of their symbols."""
 
+import hashlib
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ _CLASSES = {symbol: LABELS.index(label) for label in LABELS for symbol in _SYMBO
 _CODES = {"N": 1, "S": 9, "V": 5, "F": 6, "Q": 13}
 _NOISE, _NOTE, _SKIP, _SUBTYPE, _TEXT = 14, 22, 59, 61, 63
 _FOREVER = 2**62
+_SIGNED = "protoserve "  # wfdb never gets past a note of its own that starts with "## "
 
 
 class Reference(NamedTuple):
@@ -61,6 +63,22 @@ def read_annotations(path: Path) -> Reference:
     )
 
 
+def _word(code: int, value: int) -> bytes:
+    return struct.pack("<H", code << 10 | value)
+
+
+def _text(words: str) -> bytes:
+    return _word(_TEXT, len(words)) + words.encode() + b"\0" * (len(words) % 2)
+
+
+def _note(words: str) -> bytes:
+    return _word(_NOTE, 0) + _text(words)
+
+
+def _signature(body: bytes) -> bytes:
+    return _note(_SIGNED + hashlib.sha256(body).hexdigest()[:16])
+
+
 def encode_annotations(
     samples: Array, labels: list[str], unreadable: list[tuple[int, int]], fs: float
 ) -> bytes:
@@ -68,12 +86,7 @@ def encode_annotations(
 
     `wfdb.wrann` refuses an empty list and most file names, so the few bytes are packed here.
     """
-
-    def word(code: int, value: int) -> bytes:
-        return struct.pack("<H", code << 10 | value)
-
-    rate = f"## time resolution: {fs:.12g}".encode()
-    out = bytearray(word(_NOTE, 0) + word(_TEXT, len(rate)) + rate + b"\0" * (len(rate) % 2))
+    out = bytearray()
     marks = [
         (at, _CODES.get(label, _CODES["Q"]), 0)
         for at, label in zip(samples.tolist(), labels, strict=True)
@@ -84,8 +97,16 @@ def encode_annotations(
     for at, code, subtype in sorted(marks):
         while at - now > 1023:
             skip = min(at - now, 2**31 - 1)
-            out += word(_SKIP, 0) + struct.pack("<HH", skip >> 16, skip & 0xFFFF)
+            out += _word(_SKIP, 0) + struct.pack("<HH", skip >> 16, skip & 0xFFFF)
             now += skip
-        out += word(code, at - now) + (word(_SUBTYPE, subtype) if subtype else b"")
+        out += _word(code, at - now) + (_word(_SUBTYPE, subtype) if subtype else b"")
         now = at
-    return bytes(out + word(0, 0))
+    body = bytes(out + _word(0, 0))
+    return _note(f"## time resolution: {fs:.12g}") + _signature(body) + body
+
+
+def is_ours(content: bytes) -> bool:
+    """Whether an annotation file is just as `encode_annotations` made it."""
+    start = content.find(_SIGNED.encode(), 0, 100) - 4  # two words lead a note
+    end = start + len(_signature(b""))
+    return start > 0 and content[start:end] == _signature(content[end:])

@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protoserve._atomic import whole, write_whole
+from protoserve.batch.guard import protect_annotations, protect_inputs
 from protoserve.device import core_count
-from protoserve.ecg.jobs import Options, score_file
+from protoserve.ecg.jobs import Options, files_read, score_file
 from protoserve.ecg.readers import recordings_in, resolve
-from protoserve.errors import InputError, ProtoserveError, UsageError, first_line
+from protoserve.errors import InputError, ProtoserveError, first_line
 from protoserve.inputs.textfile import stem_of
 from protoserve.model import Model, load
 from protoserve.writers import inert, write
@@ -68,18 +69,24 @@ def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
             name = f"{first}-{number}"
         taken.add(f"{name}{suffix}".casefold())
         tasks.append(Task(path, folder, name + suffix))
-    sources = {path.resolve() for path in stems}
-    for name in (SUMMARY, *(task.name for task in tasks)):
-        foreign = (
-            name.endswith(".atr")
-            and (folder / name).exists()
-            and not _is_result(folder / name, folder)
-        )
-        if (folder / name).resolve() in sources or foreign:
-            raise UsageError(
-                f"{folder / name} would be overwritten by a result. Choose another -o folder."
-            )
     return tasks
+
+
+def check_targets(sources: Sequence[Path], targets: Sequence[Path], options: Options) -> None:
+    protect_inputs(targets, (file for path in sources for file in files_read(path, options)))
+    records = [path for path in targets if path.with_suffix(".hea").exists()]
+    references = [path.with_suffix(".atr") for path in (*sources, *records) if path.name]
+    protect_annotations(targets, references)
+
+
+def check_plan(tasks: Sequence[Task], options: Options) -> None:
+    folder = tasks[0].folder
+    fresh = [folder / task.name for task in tasks if not _is_result(folder / task.name, folder)]
+    protect_annotations(fresh, [path for path in fresh if path.suffix.lower() == ".atr"])
+    protect_inputs(
+        [folder / SUMMARY, *(folder / task.name for task in tasks)],
+        (file for task in tasks for file in files_read(task.source, options)),
+    )
 
 
 def _receipt_path(folder: Path, name: str | Path) -> Path:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from protoserve.ecg.beats import Beats, Stretch, merged, summary_of
-from protoserve.ecg.readers import open_recording
+from protoserve.ecg.readers import files_of, open_recording
+from protoserve.ecg.readers.positions import read_positions
 from protoserve.ecg.stream import score_recording
 from protoserve.errors import InputError, InputWarning
 from protoserve.model import Model
@@ -50,11 +51,14 @@ class Scoring:
         return {**summary, "warnings": self._notes + summary["warnings"]}
 
 
-def _own_beats(path: Path, beats: str, fs: float) -> Any:
-    from protoserve.ecg.readers.positions import read_positions
+def _beats_file(path: Path, beats: str) -> Path:
+    suffix = beats.lstrip(".")
+    beside = suffix.isalnum() and not Path(beats).is_file()
+    return path.with_suffix(f".{suffix}") if beside else Path(beats)
 
-    beside = path.with_suffix("." + beats.lstrip(".")) if beats.lstrip(".").isalnum() else None
-    return read_positions(Path(beats) if Path(beats).is_file() or not beside else beside, fs)
+
+def files_read(path: Path, options: Options) -> list[Path]:
+    return files_of(path) + ([_beats_file(path, options.beats)] if options.beats else [])
 
 
 def score_file(path: Path, options: Options, model: Model) -> Scoring:
@@ -62,7 +66,8 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", InputWarning)
         recording = open_recording(path, options.fs, options.lead)
-    beats = None if options.beats is None else _own_beats(path, options.beats, recording.fs)
+    given = options.beats
+    beats = None if given is None else read_positions(_beats_file(path, given), recording.fs)
 
     def blocks() -> Iterator[Beats]:
         try:

@@ -47,3 +47,10 @@ def test_a_damaged_download_is_not_kept(mirror, tmp_path):
     assert done.returncode == 1
     assert "checksum" in done.stderr
     assert not (tmp_path / "got" / "100.dat").exists()
+
+
+def test_a_file_that_someone_changed_is_not_replaced(mirror, tmp_path):
+    (tmp_path / "got").mkdir()
+    (tmp_path / "got" / "100.atr").write_bytes(b"my corrections")
+    assert "100.atr" in cli(*mirror[1]).stderr
+    assert (tmp_path / "got" / "100.atr").read_bytes() == b"my corrections"

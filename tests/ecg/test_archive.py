@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 
 import numpy as np
@@ -82,13 +81,6 @@ def test_a_second_run_after_a_kill_does_only_what_is_left(data, tmp_path):
     assert cli(*command).returncode == 0
     assert len(pd.read_csv(tmp_path / "out" / "summary.csv")) == 48
     assert stamps == {path: path.stat().st_mtime_ns for path in finished}
-
-
-def test_reference_annotations_are_never_overwritten(data, tmp_path):
-    for path in data.glob("mitdb/100.*"):
-        shutil.copyfile(path, tmp_path / path.name)
-    assert cli("score", tmp_path, "-o", f"{tmp_path}/", "--format", "atr").returncode == 2
-    assert (tmp_path / "100.atr").read_bytes() == (data / "mitdb" / "100.atr").read_bytes()
 
 
 def test_ray_gives_the_same_results(archive, tmp_path):

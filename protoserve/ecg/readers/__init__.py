@@ -1,5 +1,6 @@
 """Opening any supported file as a `Recording`."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -7,12 +8,12 @@ from pathlib import Path
 
 from protoserve._arrays import Array
 from protoserve.ecg.readers.recording import Recording
-from protoserve.ecg.readers.wfdb import open_wfdb, segments_of
+from protoserve.ecg.readers.wfdb import open_wfdb, record_files, segments_of
 from protoserve.errors import InputError, first_line
 from protoserve.inputs.files import files_in
 from protoserve.inputs.textfile import suffix_of
 
-__all__ = ["Recording", "open_recording", "recordings_in", "resolve"]
+__all__ = ["Recording", "files_of", "open_recording", "recordings_in", "resolve"]
 
 _SUFFIXES = (".hea", ".edf", ".bdf", ".npy", ".parquet", ".csv", ".tsv", ".txt")
 
@@ -24,6 +25,12 @@ def resolve(path: Path) -> Path:
     if path.suffix.lower() in (".dat", ".mat") and path.with_suffix(".hea").is_file():
         return path.with_suffix(".hea")
     return path
+
+
+def files_of(path: Path) -> list[Path]:
+    """The files that a recording is read from."""
+    readable_header = suffix_of(path) == ".hea" and path.is_file() and os.access(path, os.R_OK)
+    return record_files(path) if readable_header else [path]
 
 
 def recordings_in(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """WFDB records, single or multi-segment."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,6 +69,14 @@ def segments_of(path: Path) -> list[str]:
     """The names of the records that a multi-segment header is made of."""
     lines = _fields(path)
     return [line[0] for line in lines[1:]] if lines and "/" in lines[0][0] else []
+
+
+def record_files(header: Path) -> list[Path]:
+    """A header and the files that it names, those of its segments too."""
+    segments = [header.parent / f"{name}.hea" for name in segments_of(header)]
+    headers = [header, *filter(Path.is_file, segments)]
+    named = [header.parent / line[0] for one in headers for line in _fields(one)[1:]]
+    return list(dict.fromkeys([*headers, *filter(os.path.isfile, named)]))
 
 
 def _frames_held(path: Path, header: Any, channel: int) -> int:

@@ -35,8 +35,13 @@ class Database(httpx.Client):
 
     def fetch(self, name: str, digest: str, folder: Path) -> bool:
         """Return False if the folder already has the file."""
-        if (folder / name).is_file() and checksum((folder / name).read_bytes()) == digest:
-            return False
+        if (folder / name).is_file():
+            if checksum((folder / name).read_bytes()) == digest:
+                return False
+            raise ProtoserveError(
+                f"{folder / name} is not the published file, and is left as it is. Move it away, "
+                "or choose another --out."
+            )
         content = self._content(name)
         if checksum(content) != digest:
             raise ProtoserveError(
