@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
+from protoserve.batch.receipts import SUMMARY
 from protoserve.cli.terminal import describe, duration, print_table, say
 from protoserve.ecg.archive import (
-    SUMMARY,
     Outcome,
     check_plan,
     check_targets,

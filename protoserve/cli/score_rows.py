@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from protoserve.batch.guard import protect_inputs
+from protoserve.batch.receipts import Receipt
 from protoserve.cli.terminal import marked, percent, print_table, say
 from protoserve.errors import InputError, UsageError
 from protoserve.inputs.files import SUFFIXES, Columns, Rows, files_in, read_rows
@@ -92,12 +93,21 @@ def score_rows(
     protect_inputs(targets, files)
     if len(set(targets)) < len(targets):
         raise UsageError("results would overwrite each other. Rename the inputs.")
+    receipts = {
+        target: Receipt(out, target.name, paths)
+        for paths, target in jobs
+        if out and suffix and target
+    }
+    for receipt in receipts.values():
+        receipt.check_name()
     done = True
     for paths, target in jobs:
         try:
             blocks = _explained([_read(path, model, columns) for path in paths], model, top)
             if target:
                 write(blocks, target, ", ".join(path.name for path in paths))
+                if target in receipts:
+                    receipts[target].write(receipts[target].describe({"model": model.version}), {})
                 say(f"Wrote {target}")
             elif sys.stdout.isatty():
                 _print(blocks, model.manifest.input.kind != "series")

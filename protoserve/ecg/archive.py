@@ -1,7 +1,6 @@
 """Many recordings to a folder of results, on all cores or on Ray. A rerun does what is left."""
 
 import csv
-import json
 import multiprocessing
 import os
 import sys
@@ -12,22 +11,19 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict
 from functools import cache
-from glob import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protoserve._atomic import whole, write_whole
+from protoserve._atomic import whole
 from protoserve.batch.guard import protect_annotations, protect_inputs
+from protoserve.batch.receipts import SUMMARY, Receipt, digest, is_result
 from protoserve.device import core_count
-from protoserve.ecg.jobs import Options, files_read, score_file
-from protoserve.ecg.readers import recordings_in, resolve
+from protoserve.ecg.jobs import Options, beats_file, files_read, score_file
+from protoserve.ecg.readers import files_of, recordings_in, resolve
 from protoserve.errors import InputError, ProtoserveError, first_line
 from protoserve.inputs.textfile import stem_of
 from protoserve.model import Model, load
 from protoserve.writers import inert, write
-
-SUMMARY = "summary.csv"
-_RECEIPTS = ".protoserve"  # one for each finished result: what made it, and its summary
 
 
 class Task(NamedTuple):
@@ -48,7 +44,7 @@ def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
     stems: dict[Path, Path] = {}
     for given in inputs:
         if given.is_dir():
-            found = [path for path in recordings_in(given) if not _is_result(path, given)]
+            found = [path for path in recordings_in(given) if not is_result(path, given)]
             if not found:
                 raise InputError(
                     f"{given}: there are no recordings in this folder. Check the path."
@@ -81,26 +77,11 @@ def check_targets(sources: Sequence[Path], targets: Sequence[Path], options: Opt
 
 def check_plan(tasks: Sequence[Task], options: Options) -> None:
     folder = tasks[0].folder
-    fresh = [folder / task.name for task in tasks if not _is_result(folder / task.name, folder)]
+    fresh = [folder / task.name for task in tasks if not is_result(folder / task.name, folder)]
     protect_annotations(fresh, [path for path in fresh if path.suffix.lower() == ".atr"])
     protect_inputs(
         [folder / SUMMARY, *(folder / task.name for task in tasks)],
         (file for task in tasks for file in files_read(task.source, options)),
-    )
-
-
-def _receipt_path(folder: Path, name: str | Path) -> Path:
-    return folder / _RECEIPTS / f"{name}.json"
-
-
-def _is_result(path: Path, top: Path) -> bool:
-    folders = [
-        folder
-        for folder in path.parents
-        if folder.is_relative_to(top) and (folder / _RECEIPTS).is_dir()
-    ]
-    return any(
-        path == f / SUMMARY or _receipt_path(f, path.relative_to(f)).exists() for f in folders
     )
 
 
@@ -109,48 +90,25 @@ def _model(source: str, device: str) -> Model:
     return load(source, device=device, threads=1)
 
 
-def _origin(task: Task, options: Options, version: str) -> dict[str, Any]:
-    """Everything that a result depends on."""
-    files = [task.source, *([Path(options.beats)] if options.beats else [])]
-    if task.source.suffix == ".hea" or options.beats:
-        beside = task.source.parent.glob(f"{escape(task.source.stem)}[._]*")
-        files += [
-            path
-            for path in sorted(beside)
-            if path.suffix in (".dat", ".mat", f".{(options.beats or '').lstrip('.')}")
-        ]
-    stamps = [
-        [path.name, path.stat().st_size, path.stat().st_mtime_ns]
-        for path in files
-        if path.is_file()
-    ]
-    return {**asdict(options), "model": version, "device": None, "files": stamps}
+def _receipt(task: Task) -> Receipt:
+    return Receipt(task.folder, task.name, files_of(task.source))
 
 
-def _finished(task: Task, options: Options, version: str) -> Outcome | None:
-    try:
-        receipt = json.loads(_receipt_path(task.folder, task.name).read_bytes())
-        whole_result = (task.folder / task.name).stat().st_size == receipt["size"]
-        if whole_result and receipt["origin"] == _origin(task, options, version):
-            return Outcome(task, receipt["summary"], reused=True)
-    except (OSError, ValueError, KeyError):
-        pass
-    return None
+def _settings(task: Task, options: Options, version: str) -> dict[str, Any]:
+    """All but the recording that a result depends on."""
+    beats = options.beats and digest([beats_file(task.source, options.beats)])
+    return {**asdict(options), "model": version, "device": None, "beats": beats}
 
 
 def run_task(task: Task, options: Options) -> Outcome:
     target = task.folder / task.name
     try:
         model = _model(options.model, options.device)
-        origin = _origin(task, options, model.version)
+        receipt = _receipt(task)
+        description = receipt.describe(_settings(task, options, model.version))
         scoring = score_file(task.source, options, model)
         write(scoring, target, task.source.name)
-        receipt = {
-            "origin": origin,
-            "size": target.stat().st_size,
-            "summary": (summary := scoring.summary),
-        }
-        write_whole(_receipt_path(task.folder, task.name), json.dumps(receipt))
+        receipt.write(description, summary := scoring.summary)
     except ProtoserveError as error:
         return Outcome(task, None, str(error))
     except OSError as error:
@@ -203,10 +161,12 @@ def score_archive(
     tasks: list[Task], options: Options, model: Model, engine: str
 ) -> Iterator[Outcome]:
     """Outcomes, as they come."""
-    left = []
-    for task in tasks:
-        if outcome := _finished(task, options, model.version):
-            yield outcome
+    receipts, left = list(map(_receipt, tasks)), []
+    for receipt in receipts:
+        receipt.check_name()
+    for task, receipt in zip(tasks, receipts, strict=True):
+        if summary := receipt.finished(_settings(task, options, model.version)):
+            yield Outcome(task, summary, reused=True)
         else:
             left.append(task)
     if left and engine == "ray":

@@ -51,14 +51,14 @@ class Scoring:
         return {**summary, "warnings": self._notes + summary["warnings"]}
 
 
-def _beats_file(path: Path, beats: str) -> Path:
+def beats_file(path: Path, beats: str) -> Path:
     suffix = beats.lstrip(".")
     beside = suffix.isalnum() and not Path(beats).is_file()
     return path.with_suffix(f".{suffix}") if beside else Path(beats)
 
 
 def files_read(path: Path, options: Options) -> list[Path]:
-    return files_of(path) + ([_beats_file(path, options.beats)] if options.beats else [])
+    return files_of(path) + ([beats_file(path, options.beats)] if options.beats else [])
 
 
 def score_file(path: Path, options: Options, model: Model) -> Scoring:
@@ -67,7 +67,7 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
         warnings.simplefilter("always", InputWarning)
         recording = open_recording(path, options.fs, options.lead)
     given = options.beats
-    beats = None if given is None else read_positions(_beats_file(path, given), recording.fs)
+    beats = None if given is None else read_positions(beats_file(path, given), recording.fs)
 
     def blocks() -> Iterator[Beats]:
         try:

@@ -1,10 +1,14 @@
 import os
+import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import BIN, cli, wait_for
+from support import BIN, FIXTURES, assert_one_line_error, cli, wait_for
+
+from protoserve.batch import receipts
+from protoserve.batch.receipts import Receipt
 
 
 @pytest.fixture
@@ -103,3 +107,60 @@ def test_ray_gives_the_same_results(archive, tmp_path):
     assert (tmp_path / "ray" / "summary.csv").read_text() == (
         tmp_path / "local" / "summary.csv"
     ).read_text()
+
+
+@pytest.mark.parametrize("later_s", [0, 60])
+def test_another_input_of_the_same_name_never_gets_or_replaces_a_result(archive, tmp_path, later_s):
+    first, second, out = archive / "a/night.npy", archive / "b/night.npy", f"{tmp_path}/out/"
+    os.utime(first, (1000, 1000))
+    os.utime(second, (1000, 1000 + later_s))
+    assert cli("score", first, "--fs", 360, "-o", out).returncode == 0
+    before = results(tmp_path / "out")
+    assert_one_line_error(cli("score", second, "--fs", 360, "-o", out), 2, str(first), str(second))
+    assert results(tmp_path / "out") == before
+    (tmp_path / "out/night.parquet").unlink()
+    assert "1 scored" in cli("score", second, "--fs", 360, "-o", out).stderr
+
+
+def test_a_change_that_keeps_the_size_and_the_stamp_is_noticed(archive, record):
+    command = ["score", archive / "day.npy", "--fs", 360, "-o", f"{archive}/out/"]
+    for name in ("119", "101"):
+        np.save(archive / "day.npy", record(name, 60))
+        os.utime(archive / "day.npy", (1000, 1000))
+        assert "1 scored" in cli(*command).stderr
+
+
+def test_a_moved_archive_is_done_and_may_change_afterwards(archive, tmp_path, record):
+    options = ["--fs", 360, "-o", f"{tmp_path}/out/"]
+    cli("score", archive, *options)
+    moved = archive.rename(tmp_path / "moved")
+    assert "0 scored, 3 already" in cli("score", moved, *options).stderr
+    np.save(moved / "day.npy", record("209", 30))
+    assert "1 scored, 2 already" in cli("score", moved, *options).stderr
+
+
+def test_a_new_version_of_the_package_scores_again(tmp_path, monkeypatch):
+    for name in ("in.npy", "out.csv"):
+        (tmp_path / name).write_text(name)
+    receipt = Receipt(tmp_path, "out.csv", [tmp_path / "in.npy"])
+    receipt.write(receipt.describe({}), {"beats": 1})
+    assert receipt.finished({}) == {"beats": 1}
+    monkeypatch.setattr(receipts, "__version__", "99")
+    assert receipt.finished({}) is None
+
+
+def test_a_folder_of_format_1_results_takes_its_own_input_and_no_other(tmp_path):
+    shutil.copytree(FIXTURES / "archive", tmp_path, dirs_exist_ok=True)
+    np.save(tmp_path / "night.npy", -np.load(tmp_path / "in/night.npy"))
+    options = ["--fs", 360, "-o", "out/"]
+    assert_one_line_error(cli("score", "night.npy", *options, cwd=tmp_path), 2, "in/night.npy")
+    (tmp_path / "in").rename(tmp_path / "moved")
+    assert "1 scored" in cli("score", "moved", *options, cwd=tmp_path).stderr
+
+
+def test_texts_of_the_same_name_keep_their_result_too(tmp_path):
+    for name, status in (("great", 0), ("awful", 2), ("great", 0)):
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name / "a.txt").write_text(name)
+        done = cli("score", name, "--model", FIXTURES / "sesm/bundle", "-o", "out/", cwd=tmp_path)
+        assert done.returncode == status

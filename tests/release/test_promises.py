@@ -19,7 +19,7 @@ from protoserve.service.settings import Settings
 from protoserve_training.recipe import Recipe
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-STORED = sorted(FIXTURES.parent.glob("v*/*"))
+STORED = sorted(path.parent for path in FIXTURES.parent.glob("v*/*/run"))
 
 
 def parameters(name, function):
