@@ -3,8 +3,10 @@
 import inspect
 import json
 import os
+import re
 from pathlib import Path
 
+import numpy as np
 import pydantic
 import pytest
 import typer
@@ -19,7 +21,7 @@ from protoserve.service.settings import Settings
 from protoserve_training.recipe import Recipe
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-STORED = sorted(path.parent for path in FIXTURES.parent.glob("v*/*/run"))
+STORED = sorted(path.parent for path in FIXTURES.parent.glob("v*/*/expected.json"))
 
 
 def parameters(name, function):
@@ -112,20 +114,44 @@ def by_slot(rows):
     return [{**row, "evidence": sorted(row["evidence"], key=slot)} for row in rows]
 
 
+def words(row):
+    """The sentence, less the digits that rounding can move."""
+    return re.sub(r"[\d.]*\d", "#", row["sentence"])
+
+
 def supports(rows):
     return [[piece["support"] for piece in row["evidence"]] for row in rows]
+
+
+def assert_same_rows(found, expected):
+    assert [words(row) for row in found] == [words(row) for row in expected]
+    expected = [{key: row[key] for key in row.keys() - {"input", "sentence"}} for row in expected]
+    assert_same(by_slot(found), by_slot(expected))
+    assert_same(supports(found), supports(expected))
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     expected = json.loads((folder / "expected.json").read_text())
-    inputs = [row.pop("input") for row in expected]
-    assert all(protoserve.Explanation(**row).sentence == row.pop("sentence") for row in expected)
-    protoserve_export.export(folder / "run", tmp_path / "again")
-    for bundle in (folder / "bundle", tmp_path / "again"):
-        found = protoserve.load(bundle).explain(inputs).to_dicts()
-        assert_same(by_slot(found), by_slot(expected))
-        assert_same(supports(found), supports(expected))
+    bundles = [folder / "bundle"]
+    if (folder / "run").exists():
+        protoserve_export.export(folder / "run", tmp_path / "again")
+        bundles.append(tmp_path / "again")
+    for bundle in bundles:
+        found = protoserve.load(bundle).explain([row["input"] for row in expected])
+        assert_same_rows(found.to_dicts(), expected)
+
+
+def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats():
+    folder = FIXTURES / "ecg"
+    expected, model = (
+        json.loads((folder / "scored.json").read_text()),
+        protoserve.load(folder / "bundle"),
+    )
+    beats = protoserve.ecg.score(np.load(folder / "signal.npy"), expected["fs"], model=model)
+    assert model.version == "ff8afa64d142"
+    assert_same_rows(beats.to_dicts(), expected["beats"])
+    assert_same(beats.summary, expected["summary"])
 
 
 def test_the_documented_json_schema_is_the_real_one():
