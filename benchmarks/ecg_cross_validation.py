@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from protoserve.ecg.annotations import LABELS
+from protoserve.ecg.formats.annotations import LABELS
 from protoserve_training import train
 from protoserve_training.evaluation.scores import per_class
 from protoserve_training.recipe import parse_override

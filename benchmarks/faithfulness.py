@@ -17,12 +17,12 @@ from papers import measure
 from torch import Tensor
 
 import protoserve
-from protoserve._arrays import Array
-from protoserve.ecg.beats import join
-from protoserve.inputs.files import Columns, read_rows
+from protoserve._core.arrays import Array
+from protoserve.ecg.scored import join
 from protoserve.model import Model
 from protoserve.results import Results
-from protoserve_training.data.records import annotated_records
+from protoserve.tables.files import Columns
+from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
 from protoserve_training.loop import tensors
 from protoserve_training.models.sesm import Sesm
@@ -38,14 +38,17 @@ def _strongest(scores: Array, counts: Array, lengths: Array) -> Array:
 
 def compare(name: str, model: Model, run: Path, results: Results) -> None:
     results = results[np.random.default_rng(0).permutation(len(results))[:_ROWS]]
-    network, elements = load_run(run)[2], results._elements
+    network, elements = load_run(run)[2], results.elements
     assert isinstance(network, Sesm)
-    feed = tensors({**elements.feed(), "neutral": elements.neutral()}, torch.device("cpu"))
+    blank = elements.blanked(np.ones((len(elements), elements.lengths.max()), dtype=bool))
+    feed, neutral = (
+        network.features(tensors(one.feed(), torch.device("cpu"))) for one in (elements, blank)
+    )
     segments, words = feed.get("segments"), not feed["elements"].is_floating_point()
     # Ids have no gradient, so words are attributed at their vectors.
     inputs, baselines = (
-        network.embedding(feed[key]).detach() if words else feed[key]
-        for key in ("elements", "neutral")
+        network.embedding(one["elements"]).detach() if words else one["elements"]
+        for one in (feed, neutral)
     )
 
     def probabilities(values: Tensor, segments: Tensor | None) -> Tensor:
@@ -63,7 +66,7 @@ def compare(name: str, model: Model, run: Path, results: Results) -> None:
         ),
         "occlusion": Occlusion(probabilities).attribute(inputs, (1, inputs.shape[2]), **shared),
     }
-    ours = selected(results._outputs)
+    ours = selected(results.outputs)
     picks = {
         "own evidence": ours,
         "random spans": random_spans(ours, elements.lengths, np.random.default_rng(0)),
@@ -104,8 +107,8 @@ def main() -> None:
         )
     measure("yelp", 0, options.data, papers, train_only=False)
     model = protoserve.load(papers / "yelp-0.bundle")
-    rows = read_rows(
-        options.data / "yelp-sentences" / "test.csv", "text", Columns(), labelled=False
+    rows = model.manifest.read(
+        options.data / "yelp-sentences" / "test.csv", Columns(), labelled=False
     )
     compare("Yelp sentences", model, papers / "yelp-0", model.explain(rows.inputs))
 

@@ -10,9 +10,11 @@ import protoserve
 for bundle in sys.argv[1:] or ["ecg"]:
     models = {device: protoserve.load(bundle, device=device) for device in ("cuda", "cpu")}
     prototypes = [p.input for p in models["cpu"].prototypes.values() if p.input is not None]
-    count = 100_000 if models["cpu"].manifest.input.kind == "beat" else 2000
-    elements = models["cpu"]._cut((prototypes * count)[:count])
-    seconds = race({device: partial(model._explain, elements) for device, model in models.items()})
+    count = 100_000 if models["cpu"].manifest.ecg else 2000
+    elements = models["cpu"].network.cut((prototypes * count)[:count])
+    seconds = race(
+        {device: partial(model.network.explain, elements) for device, model in models.items()}
+    )
     row(
         f"{bundle}: inputs a second on {models['cuda'].device}",
         count / seconds["cuda"],

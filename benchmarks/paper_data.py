@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.model_selection import train_test_split
 
-from protoserve.inputs.files import Columns, read_rows
-from protoserve.inputs.spec import Kind
+from protoserve.kinds import spec_of
+from protoserve.tables.files import Columns, read_rows
 
 Splits = dict[str, list[tuple[Any, str]]]
 
@@ -38,8 +38,8 @@ def _random_split(rows: list[tuple[Any, str]]) -> Splits:
     return {"train": train, "test": test}
 
 
-def _distinct(path: Path, kind: Kind) -> Splits:
-    rows = read_rows(path, kind, Columns(), labelled=True)
+def _distinct(path: Path, kind: str) -> Splits:
+    rows = read_rows(path, spec_of(kind).cells, Columns(), labelled=True)
     first: dict[str, str] = {}
     for text, label in zip(rows.inputs, rows.labels, strict=True):
         first.setdefault(text, label)
@@ -51,7 +51,7 @@ def _heartbeats(data: Path) -> Splits:
     import wfdb
     from scipy.signal import resample_poly
 
-    from protoserve.ecg.annotations import LABELS, read_annotations
+    from protoserve.ecg.formats.annotations import LABELS, read_annotations
 
     rows = []
     for header in sorted((data / "mitdb").glob("*.hea")):

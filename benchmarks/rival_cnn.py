@@ -7,11 +7,13 @@ import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
-from protoserve.ecg.annotations import LABELS
-from protoserve.inputs.beats import FEATURES, STRETCH, STRETCHES
-from protoserve_training.data.ecg import load_ecg
+from protoserve.ecg.formats.annotations import LABELS
+from protoserve.kinds import Elements
+from protoserve.kinds.beat import STRETCH, STRETCHES
+from protoserve_training.ecg.beat_examples import load_ecg
 from protoserve_training.evaluation.scores import classification
-from protoserve_training.loop import fit, new_accelerator, shuffled_batches
+from protoserve_training.kinds.beat import FEATURES, features
+from protoserve_training.loop import fit, new_accelerator, shuffled_batches, tensors
 from protoserve_training.recipe import load_recipe
 
 
@@ -42,6 +44,10 @@ class _Objective(nn.Module):
         return nn.functional.cross_entropy(self.cnn(elements), labels)
 
 
+def features_of(beats: Elements) -> Tensor:
+    return features(tensors(beats.feed(), torch.device("cpu")))["elements"]
+
+
 def trained_cnn(mitdb: Path, weights: Path) -> Cnn:
     torch.manual_seed(0)
     cnn = Cnn()
@@ -50,7 +56,7 @@ def trained_cnn(mitdb: Path, weights: Path) -> Cnn:
         return cnn.eval()
     recipe = load_recipe("ecg")
     train, validation, *_ = load_ecg(recipe, mitdb, None)
-    features, held = (examples.elements.feed()["elements"] for examples in (train, validation))
+    seen, held = (features_of(examples.elements).numpy() for examples in (train, validation))
 
     def validate() -> dict[str, float]:
         called = (
@@ -65,7 +71,7 @@ def trained_cnn(mitdb: Path, weights: Path) -> Cnn:
     fit(
         _Objective(cnn),
         lambda rng: shuffled_batches(train.elements.lengths, recipe.training.batch_size, rng),
-        lambda rows, _: {"elements": features[rows], "labels": train.labels[rows]},
+        lambda rows, _: {"elements": seen[rows], "labels": train.labels[rows]},
         validate,
         recipe.training,
         new_accelerator(),

@@ -22,23 +22,25 @@ from captum.attr import IntegratedGradients, KernelShap, LayerIntegratedGradient
 from ecg_seeds import shipped_run
 from paper_data import task_files
 from papers import measure
-from rival_cnn import trained_cnn
+from rival_cnn import features_of, trained_cnn
 from timing import race, row
 
 import protoserve
-from protoserve._arrays import Array
-from protoserve.device import Session, core_count
-from protoserve.ecg.annotations import LABELS
-from protoserve.ecg.beats import join
-from protoserve.ecg.readers import open_recording
-from protoserve.inputs.beats import ELEMENTS
-from protoserve.inputs.files import Columns, read_rows
+from protoserve._core.arrays import Array
+from protoserve._core.device import Session, core_count
+from protoserve.ecg.formats import open_recording
+from protoserve.ecg.formats.annotations import LABELS
+from protoserve.ecg.scored import join
+from protoserve.kinds.beat import ELEMENTS
+from protoserve.kinds.text import TextSpec
+from protoserve.tables.files import Columns, read_rows
 from protoserve_export import export
 from protoserve_export.graph import Explaining
 from protoserve_export.tracing import trace
-from protoserve_training.data.records import annotated_records
+from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.ec57 import NONE, compare
 from protoserve_training.evaluation.scores import classification
+from protoserve_training.loop import Batch, tensors
 from protoserve_training.run import load_run
 
 _PEER = """
@@ -49,11 +51,12 @@ for name in sys.argv[1:]:
 """
 
 
-def _fastest(run: Callable[[Array], object], features: Array, threads: int) -> Callable[[], object]:
+def _fastest(run: Callable[[Batch], object], feed: Batch, threads: int) -> Callable[[], object]:
     """The rival at the batch size that suits it best."""
 
     def at(size: int) -> Callable[[], object]:
-        batches = [features[start : start + size] for start in range(0, len(features), size)]
+        starts = range(0, len(next(iter(feed.values()))), size)
+        batches = [{name: x[at : at + size] for name, x in feed.items()} for at in starts]
         return lambda: list(ThreadPoolExecutor(threads).map(run, batches))
 
     trials = race({str(size): at(size) for size in (128, 256, 1024, 4096)}, rounds=2)
@@ -69,19 +72,19 @@ def beats(data: Path, work: Path) -> None:
         join([one.beats for one in compared]),
         np.concatenate([one.truth for one in compared]),
     )
-    features = results._elements.feed()["elements"]
+    feed, inputs = results.elements.feed(), features_of(results.elements)
+    features = {"elements": inputs.numpy()}
     cnn, eager = (
         trained_cnn(data / "mitdb", work / "cnn.safetensors"),
         Explaining(load_run(shipped_run(data / "mitdb", work / "ecg"))[2]),
     )
-    inputs = torch.from_numpy(features)
     plain = Session(
         trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
         threads=1,
     )
     called = cnn(inputs).argmax(dim=1)
     baseline, groups = (
-        torch.from_numpy(results._elements.neutral()),
+        features_of(results.elements.blanked(np.ones((len(results), ELEMENTS), bool))),
         torch.arange(ELEMENTS)[None, :, None],
     )
 
@@ -101,29 +104,22 @@ def beats(data: Path, work: Path) -> None:
 
     seconds = race(
         {
-            "ours": _fastest(lambda x: model._call({"elements": x}), features, cores),
-            "whole": lambda: model._explain(results._elements),
-            "cnn": _fastest(lambda x: plain.run(["logits"], {"elements": x}), features, cores),
+            "ours": _fastest(model.network.call, feed, cores),
+            "cnn": _fastest(lambda x: plain.run(["logits"], x), features, cores),
             "eager": _fastest(
-                torch.inference_mode()(lambda x: eager(torch.from_numpy(x))), features, 1
+                torch.inference_mode()(lambda x: eager(**tensors(x, torch.device("cpu")))), feed, 1
             ),
             "gradients": gradients,
             "shap": shap,
         }
     )
-    ours, name = len(features) / seconds["ours"], "Explained beats a second"
+    ours, name = len(results) / seconds["ours"], "Explained beats a second"
     row(
         name, ours, "Integrated gradients on the CNN, 50 steps", 400 / seconds["gradients"], "≥ 300"
     )
     row(name, ours, "KernelSHAP on the CNN, 200 samples", 10 / seconds["shap"])
-    row(name, ours, "The CNN in ONNX Runtime, unexplained", len(features) / seconds["cnn"], "≥ 2")
-    row(name, ours, "Our model in eager torch", len(features) / seconds["eager"], "≥ 1.3")
-    row(
-        "The same, with features made from cut beats",
-        len(features) / seconds["whole"],
-        "The graph alone",
-        ours,
-    )
+    row(name, ours, "The CNN in ONNX Runtime, unexplained", len(results) / seconds["cnn"], "≥ 2")
+    row(name, ours, "Our model in eager torch", len(results) / seconds["eager"], "≥ 1.3")
     for who, labels in (("ours", results.logits.argmax(axis=1)), ("the CNN", called.numpy())):
         classes = classification(truth[truth < NONE], labels[truth < NONE], LABELS)["classes"]
         print(
@@ -227,7 +223,10 @@ def tweets(data: Path, work: Path) -> None:
     if not (quantised := work / "papers" / "tweets-0-int8").exists():
         export(run, quantised, quantize="int8")
     rows = read_rows(
-        task_files("tweets", data, work / "papers")["test"], "text", Columns(), labelled=True
+        task_files("tweets", data, work / "papers")["test"],
+        TextSpec.cells,
+        Columns(),
+        labelled=True,
     )
     full, int8 = (
         protoserve.load(path, device="cpu") for path in (run.with_suffix(".bundle"), quantised)

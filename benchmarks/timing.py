@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
 
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, Array]:

@@ -1,7 +1,8 @@
-"""Explain a time series or a protein with ONNX Runtime and NumPy alone, without protoserve.
+"""Explain a series, a protein or a cut beat with ONNX Runtime and NumPy alone, without protoserve.
 
 python examples/onnx_alone.py BUNDLE 0.1 0.4 0.9 ...
 python examples/onnx_alone.py BUNDLE MKTAYIAKQR...
+python examples/onnx_alone.py protoserve/models/ecg BEAT.json
 """
 
 import json
@@ -15,16 +16,22 @@ bundle = Path(sys.argv[1])
 manifest = json.loads((bundle / "manifest.json").read_text())
 spec, labels = manifest["input"], manifest["labels"]
 
-if spec["kind"] == "symbols":
-    symbols = sys.argv[2].upper()[: spec["max_length"]]
-    elements = np.array([[spec["alphabet"].find(symbol) + 2 for symbol in symbols]])
+if spec["kind"] == "beat":  # as `to_dicts(inputs=True)` gives it
+    beat = json.loads(Path(sys.argv[2]).read_text())
+    feed = {
+        name: np.array([values], np.float32) for name, values in beat.items() if name != "place"
+    }
 else:
-    series = (np.array(sys.argv[2:], float)[: spec["max_length"]] - spec["mean"]) / spec["std"]
-    series = np.pad(series, (0, -len(series) % spec["element_length"]))
-    elements = series.reshape(1, -1, spec["element_length"]).astype(np.float32)
+    if spec["kind"] == "symbols":
+        symbols = sys.argv[2].upper()[: spec["max_length"]]
+        elements = np.array([[spec["alphabet"].find(symbol) + 2 for symbol in symbols]])
+    else:
+        series = (np.array(sys.argv[2:], float)[: spec["max_length"]] - spec["mean"]) / spec["std"]
+        series = np.pad(series, (0, -len(series) % spec["element_length"]))
+        elements = series.reshape(1, -1, spec["element_length"]).astype(np.float32)
+    feed = {"elements": elements, "segments": np.ones(elements.shape[:2], np.int64)}
 
 session = onnxruntime.InferenceSession(bundle / "model.onnx", providers=["CPUExecutionProvider"])
-feed = {"elements": elements, "segments": np.ones(elements.shape[:2], np.int64)}
 outputs = session.run(["logits", "contributions", "masks", "similarities"], feed)
 logits, contributions, masks, similarities = (output[0] for output in outputs)
 

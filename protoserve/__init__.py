@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from protoserve import ecg
     from protoserve.client import Client
     from protoserve.errors import InputError, InputWarning, ProtoserveError
-    from protoserve.explanation import Explanation
     from protoserve.model import Model, load
     from protoserve.results import Results
+    from protoserve.results.explanation import Explanation
 
 __all__ = [
     "Client",
@@ -27,7 +27,7 @@ __version__ = "0.1.0"
 # Loaded on first use: the command line must set thread counts before numpy is imported.
 _HOMES = {
     "Client": "client",
-    "Explanation": "explanation",
+    "Explanation": "results.explanation",
     "InputError": "errors",
     "InputWarning": "errors",
     "Model": "model",

@@ -8,10 +8,10 @@ import httpx
 import numpy as np
 import orjson
 
+from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError, ProtoserveError, first_line
-from protoserve.explanation import Explanation, drawable
-from protoserve.manifest import Prototype
 from protoserve.model import as_list
+from protoserve.results.explanation import Explanation, drawable
 
 
 class Client:

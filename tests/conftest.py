@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 from support import FIXTURES, ROOT, serving
 
 import protoserve
-from protoserve.device import gpu_count
-from protoserve.ecg.readers import open_recording
+from protoserve._core.device import gpu_count
+from protoserve.ecg.formats import open_recording
 
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 settings.register_profile(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import FIXTURES, assert_adds_up
 
 import protoserve
-from protoserve.device import gpu_count
+from protoserve._core.device import gpu_count
 from protoserve.errors import BundleError, InputError, ProtoserveError, UsageError
 
 TEXTS = [text for text, _ in generated.texts(700, seed=5)]
@@ -130,16 +130,18 @@ def test_without_a_gpu_cuda_fails_and_auto_is_quiet(capfd):
 
 @pytest.mark.skipif(gpu_count() > 0, reason="needs a machine with no GPU")
 def test_a_driver_without_working_cuda_is_not_mistaken_for_a_gpu(monkeypatch):
-    monkeypatch.setattr("protoserve.device.gpu_count", lambda: 1)
+    monkeypatch.setattr("protoserve._core.device.gpu_count", lambda: 1)
     with pytest.raises(ProtoserveError, match="cuda"):
         protoserve.load(device="cuda")
     assert protoserve.load(device="auto").device == "cpu"
 
 
 def test_io_binding_gives_the_same_outputs(sesm):
-    feed, names = sesm._cut(TEXTS[:9]).feed(), ["logits", "masks"]
+    feed, names = sesm.network.cut(TEXTS[:9]).feed(), ["logits", "masks"]
     for bound, plain in zip(
-        sesm._session.run_bound(names, feed), sesm._session.run(names, feed), strict=True
+        sesm.network.session.run_bound(names, feed),
+        sesm.network.session.run(names, feed),
+        strict=True,
     ):
         np.testing.assert_array_equal(bound, plain)
 
@@ -151,3 +153,15 @@ def test_scoring_imports_no_training_library():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "onnxruntime" in modules
     assert not {"torch", "transformers", "protoserve_training", "bentoml"} & set(modules)
+
+
+def test_keeping_less_evidence_does_not_change_the_sentence(model):
+    sentences = [
+        [row.sentence for row in model.explain(TEXTS[:9], top=top)] for top in (None, 1, 0)
+    ]
+    assert sentences[0] == sentences[1] == sentences[2]
+
+
+def test_writing_to_labels_is_an_error(sesm):
+    with pytest.raises(ValueError, match="read-only"):
+        sesm.explain(TEXTS[:2]).labels[0] = "bad"

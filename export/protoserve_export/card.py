@@ -3,16 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from protoserve.manifest import Catalogue, Manifest
+from protoserve.bundle.manifest import Catalogue, Manifest
 from protoserve_training.run import Run
 
-_INPUTS = {
-    "beat": "one heartbeat of a single-lead ECG",
-    "text": "a text",
-    "pair": "a pair of texts",
-    "symbols": "a string of symbols",
-    "series": "a time series",
-}
 _FAMILIES = {
     "sesm": "A SESM model",
     "gaprotonet": "A GAProtoNet model",
@@ -40,11 +33,12 @@ def _classes(figures: dict[str, Any]) -> str:
 
 
 def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
-    data, metrics, kind = run.recipe.data, manifest.metrics, manifest.input.kind
+    data, metrics, noun = run.recipe.data, manifest.metrics, manifest.input.noun
     parts = [
         f"# {manifest.name}",
-        f"{_FAMILIES[manifest.family]} that classifies {_INPUTS[kind]}, in {manifest.precision}."
-        + " It is no medical device: do not use it to diagnose or treat anyone." * (kind == "beat"),
+        f"{_FAMILIES[manifest.family]} that classifies {noun}, in {manifest.precision}."
+        + " It is no medical device: do not use it to diagnose or treat anyone."
+        * bool(manifest.ecg),
         "## Data",
         data.credit.strip(),
         _table(

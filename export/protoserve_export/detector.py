@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from protoserve._atomic import whole
+from protoserve._core.atomic import whole
 from protoserve_export.tracing import trace
-from protoserve_training.detector import Detector, train_detector
+from protoserve_training.ecg.detector import Detector, train_detector
 
 
 def write_detector(detector: Detector, out: Path) -> None:

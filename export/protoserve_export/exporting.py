@@ -5,15 +5,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from protoserve import __version__
-from protoserve._atomic import whole
-from protoserve.bundle import CARD, CATALOGUE, GRAPH, MANIFEST, TOKENIZER, checksum, seal_of
+from protoserve._core.atomic import whole
+from protoserve.bundle.manifest import Catalogue, Manifest, Slot
+from protoserve.bundle.opening import (
+    CARD,
+    CATALOGUE,
+    DETECTOR,
+    GRAPH,
+    MANIFEST,
+    TOKENIZER,
+    checksum,
+    seal_of,
+)
 from protoserve.errors import UsageError
-from protoserve.inputs import beats
-from protoserve.inputs.spec import InputSpec, SeriesSpec, SymbolsSpec
-from protoserve.manifest import Catalogue, Manifest, Slot
 from protoserve.model import load
 from protoserve_export.card import model_card
 from protoserve_export.graph import build_graph
@@ -22,19 +27,7 @@ from protoserve_export.parity import check_parity
 from protoserve_export.quantize import quantize as quantize_graph
 from protoserve_training import evaluate
 from protoserve_training.recipe import GAProtoNet, Recipe
-from protoserve_training.run import Run, load_run
-
-
-def _example(spec: InputSpec) -> Any:
-    if isinstance(spec, SeriesSpec):
-        channels = [[round(mean, 3)] * min(spec.max_length, 8) for mean in spec.mean]
-        return channels if len(channels) > 1 else channels[0]
-    if isinstance(spec, SymbolsSpec):
-        return spec.alphabet
-    if spec.kind == "beat":
-        wave = np.exp(-(((np.arange(beats.WINDOW) - beats.CENTRE) / 2) ** 2)).round(3).tolist()
-        return {"wave": wave, "usual": wave, "intervals": [0.8, 0.8]}
-    return ["A first text.", "A second text."] if spec.kind == "pair" else "A short text."
+from protoserve_training.run import Run, load_run, read_stages
 
 
 def _slots(recipe: Recipe, catalogue: Catalogue) -> list[Slot]:
@@ -61,9 +54,11 @@ def _provenance(run: Run) -> dict[str, Any]:
     }
 
 
-def _write(folder: Path, manifest: Manifest, run: Run, catalogue: Catalogue, graph: bytes) -> None:
+def _write(
+    folder: Path, manifest: Manifest, run: Run, catalogue: Catalogue, graphs: dict[str, bytes]
+) -> None:
     files = {
-        GRAPH: graph,
+        **graphs,
         CATALOGUE: catalogue.model_dump_json().encode(),
         CARD: model_card(manifest, run, catalogue).encode(),
         **({TOKENIZER: run.tokenizer.encode()} if run.tokenizer else {}),
@@ -77,7 +72,7 @@ def _write(folder: Path, manifest: Manifest, run: Run, catalogue: Catalogue, gra
 
 
 def _check_target(out: Path) -> None:
-    ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER}
+    ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, DETECTOR}
     found = {path.name for path in out.glob("*")}
     if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
         raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")
@@ -113,7 +108,8 @@ def export(
         family="black-box" if recipe.twin else recipe.model.family,
         labels=trained.labels,
         input=trained.input,
-        example=_example(trained.input),
+        example=trained.input.example(),
+        ecg=trained.ecg,
         columns=recipe.data.columns,
         slots=_slots(recipe, catalogue),
         precision=quantize or precision,
@@ -121,7 +117,7 @@ def export(
         metrics={"validation": outcome.validation},
         provenance=_provenance(trained),
     )
-    content = graph.SerializeToString()
+    content = {GRAPH: graph.SerializeToString(), **read_stages(Path(run), trained)}
     with whole(Path(out)) as draft:
         _write(draft, manifest, trained, catalogue, content)
         parity = manifest.metrics["parity"] = check_parity(

@@ -6,7 +6,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from protoserve.inputs.elements import Elements
+from protoserve.kinds import Elements
 from protoserve_export.tracing import trace
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
@@ -38,9 +38,9 @@ class Explaining(nn.Module):
         if isinstance(model, Sesm):
             self.names += ["masks"]
 
-    def forward(self, elements: Tensor, segments: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(self, **feed: Tensor) -> tuple[Tensor, ...]:
         model = self.model
-        evidence = model(elements, segments)
+        evidence = model(**model.features(feed))
         outputs = [
             model.logits(evidence),
             evidence.contributions,

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.manifold import TSNE
 
-from protoserve.inputs.cutter import Cutter
-from protoserve.manifest import MapPoint
+from protoserve.bundle.manifest import MapPoint
+from protoserve.kinds import Cutter
 from protoserve_training.inference import gather
 from protoserve_training.models.evidence import Classifier, unit
 from protoserve_training.run import Outcome

@@ -23,8 +23,8 @@ def _refuse(
 
 def _largest_difference(model: Classifier, results: Results) -> float:
     worst = 0.0
-    for rows, evidence in evidence_batches(model, results._elements):
-        theirs, gates = results._outputs.take(rows), evidence.gates.numpy() > 0
+    for rows, evidence in evidence_batches(model, results.elements):
+        theirs, gates = results.outputs.take(rows), evidence.gates.numpy() > 0
         flipped = np.zeros_like(gates)
         if theirs.masks is not None:
             flipped = theirs.masks[..., : gates.shape[2]] != gates
@@ -61,7 +61,7 @@ def check_parity(model: Classifier, bundle: Model, samples: list[object]) -> dic
     ):
         raise _refuse("an input's label depends on what it is batched with")
     labels = np.zeros(len(samples), dtype=int)
-    for rows, evidence in evidence_batches(model, results._elements):
+    for rows, evidence in evidence_batches(model, results.elements):
         labels[rows] = model.logits(evidence).argmax(dim=1).numpy()
     figures = {
         "inputs": len(samples),

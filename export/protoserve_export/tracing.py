@@ -12,6 +12,15 @@ import torch
 from torch import Tensor, nn
 
 
+class _Fed(nn.Module):
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, feed: dict[str, Tensor]) -> Any:
+        return self.inner(**feed)
+
+
 def trace(
     module: nn.Module,
     inputs: dict[str, Tensor],
@@ -19,7 +28,7 @@ def trace(
     outputs: Sequence[str],
 ) -> onnx.ModelProto:
     """`axes` names the dimensions that may vary, the same in every input."""
-    shapes: Any = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for _ in inputs)
+    shapes: Any = ({name: dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for name in inputs},)
     chatter = io.StringIO()
     logging.disable(logging.WARNING)
     try:
@@ -31,8 +40,9 @@ def trace(
         ):
             warnings.simplefilter("ignore")
             program = torch.onnx.export(
-                module.eval(),
-                tuple(inputs.values()),
+                _Fed(module).eval(),
+                (),
+                kwargs={"feed": inputs},
                 input_names=list(inputs),
                 output_names=list(outputs),
                 dynamic_shapes=shapes,

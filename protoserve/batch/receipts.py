@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from protoserve import __version__
-from protoserve._atomic import write_whole
+from protoserve._core.atomic import write_whole
 from protoserve.errors import UsageError
 
 SUMMARY = "summary.csv"

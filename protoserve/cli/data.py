@@ -19,7 +19,7 @@ def data(
     from rich.console import Console
     from rich.progress import track
 
-    from protoserve_training.data.physionet import Database
+    from protoserve_training.ecg.physionet import Database
 
     with Database(url) as database:
         files = database.record_files()

@@ -1,19 +1,20 @@
 """`protoserve inspect`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from protoserve.cli.terminal import print_table, printable, say
 from protoserve.errors import UsageError
 
+if TYPE_CHECKING:
+    from protoserve.kinds import Spec
 
-def _shown(source: Any, spans: list[dict[str, Any]]) -> str:
-    texts = [source] if isinstance(source, str) else source
-    if isinstance(texts, list) and isinstance(texts[0], str):
-        parts = [texts[span.get("name") == "second"][span["start"] : span["end"]] for span in spans]
-        return (" … ".join(parts) or texts[0])[:100]
+
+def _shown(spec: "Spec", source: Any, spans: list[dict[str, Any]]) -> str:
+    if texts := spec.texts(source):
+        return (" … ".join(spec.excerpts(source, spans)) or next(iter(texts.values())))[:100]
     return ", ".join(
         dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans)
     )
@@ -26,7 +27,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Show a bundle's model card and prototypes."""
-    from protoserve._atomic import write_whole
+    from protoserve._core.atomic import write_whole
     from protoserve.model import load
 
     if out and out.suffix.lower() not in (".html", ".svg"):
@@ -36,14 +37,14 @@ def inspect(
         write_whole(out, model.to_svg() if out.suffix.lower() == ".svg" else model.to_html())
         say(f"Wrote {out}")
         return
-    print("\n".join(map(printable, model._bundle.card.splitlines())), end="\n\n")
+    print("\n".join(map(printable, model.bundle.card.splitlines())), end="\n\n")
     print_table(
         ["Prototype", "Class", "Part", "From"],
         [
             [
                 p.id,
                 p.label,
-                _shown(p.input, p.spans),
+                _shown(model.manifest.input, p.input, p.spans),
                 p.references[0] + f" and {len(p.references) - 1} more" * p.averaged,
             ]
             for p in model.prototypes.values()

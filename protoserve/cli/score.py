@@ -47,7 +47,7 @@ def score(
     target = None if out in (None, "-") else Path(out or "")
     suffix = f".{format.lstrip('.')}" if to_folder else None
     loaded = load(model, device=device)
-    ecg = loaded.manifest.input.kind == "beat"
+    ecg = loaded.manifest.ecg is not None
     if target:
         check_format(suffix or target.suffix, ecg)
     if engine == "ray" and not (ecg and to_folder):
@@ -55,14 +55,14 @@ def score(
     if loaded.device != "cpu":
         say(f"Running on {loaded.device}.")
     if ecg:
+        from protoserve.batch.scoring import Options
         from protoserve.cli.score_ecg import score_recordings
-        from protoserve.ecg.jobs import Options
 
         options = Options(model, device, fs, lead, beats, top, abnormal)
         done = score_recordings(inputs, target, suffix, options, loaded, engine)
     else:
         from protoserve.cli.score_rows import score_rows
-        from protoserve.inputs.files import Columns
+        from protoserve.tables.files import Columns
 
         if fs or lead or beats or abnormal:
             raise UsageError(

@@ -6,18 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
 
+from protoserve.batch.archive import score_archive
+from protoserve.batch.overview import write_summary
+from protoserve.batch.plan import check_plan, check_targets, plan
 from protoserve.batch.receipts import SUMMARY
+from protoserve.batch.scoring import Options, Scoring, score_file
+from protoserve.batch.task import Outcome
 from protoserve.cli.terminal import describe, duration, print_table, say
-from protoserve.ecg.archive import (
-    Outcome,
-    check_plan,
-    check_targets,
-    plan,
-    score_archive,
-    write_summary,
-)
-from protoserve.ecg.jobs import Options, Scoring, score_file
-from protoserve.ecg.readers.pipe import piped_samples
+from protoserve.ecg.formats.pipe import piped_samples
 from protoserve.ecg.stream import score_chunks
 from protoserve.errors import InputError, UsageError
 from protoserve.model import Model

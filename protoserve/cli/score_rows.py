@@ -13,10 +13,11 @@ from protoserve.batch.guard import protect_inputs
 from protoserve.batch.receipts import Receipt
 from protoserve.cli.terminal import marked, percent, print_table, say
 from protoserve.errors import InputError, UsageError
-from protoserve.inputs.files import SUFFIXES, Columns, Rows, files_in, read_rows
-from protoserve.inputs.textfile import stem_of
+from protoserve.kinds import Spec
 from protoserve.model import Model
 from protoserve.results import Results
+from protoserve.tables.files import SUFFIXES, Columns, Rows, files_in
+from protoserve.tables.textfile import stem_of
 from protoserve.writers import write, write_jsonl
 
 _BLOCK = 2048
@@ -24,12 +25,11 @@ _LISTED = 200  # rows shown in a terminal
 
 
 def _read(path: Path, model: Model, columns: Columns) -> Rows:
-    kind, trained = model.manifest.input.kind, model.manifest.trained
     if str(path) != "-":
-        return read_rows(path, kind, columns, labelled=False, trained=trained)
+        return model.manifest.read(path, columns, labelled=False)
     with tempfile.TemporaryDirectory() as folder:
         (copy := Path(folder) / "standard input").write_bytes(sys.stdin.buffer.read())
-        return read_rows(copy, kind, columns, labelled=False, trained=trained)
+        return model.manifest.read(copy, columns, labelled=False)
 
 
 def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Results]:
@@ -43,7 +43,7 @@ def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Res
             with rows.naming_places(start):
                 results = model.explain(rows.inputs[start : start + _BLOCK], top=top)
             truncated += (start + np.flatnonzero(results.truncated)).tolist()
-            yield replace(results, _leading={"id": ids[start : start + _BLOCK]})
+            yield replace(results, leading={"id": ids[start : start + _BLOCK]})
         if truncated:
             say(
                 f"warning: {len(truncated)} input(s) pass the model's length limit, and only "
@@ -52,7 +52,8 @@ def _explained(files: list[Rows], model: Model, top: int | None) -> Iterator[Res
             )
 
 
-def _print(blocks: Iterable[Results], textual: bool) -> None:
+def _print(blocks: Iterable[Results], spec: Spec) -> None:
+    textual = bool(spec.text_names)
     rows: list[dict[str, Any]] = []
     total = 0
     for results in blocks:
@@ -65,7 +66,7 @@ def _print(blocks: Iterable[Results], textual: bool) -> None:
                 r["id"],
                 r["label"],
                 percent(r["probabilities"][r["label"]], 0),
-                *([marked(r)] if textual else []),
+                *([marked(spec.texts(r["input"]), r["evidence"])] if textual else []),
                 r["sentence"],
             ]
             for r in rows
@@ -110,7 +111,7 @@ def score_rows(
                     receipts[target].write(receipts[target].describe({"model": model.version}), {})
                 say(f"Wrote {target}")
             elif sys.stdout.isatty():
-                _print(blocks, model.manifest.input.kind != "series")
+                _print(blocks, model.manifest.input)
             else:
                 write_jsonl(blocks, sys.stdout.buffer)
         except InputError as error:

@@ -54,19 +54,18 @@ def print_table(
     console.print(table, "")
 
 
-def marked(row: dict[str, Any]) -> "Text":
-    """The text, with the words of the strongest evidence underlined and coloured by head."""
+def marked(sides: dict[str, str], evidence: list[dict[str, Any]]) -> "Text":
+    """The texts, with the words of the strongest evidence underlined and coloured by head."""
     from rich.text import Text
 
-    pair = isinstance(row["input"], list)
-    texts = [Text(printable(text)) for text in (row["input"] if pair else [row["input"]])]
-    for evidence in reversed([piece for piece in row["evidence"][:3] if piece["support"] > 0]):
-        style = f"bold underline {_HEAD_STYLES[evidence['head'] % len(_HEAD_STYLES)]}"
-        for span in evidence["spans"]:
-            texts[span.get("name") == "second"].stylize(style, span["start"], span["end"])
-    for text in texts:
+    texts = {name: Text(printable(text)) for name, text in sides.items()}
+    for piece in reversed([piece for piece in evidence[:3] if piece["support"] > 0]):
+        style = f"bold underline {_HEAD_STYLES[piece['head'] % len(_HEAD_STYLES)]}"
+        for span in piece["spans"]:
+            texts[span.get("name", "text")].stylize(style, span["start"], span["end"])
+    for text in texts.values():
         text.truncate(400, overflow="ellipsis")
-    return Text(" → ").join(texts)
+    return Text(" → ").join(texts.values())
 
 
 def duration(seconds: float) -> str:

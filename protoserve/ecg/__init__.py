@@ -1,6 +1,6 @@
 """Heartbeats from a raw ECG: found, classified and explained. This is no medical device."""
 
-from protoserve.ecg.beats import Beats
+from protoserve.ecg.scored import Beats
 from protoserve.ecg.stream import Stream, score, score_blocks
 
 __all__ = ["Beats", "Stream", "score", "score_blocks"]

@@ -11,21 +11,32 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from protoserve._arrays import Array
-from protoserve.ecg.beats import Beats, Stretch, join
-from protoserve.ecg.context import NO_BEATS
-from protoserve.ecg.cutter import BeatCutter, Piece
-from protoserve.ecg.readers import Recording, open_recording
+from protoserve._core.arrays import Array
+from protoserve.ecg.beats.context import NO_BEATS
+from protoserve.ecg.beats.extraction import Extractor, Piece
+from protoserve.ecg.formats import Recording, open_recording
+from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.signal.stages import stages_of
+from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.model import Model, load
 
 Source = str | PathLike[str] | ArrayLike
+ModelSource = Model | str | PathLike[str]
 _Item = TypeVar("_Item")
 
 
 @cache
 def _shipped() -> Model:
     return load("ecg")
+
+
+def _loaded(model: ModelSource | None) -> Model:
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | PathLike | None):
+        raise UsageError('model must be what `load` returns, the folder of a bundle, or "ecg".')
+    return _shipped() if model is None or model == "ecg" else load(Path(model))
 
 
 def _one_lead(samples: ArrayLike) -> Array:
@@ -54,56 +65,40 @@ def _positions(beats: ArrayLike) -> Array:
     return np.unique(array.astype(np.int64))
 
 
-class Stream:
-    """Scores one lead as it arrives, in constant memory.
-
-    After the first ten seconds, each beat comes out within five seconds of signal. How the
-    samples are chunked makes no difference. NaN marks a missing sample.
-    """
+class _Scorer:
+    """The two halves of the work, which may run on two threads: cutting beats, explaining them."""
 
     def __init__(
-        self, fs: float, *, model: Model | None = None, beats: ArrayLike | None = None
+        self, fs: float, model: Model, beats: ArrayLike | None, lead: str | None = None
     ) -> None:
-        self._model = model or _shipped()
-        if (kind := self._model.manifest.input.kind) != "beat":
-            raise UsageError(f"this model takes {kind} inputs, not an ECG. Use an ECG bundle.")
+        self._model, self._fs, self._lead = model, float(fs), lead
         self._given = None if beats is None else _positions(beats)
-        self._cutter = BeatCutter(fs, self._given)
-        self._fs = float(fs)
-        self._lead: str | None = None
+        self._extractor = Extractor(fs, stages_of(model), self._given)
         self._traced = 0
-        self._closed = False
 
-    def push(self, samples: ArrayLike) -> Beats:
-        """Add samples, and return the beats that are now finished."""
-        if self._closed:
-            raise UsageError("the stream is closed. Open a new Stream.")
-        pieces = self._cutter.push(_one_lead(samples))
-        return join([self._explain(piece) for piece in pieces] or [self._explain(self._nothing())])
+    def cut(self, samples: Array) -> Iterator[Piece]:
+        return self._extractor.push(samples)
 
-    def close(self) -> Beats:
-        """End the stream, and return the last beats."""
-        if self._closed:
-            return self._explain(self._nothing())
-        self._closed = True
-        if self._given is not None and (past := (self._given >= self._cutter.received).sum()):
+    def last(self) -> Piece:
+        received = self._extractor.received
+        if self._given is not None and (past := (self._given >= received).sum()):
             raise InputError(
-                f"{past} beat positions lie past the recording's {self._cutter.received:,} "
-                "samples. Give sample numbers at the recording's own rate."
+                f"{past} beat positions lie past the recording's {received:,} samples. Give "
+                "sample numbers at the recording's own rate."
             )
-        return self._explain(self._cutter.close())
+        return self._extractor.close()
 
-    def _nothing(self) -> Piece:
-        return Piece(NO_BEATS, [], np.zeros(0, np.float32), self._cutter.received)
+    def nothing(self) -> Piece:
+        return Piece(NO_BEATS, [], np.zeros(0, np.float32), self._extractor.received)
 
-    def _explain(self, piece: Piece) -> Beats:
+    def explain(self, piece: Piece) -> Beats:
         cut, samples, before_s = piece.beats
-        results = self._model._explain(cut)
+        results = self._model.network.explain(cut)
         stretch = Stretch(
             self._fs,
             self._lead,
             piece.received,
-            self._cutter.step,
+            self._extractor.step,
             self._traced,
             piece.trace,
             piece.unreadable,
@@ -114,12 +109,38 @@ class Stream:
         self._traced += len(piece.trace)
         leading = {"sample": samples, "time": (samples / self._fs).round(3)}
         return Beats(
-            results._bundle, results.bias, cut, results._outputs, leading, _stretches=[stretch]
+            results.bundle, results.bias, cut, results.outputs, leading, stretches=[stretch]
         )
 
 
+class Stream:
+    """Scores one lead as it arrives, in constant memory.
+
+    After the first ten seconds, each beat comes out within five seconds of signal. How the
+    samples are chunked makes no difference. NaN marks a missing sample.
+    """
+
+    def __init__(
+        self, fs: float, *, model: ModelSource | None = None, beats: ArrayLike | None = None
+    ) -> None:
+        self._scorer = _Scorer(fs, _loaded(model), beats)
+        self._closed = False
+
+    def push(self, samples: ArrayLike) -> Beats:
+        """Add samples, and return the beats that are now finished."""
+        if self._closed:
+            raise UsageError("the stream is closed. Open a new Stream.")
+        scored = list(map(self._scorer.explain, self._scorer.cut(_one_lead(samples))))
+        return join(scored or [self._scorer.explain(self._scorer.nothing())])
+
+    def close(self) -> Beats:
+        """End the stream, and return the last beats."""
+        again, self._closed = self._closed, True
+        return self._scorer.explain(self._scorer.nothing() if again else self._scorer.last())
+
+
 def score_chunks(
-    chunks: Iterable[ArrayLike], fs: float, model: Model | None, beats: ArrayLike | None = None
+    chunks: Iterable[ArrayLike], fs: float, model: Model, beats: ArrayLike | None = None
 ) -> Iterator[Beats]:
     stream = Stream(fs, model=model, beats=beats)
     yield from map(stream.push, chunks)
@@ -135,48 +156,46 @@ def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
             yield item
 
 
-def score_recording(
-    recording: Recording, model: Model | None, beats: ArrayLike | None
-) -> Iterator[Beats]:
+def score_recording(recording: Recording, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
     """With cores to spare, reading, finding beats and explaining them overlap."""
-    stream = Stream(recording.fs, model=model, beats=beats)
-    stream._lead = recording.lead
-    overlap = stream._model._cores > 1
+    scorer = _Scorer(recording.fs, model, beats, recording.lead)
+    overlap = model.threads > 1
     blocks = _ahead(recording.blocks()) if overlap else recording.blocks()
-    pieces = (piece for block in blocks for piece in stream._cutter.push(block))
-    yield from map(stream._explain, _ahead(pieces) if overlap else pieces)
-    yield stream.close()
+    pieces = (piece for block in blocks for piece in scorer.cut(block))
+    yield from map(scorer.explain, _ahead(pieces) if overlap else pieces)
+    yield scorer.explain(scorer.last())
 
 
 def score_blocks(
     source: Source,
     fs: float | None = None,
     *,
-    lead: str | None = None,
-    model: Model | None = None,
+    lead: str | int | None = None,
+    model: ModelSource | None = None,
     beats: ArrayLike | None = None,
 ) -> Iterator[Beats]:
     """Like `score`, a block of beats at a time, so that any length fits in memory."""
     if isinstance(source, str | PathLike):
-        recording = open_recording(Path(source), fs, lead)
-        return score_recording(recording, model, beats)
+        recording = open_recording(Path(source), fs, None if lead is None else str(lead))
+        return score_recording(recording, _loaded(model), beats)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
-    return score_chunks([source], fs, model, beats)
+    return score_chunks([source], fs, _loaded(model), beats)
 
 
 def score(
     source: Source,
     fs: float | None = None,
     *,
-    lead: str | None = None,
-    model: Model | None = None,
+    lead: str | int | None = None,
+    model: ModelSource | None = None,
     beats: ArrayLike | None = None,
 ) -> Beats:
     """Find, classify and explain every beat of a signal or a file.
 
     `fs` is needed for a signal, and for a file that does not state its rate. `lead` picks a file's
-    channel. `beats` are sample numbers to use in place of the detector.
+    channel, by name or by number from 1. `model` is a loaded bundle, or what `load` takes. `beats`
+    are sample numbers to use in place of the detector.
     """
     scored = join(list(score_blocks(source, fs, lead=lead, model=model, beats=beats)))
     for message in scored.summary["warnings"]:

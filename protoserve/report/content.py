@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
-from protoserve.ecg.beats import Beats, Stretch, join, merged, summary_of
-from protoserve.ecg.summary import moving_rates
+from protoserve.ecg.scored import Beats, join, summary_of
+from protoserve.ecg.summary.figures import moving_rates
+from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.results import Results
 
 MOST_BEATS, MOST_ROWS, MOST_HOURS = 6000, 2000, 26
@@ -74,9 +75,9 @@ def _trace(stretches: list[Stretch]) -> dict[str, Any]:
     }
 
 
-def _timeline(samples: Array, labels: Array, before_s: Array, length: int) -> dict[str, Any]:
+def _timeline(samples: Array, labels: Array, rates: Array, length: int) -> dict[str, Any]:
     count = int(np.clip(len(samples) // 4, 1, _BINS))
-    bins, rates = samples * count // max(length, 1), moving_rates(before_s)
+    bins = samples * count // max(length, 1)
     known = ~np.isnan(rates)
     totals, beats = (np.bincount(bins[known], weights, count) for weights in (rates[known], None))
     return {
@@ -94,7 +95,7 @@ def _timeline(samples: Array, labels: Array, before_s: Array, length: int) -> di
 
 def _resembled(beats: Beats) -> list[str | None]:
     """The prototype nearest to each beat's strongest evidence."""
-    outputs, slots = beats._outputs, beats._bundle.manifest.slots
+    outputs, slots = beats.outputs, beats.bundle.manifest.slots
     if outputs.similarities is None:
         return [None] * len(beats)
     lead, similarities = outputs.strongest()
@@ -135,7 +136,7 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
     for beats in blocks:
         stretches += [
             s if s.start * s.step < MOST_HOURS * 3600 * s.fs else s.without_trace()
-            for s in beats._stretches
+            for s in beats.stretches
         ]
         abnormal = np.flatnonzero(beats.labels != "N")
         rank = rng.random(len(beats)) + 2
@@ -148,15 +149,17 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
             rank[row] -= 1 + (len(groups[key]) <= _LEAST_PER_GROUP)
         ranks = np.concatenate([ranks, rank])
         best = np.sort(np.argsort(ranks, kind="stable")[:MOST_BEATS])
-        kept, ranks = [replace(join([*kept, beats])[best], _stretches=[])], ranks[best]
-    shown, summary = kept[0], summary_of(stretches, kept[0].classes)
+        kept, ranks = [replace(join([*kept, beats])[best], stretches=[])], ranks[best]
+    shown, summary = kept[0], summary_of(stretches, kept[0].bundle.manifest)
+    assert shown.bundle.manifest.ecg is not None
     whole = merged(stretches)
     samples, labels = whole.samples, whole.labels
+    rates = moving_rates(whole.before_s, shown.bundle.manifest.ecg.rules.rate_intervals)
     data = {
         "gaps": np.diff(samples, prepend=0).tolist(),
         "labels": labels.tolist(),
         "rows": [_lean(row) for row in shown.to_dicts(inputs=True)],
-        "timeline": _timeline(samples, labels, whole.before_s, whole.received),
+        "timeline": _timeline(samples, labels, rates, whole.received),
         "groups": [
             {
                 "label": label,
@@ -206,4 +209,4 @@ def report_content(blocks: Iterable[Results], title: str) -> dict[str, Any]:
     coming: Any = iter(blocks)
     first = next(coming)
     body = (_recording if isinstance(first, Beats) else _rows)(chain([first], coming))
-    return {**_heading(first._bundle, title), **body}
+    return {**_heading(first.bundle, title), **body}

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from protoserve.bundle import Bundle
-from protoserve.manifest import Prototype
+from protoserve.bundle.manifest import Prototype
 from protoserve.report.content import model_content
 
 STATIC = Path(__file__).parent / "static"

@@ -100,7 +100,7 @@ class Protoserve:
             )
 
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
-    def _before_the_workers() -> None:  # type: ignore[misc]
+    def _before_the_workers() -> None:
         watch_workers()
 
     @bentoml.api(input_spec=_Explain)  # type: ignore[untyped-decorator]

@@ -7,7 +7,7 @@ request then fails the whole batch. Only inputs that are already cut into elemen
 import asyncio
 from typing import Any, NamedTuple
 
-from protoserve.inputs.elements import Elements
+from protoserve.kinds import Elements
 from protoserve.model import Model
 from protoserve.service.metrics import Metrics, observed
 
@@ -30,7 +30,7 @@ class Batcher:
 
     async def explain(self, elements: Elements, top: int | None) -> Rows:
         """A large request queues a slice at a time, so that small ones get their turn."""
-        size = max(2 * self.model._budget // int(elements.lengths.max()), 1)
+        size = max(2 * self.model.network.budget // int(elements.lengths.max()), 1)
         rows: Rows = []
         for start in range(0, len(elements), size):
             piece = elements if len(elements) <= size else elements.take(slice(start, start + size))
@@ -64,7 +64,7 @@ class Batcher:
                     answer.set_result(mine)
 
     def _run(self, pieces: list[Elements], top: int | None) -> Rows:
-        results = self.model._explain(type(pieces[0]).join(pieces))
+        results = self.model.network.explain(type(pieces[0]).join(pieces))
         self._metrics.batch_size.labels(self.name).observe(len(results))
         self._metrics.record(self.name, results.classes, observed(results))
         return results.top(top).to_dicts()

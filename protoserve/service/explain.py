@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from protoserve.errors import InputError
-from protoserve.inputs.elements import Elements
+from protoserve.kinds import Elements
 from protoserve.service.batcher import Batcher
 from protoserve.service.bodies import body_pieces
 from protoserve.service.gate import VERSION_HEADER
@@ -31,7 +31,7 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | Non
                 raise InputError(
                     f"the limit is {limits.max_text_length:,} characters. Shorten it.", row
                 )
-        return batcher, batcher.model._cut(request.inputs), request.top
+        return batcher, batcher.model.network.cut(request.inputs), request.top
     except InputError as error:
         raise Refusal(422, str(error), f"inputs[{error.row}]") from None
 

@@ -14,12 +14,13 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from protoserve.ecg.beats import Beats
-from protoserve.ecg.jobs import Options, Scoring, score_file
-from protoserve.ecg.readers import recordings_in
+from protoserve.batch.scoring import Options, Scoring, score_file
+from protoserve.ecg.formats import recordings_in
+from protoserve.ecg.scored import Beats, selected
 from protoserve.ecg.stream import score_chunks
 from protoserve.errors import InputError
 from protoserve.model import Model, load
+from protoserve.results import in_blocks
 from protoserve.service.messages import Refusal, SignalRequest, UploadOptions, checked, decoded
 from protoserve.service.metrics import Observed, observed
 
@@ -44,13 +45,13 @@ def _answer(
 
     def blocks() -> Iterator[Beats]:
         for beats in scoring:
-            if beats._stretches[-1].received > hours * 3600 * beats._stretches[-1].fs:
+            if beats.stretches[-1].received > hours * 3600 * beats.stretches[-1].fs:
                 raise _too_long(hours, "file")
             seen.append(observed(beats))
-            yield (beats.abnormal() if request.abnormal else beats).top(request.top)
+            yield selected(beats, request.abnormal, request.top)
 
     def rows(pieces: Iterable[Beats]) -> Iterator[bytes]:
-        for block in (block for beats in pieces for block in beats._blocks()):
+        for block in (block for beats in pieces for block in in_blocks(beats)):
             yield orjson.dumps(block.to_dicts(inputs=request.with_input))[1:-1]
 
     rest = {}

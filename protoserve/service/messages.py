@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from protoserve.ecg.resample import HIGHEST_FS, LOWEST_FS
-from protoserve.explanation import Explanation
+from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS
+from protoserve.results.explanation import Explanation
 
 Rate = Annotated[float, Field(ge=LOWEST_FS, le=HIGHEST_FS, description="The sampling rate in Hz.")]
 Sample = Annotated[float, Field(strict=True)] | None

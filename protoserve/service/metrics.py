@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
 from protoserve.results import Results
 
 
@@ -15,7 +15,7 @@ class Observed(NamedTuple):
 
 
 def observed(results: Results) -> Observed:
-    outputs = results._outputs
+    outputs = results.outputs
     nearest = np.zeros(0) if outputs.similarities is None else outputs.strongest()[1].max(axis=1)
     return Observed(outputs.logits.argmax(axis=1), results.probabilities.max(axis=1), nearest)
 

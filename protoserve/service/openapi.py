@@ -6,9 +6,9 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from protoserve import __version__
-from protoserve.explanation import Explanation
-from protoserve.inputs.beats import SIZES
-from protoserve.manifest import Manifest, Prototype
+from protoserve.bundle.manifest import Manifest, Prototype
+from protoserve.kinds import json_list
+from protoserve.results.explanation import Explanation
 from protoserve.service.messages import (
     ExplainRequest,
     Problem,
@@ -34,33 +34,6 @@ _REFUSALS = {
 
 def _ref(name: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{name}"}
-
-
-def _list(items: dict[str, Any], fewest: int = 0, most: int | None = None) -> dict[str, Any]:
-    return {
-        "type": "array",
-        "items": items,
-        "minItems": fewest,
-        **({"maxItems": most} if most else {}),
-    }
-
-
-def _input(kind: str, settings: Settings) -> dict[str, Any]:
-    number, text = (
-        {"type": "number"},
-        {"type": "string", "minLength": 1, "maxLength": settings.max_text_length},
-    )
-    if kind == "beat":
-        fields = {name: _list(number, *size) for name, size in SIZES.items()}
-        return {
-            "type": "object",
-            "properties": fields,
-            "required": ["wave", "usual", "intervals"],
-            "additionalProperties": False,
-        }
-    if kind == "series":
-        return {"anyOf": [_list(number, 1), _list(_list(number, 1), 1)]}
-    return _list(text, 2, 2) if kind == "pair" else text
 
 
 def _operation(
@@ -100,14 +73,12 @@ def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]
         [(one, "validation") for one in messages], ref_template=_ref("{model}")["$ref"]
     )
     schemas = found["$defs"]
-    kinds = [
-        _input(kind, settings)
-        for kind in dict.fromkeys(manifest.input.kind for manifest in manifests)
-    ]
-    schemas["ExplainRequest"]["properties"]["inputs"] |= _list(
+    specs = {manifest.input.kind: manifest.input for manifest in manifests}
+    kinds = [spec.json_form(settings.max_text_length) for spec in specs.values()]
+    schemas["ExplainRequest"]["properties"]["inputs"] |= json_list(
         {"anyOf": kinds}, 1, settings.max_rows
     )
-    schemas["UploadOptions"]["properties"]["file"] = _list(
+    schemas["UploadOptions"]["properties"]["file"] = json_list(
         {"type": "string", "format": "binary"}, 1
     )
     schemas["UploadOptions"]["required"] = ["file"]
@@ -136,7 +107,7 @@ def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]
         },
         "paths": {
             "/explain": _operation(
-                "explain", "Classify and explain inputs.", _list(_ref("Explanation")), explain
+                "explain", "Classify and explain inputs.", json_list(_ref("Explanation")), explain
             ),
             "/ecg/score": _operation(
                 "ecg_score",
@@ -150,7 +121,7 @@ def openapi(manifests: Sequence[Manifest], settings: Settings) -> dict[str, Any]
                 {"type": "object"},
             ),
             "/prototypes": _operation(
-                "prototypes", "A bundle's prototypes.", _list(_ref("Prototype"))
+                "prototypes", "A bundle's prototypes.", json_list(_ref("Prototype"))
             ),
         },
         "components": {

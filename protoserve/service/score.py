@@ -103,11 +103,9 @@ def _sigterm_held() -> Iterator[None]:
 
 
 async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -> dict[str, Any]:
-    bundles = {
-        b.name: b.model for b in worker.batchers.values() if b.model.manifest.input.kind == "beat"
-    }
+    bundles = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.ecg}
     order = {
-        "bundles": {name: str(model._bundle.path.resolve()) for name, model in bundles.items()},
+        "bundles": {name: str(model.bundle.path.resolve()) for name, model in bundles.items()},
         "device": next(iter(bundles.values())).device,
         "hours": worker.settings.max_recording_hours,
         "upload": upload and upload.model_dump(),

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr, ValidationError
 
+from protoserve._core.device import check_device, core_count, gpu_count
 from protoserve.bundle import read_manifest
-from protoserve.device import check_device, core_count, gpu_count
 from protoserve.errors import UsageError
 from protoserve.service.store import locate
 

@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from protoserve.bundle import MANIFEST, find_bundle, open_bundle
+from protoserve.bundle.opening import MANIFEST, find_bundle, open_bundle
 from protoserve.errors import BundleError
 
 

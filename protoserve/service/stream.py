@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from protoserve._arrays import Array
-from protoserve.ecg.beats import join
+from protoserve._core.arrays import Array
+from protoserve.ecg.scored import join, selected
 from protoserve.ecg.stream import Stream
 from protoserve.service.messages import Refusal, StreamMessage, StreamOptions, checked, decoded
 from protoserve.service.metrics import observed
@@ -79,11 +79,11 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
         if not (len(beats) or beats.unreadable or done):
             return None
         worker.metrics.record(served.name, beats.classes, observed(beats))
-        shown = (beats.abnormal() if options.abnormal else beats).top(options.top)
+        shown = selected(beats, options.abnormal, options.top)
         return {
             "beats": shown.to_dicts(inputs=options.with_input),
             "unreadable": [span._asdict() for span in beats.unreadable],
-            "received": beats._stretches[-1].received,
+            "received": beats.stretches[-1].received,
             "version": served.model.version,
             "done": done,
         }

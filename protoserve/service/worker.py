@@ -28,15 +28,13 @@ class Worker:
         for name, source in settings.sources.items():
             model = load(locate(source), device=settings.device_of(index), threads=settings.threads)
             model.explain([model.manifest.example] * 8).to_dicts()
-            if model.manifest.input.kind == "beat":
+            if model.manifest.ecg:
                 Stream(250, model=model).push([0.0] * 2500)
             self.batchers[name] = Batcher(name, model, self.metrics)
             _log.info("Model %s, version %s, runs on %s", name, model.version, model.device)
 
     def served(self, name: str | None, *, ecg: bool = False) -> Batcher:
-        fitting = [
-            b for b in self.batchers.values() if not ecg or b.model.manifest.input.kind == "beat"
-        ]
+        fitting = [b for b in self.batchers.values() if not ecg or b.model.manifest.ecg]
         for batcher in fitting:
             if name in (None, batcher.name):
                 return batcher

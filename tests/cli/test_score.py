@@ -13,7 +13,7 @@ import wfdb
 from support import BIN, FIXTURES, ROOT, assert_adds_up, assert_one_line_error, cli
 
 import protoserve
-from protoserve.device import gpu_count
+from protoserve._core.device import gpu_count
 
 TEXT_MODEL = ["--model", FIXTURES / "sesm" / "bundle"]
 

@@ -5,7 +5,7 @@ from support import assert_adds_up, shared_beats
 
 import protoserve
 from protoserve.ecg import score
-from protoserve.ecg.annotations import read_annotations
+from protoserve.ecg.formats.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning
 
 FS, RECORDS, SECONDS = 360, ("106", "119", "209", "220", "223"), 1800
@@ -110,7 +110,7 @@ def test_a_bad_stretch_costs_only_itself_and_two_seconds(record, name, spoiler, 
     signal, (spoil, reason) = record(name, 120), SPOILERS[spoiler]
     clean = score(signal, FS)
     signal[start * FS : end * FS] = spoil(signal[start * FS : end * FS])
-    beats = protoserve.ecg.beats.join(list(protoserve.ecg.score_blocks(signal, FS)))
+    beats = protoserve.ecg.scored.join(list(protoserve.ecg.score_blocks(signal, FS)))
     far = (clean.times < start - 2) | (clean.times > end + 2)
     found, nearest = shared_beats(clean.times[far], beats.times, 0.02)
     assert found.all()
@@ -121,7 +121,7 @@ def test_a_bad_stretch_costs_only_itself_and_two_seconds(record, name, spoiler, 
     assert start - 2 <= span.start / FS <= start + 1
     assert end - 0.5 <= span.end / FS <= end + 2
     assert beats.summary["pauses"] == []
-    assert beats._elements.intervals.max() < 1.7
+    assert beats.elements.intervals.max() < 1.7
 
 
 @pytest.mark.parametrize(
@@ -179,3 +179,9 @@ def test_own_beat_positions_replace_the_detector(record):
     for wrong in ([1.5], [-1], [10**6]):
         with pytest.raises(InputError, match="beat positions"):
             score(signal, FS, beats=wrong)
+
+
+def test_a_lead_may_be_a_number_and_a_model_a_name(data, ecg):
+    beats = score(data / "mitdb" / "101", lead=2, model="ecg")
+    assert beats.summary["lead"] == "V1"
+    assert beats.bundle.manifest.version == ecg.version

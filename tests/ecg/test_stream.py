@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protoserve.ecg import Stream, score
-from protoserve.ecg.beats import join
-from protoserve.ecg.finder import Unreadable
-from protoserve.ecg.summary import summarise
+from protoserve.ecg.scored import join
+from protoserve.ecg.signal.finder import Unreadable
+from protoserve.ecg.summary.figures import summarise
+from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import UsageError
 
 
@@ -64,20 +65,13 @@ def test_a_closed_stream_takes_no_more():
         stream.push([0.0])
 
 
-def test_the_summary_counts_patterns_but_none_across_a_gap():
+def test_the_summary_counts_patterns_but_none_across_a_gap(ecg):
     labels = np.array(list("NNVVNNVVVVNN" + "NVNVNVNN" + "NSNNV" + "VNN"))
     before_s = np.ones(len(labels))
     before_s[[0, 25]], before_s[5] = np.nan, 2.5
-    summary = summarise(
-        np.arange(len(labels)) * 100,
-        labels,
-        before_s,
-        [Unreadable(2410, 2490, "noise")],
-        classes=["N", "S", "V"],
-        length=3000,
-        fs=100,
-        lead=None,
-    )
+    gap, samples = [Unreadable(2410, 2490, "noise")], np.arange(len(labels)) * 100
+    whole = Stretch(100, None, 3000, 1, 0, np.zeros(0), gap, samples, labels, before_s)
+    summary = summarise(whole, ["N", "S", "V"], ecg.manifest.ecg.rules)
     assert summary["patterns"]["V"] == {"couplets": 1, "runs": 1, "longest_run": 4, "bigeminy": 1}
     assert summary["counts"] == {"N": 16, "S": 1, "V": 11}
     assert summary["pauses"] == [{"time": 2.5, "duration_s": 2.5}]

@@ -65,7 +65,7 @@ def test_each_kind_of_input_and_part_encoder_learns_and_exports(tmp_path, recipe
         tmp_path, recipe, kind, {**generated.SMALL_SESM, "model.part_encoder": encoder}
     )
     assert accuracy > 0.9
-    assert {"masks", "contributions", "prototypes"} <= set(model._session.outputs)
+    assert {"masks", "contributions", "prototypes"} <= set(model.network.session.outputs)
     assert model.to_svg().startswith("<svg")
 
 

@@ -15,7 +15,7 @@ from support import BIN, FIXTURES, ROOT, assert_one_line_error, cli, free_port, 
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from protoserve.device import gpu_count
+from protoserve._core.device import gpu_count
 from protoserve.service.settings import Settings
 
 KEY = {"authorization": "Bearer sesame"}

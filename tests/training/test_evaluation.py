@@ -4,7 +4,7 @@ import pytest
 from support import FIXTURES, ROOT, cli
 
 from protoserve_training import evaluate
-from protoserve_training.data.records import SETS
+from protoserve_training.ecg.records import SETS
 from protoserve_training.evaluation.ec57 import match
 from protoserve_training.evaluation.faithfulness import aopc, fall, random_spans
 from protoserve_training.evaluation.scores import calibration, classification
@@ -82,9 +82,9 @@ def test_the_shipped_model_gives_the_figures_on_its_card(data, ecg):
         assert figures["classes"][label]["f1"] == pytest.approx(
             card["classes"][label]["f1"], abs=0.003
         )
-    assert figures["classes"]["V"]["f1"] >= 0.88
-    assert figures["classes"]["S"]["f1"] >= 0.5
-    assert min(figures["detection"].values()) >= 0.997
+    assert figures["classes"]["V"]["f1"] >= 0.945
+    assert figures["classes"]["S"]["f1"] >= 0.73
+    assert min(figures["detection"].values()) >= 0.998
     assert min(figures["faithfulness"]["head_use"]) > 0
 
 

@@ -4,7 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import FIXTURES
 
-from protoserve.inputs.spec import BeatSpec, SeriesSpec, TextSpec
+from protoserve.kinds.beat import BeatSpec
+from protoserve.kinds.pair import PairSpec
+from protoserve.kinds.series import SeriesSpec
+from protoserve.kinds.text import TextSpec
 from protoserve_training.models import sesm
 from protoserve_training.objective import class_weights
 from protoserve_training.recipe import Sesm
@@ -13,8 +16,8 @@ from protoserve_training.run import load_run
 SPECS = {
     "beat": BeatSpec(),
     "series": SeriesSpec(max_length=264, element_length=22, mean=[0], std=[1]),
-    "text": TextSpec(kind="text", max_length=12, pad_id=0, neutral_id=1),
-    "pair": TextSpec(kind="pair", max_length=12, pad_id=0, neutral_id=1),
+    "text": TextSpec(max_length=12, pad_id=0, neutral_id=1),
+    "pair": PairSpec(max_length=12, pad_id=0, neutral_id=1),
 }
 
 
@@ -125,7 +128,7 @@ def test_each_gaprotonet_prototype_is_a_distinct_real_text(gaprotonet):
     assert len({prototype.input for prototype in prototypes}) == len(prototypes)
     similarities = gaprotonet.explain(
         [prototype.input for prototype in prototypes]
-    )._outputs.similarities
+    ).outputs.similarities
     assert similarities[:, : len(prototypes), 0].diagonal() == pytest.approx(1, abs=1e-4)
 
 
@@ -153,9 +156,10 @@ def test_a_step_under_mixed_precision_gives_finite_gradients(family):
 
     run, outcome, model = load_run(FIXTURES / family / "run")
     elements, labels = run.cutter()(outcome.samples[:8]), torch.arange(8).numpy() % 2
-    batch = tensors({"labels": labels, "neutral": elements.neutral(), **elements.feed()}, "cpu")
+    objective = Objective(model, run.recipe, labels).train()
+    batch = tensors(objective.batch(elements, labels), "cpu")
     with torch.autocast("cpu", torch.bfloat16):
-        loss = Objective(model, run.recipe, labels).train()(**batch)
+        loss = objective(**batch)
     loss.backward()
     assert model.classifier.grad.abs().sum() > 0
     assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)

@@ -9,12 +9,12 @@ import torch
 from support import BIN, assert_one_line_error, cli, free_port, wait_for
 
 import protoserve
-from protoserve.ecg.annotations import LABELS
+from protoserve.ecg.formats.annotations import LABELS
 from protoserve.errors import InputError, UsageError
 from protoserve_export import export
 from protoserve_training import train
-from protoserve_training.data.ecg import load_ecg
-from protoserve_training.data.labelled import load_labelled
+from protoserve_training.ecg.beat_examples import load_ecg
+from protoserve_training.kinds import kind_of
 from protoserve_training.loop import fit, new_accelerator
 from protoserve_training.recipe import Training, load_recipe
 from protoserve_training.run import load_run, read_run
@@ -154,7 +154,7 @@ def test_a_setting_that_the_input_cannot_use_is_refused(recipe, key):
 
 
 def test_a_repeated_text_stays_on_one_side_of_the_split(tmp_path):
-    dataset = load_labelled(
+    dataset = kind_of("text").load(
         load_recipe("text-sesm"),
         generated.write_csv(tmp_path / "a.csv", generated.texts() * 2),
         None,
@@ -168,13 +168,13 @@ def test_a_repeated_text_stays_on_one_side_of_the_split(tmp_path):
 
 def test_words_start_from_a_glove_file_or_a_pretrained_table(reviews, tmp_path):
     (tmp_path / "glove.txt").write_text("great 1 2 3\nsuperb 4 5 6\n")
-    dataset = load_labelled(
+    dataset = kind_of("text").load(
         load_recipe("text-sesm", {"model.embeddings": str(tmp_path / "glove.txt")}), reviews, None
     )
     ids = dataset.cutter(["Great superb"]).feed()["elements"][0]
     assert dataset.word_table[ids].tolist() == [[1, 2, 3], [4, 5, 6]]
     encoder = generated.tiny_encoder(tmp_path / "tiny")
-    dataset = load_labelled(
+    dataset = kind_of("text").load(
         load_recipe("text-sesm", {"model.embeddings": str(encoder)}), reviews, None
     )
     assert dataset.word_table.shape == (21, 32)

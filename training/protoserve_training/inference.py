@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from protoserve._arrays import Array
-from protoserve.inputs.elements import Elements, batches_by_length
+from protoserve._core.arrays import Array
+from protoserve.kinds import Elements, batches_by_length
 from protoserve_training.loop import tensors
 from protoserve_training.models.evidence import Classifier, Evidence
 
@@ -16,7 +16,8 @@ from protoserve_training.models.evidence import Classifier, Evidence
 def evidence_batches(model: Classifier, elements: Elements) -> Iterator[tuple[Array, Evidence]]:
     model.eval()
     for rows in batches_by_length(elements.lengths, 4096):
-        yield rows, model(**tensors(elements.take(rows).feed(), model.bias.device))
+        feed = tensors(elements.take(rows).feed(), model.bias.device)
+        yield rows, model(**model.features(feed))
 
 
 def gather(model: Classifier, elements: Elements, *names: str) -> list[Tensor]:

@@ -16,8 +16,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from protoserve._arrays import Array
-from protoserve._atomic import whole
+from protoserve._core.arrays import Array
+from protoserve._core.atomic import whole
 from protoserve.errors import BundleError, UsageError
 from protoserve_training.recipe import Training
 

@@ -5,9 +5,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
+from protoserve.kinds import Elements
 from protoserve_training.models.evidence import Classifier, Evidence
 from protoserve_training.recipe import Recipe, Sesm
+
+_BLANK = "blank_"  # leads the names of the same inputs with every element neutral
 
 
 def class_weights(labels: Array, classes: int, power: float) -> Tensor:
@@ -42,19 +45,22 @@ class Objective(nn.Module):
         power = recipe.training.class_weight_power
         self.register_buffer("weights", class_weights(labels, len(model.bias), power))
 
-    @property
-    def needs_neutral(self) -> bool:
-        return bool(self.element_dropout or self.completeness)
+    def batch(self, elements: Elements, labels: Array) -> dict[str, Array]:
+        """What `forward` takes, but for `taught`."""
+        batch = {"labels": labels, **elements.feed()}
+        if self.element_dropout or self.completeness:
+            everywhere = np.ones((len(elements), elements.lengths.max()), dtype=bool)
+            blank = elements.blanked(everywhere).feed()
+            batch |= {_BLANK + name: values for name, values in blank.items()}
+        return batch
 
-    def forward(
-        self,
-        labels: Tensor,
-        elements: Tensor,
-        segments: Tensor | None = None,
-        neutral: Tensor | None = None,
-        taught: Tensor | None = None,
-    ) -> Tensor:
+    def forward(self, labels: Tensor, taught: Tensor | None = None, **feed: Tensor) -> Tensor:
         """`taught` are class probabilities to learn in place of the labels."""
+        blank = {name: feed.pop(_BLANK + name) for name in list(feed) if _BLANK + name in feed}
+        with torch.autocast(labels.device.type, enabled=False):
+            inputs = self.model.features(feed)
+            neutral = self.model.features(blank)["elements"] if blank else None
+        elements, segments = inputs["elements"], inputs.get("segments")
         targets = labels if taught is None else taught
         if self.feature_noise:  # zeros are padding, or features that an element lacks
             elements = elements + self.feature_noise * torch.randn_like(elements) * (elements != 0)

@@ -18,8 +18,9 @@ from pydantic import (
 )
 
 from protoserve.errors import UsageError, first_line
-from protoserve.inputs.files import Columns
-from protoserve.inputs.spec import Kind
+from protoserve.kinds import KindName, spec_of
+from protoserve.kinds.text import TextSpec
+from protoserve.tables.files import Columns
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -30,7 +31,7 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    kind: Kind
+    kind: KindName
     columns: Columns = Columns()
     max_length: PositiveInt | None = None  # tokens, symbols or samples; None: what the data needs
     element_length: PositiveInt | None = None  # series; None: about 24 elements
@@ -105,12 +106,13 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _model_takes_the_input(self) -> Self:
-        if isinstance(self.model, GAProtoNet) and self.data.kind != "text":
+        spec = spec_of(self.data.kind)
+        if isinstance(self.model, GAProtoNet) and spec is not TextSpec:
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
         if isinstance(self.model, Sesm):
-            if self.model.span > 1 and self.data.kind == "beat":
-                raise ValueError("a beat's elements are not one sequence; leave model.span at 1")
-            if self.model.feature_noise and self.data.kind not in ("beat", "series"):
+            if self.model.span > 1 and spec.positions:
+                raise ValueError("its elements are not one sequence; leave model.span at 1")
+            if self.model.feature_noise and spec.text_names:
                 raise ValueError("model.feature_noise needs numbers; use model.element_dropout")
         return self
 

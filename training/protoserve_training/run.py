@@ -8,11 +8,13 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
-from protoserve._atomic import whole, write_whole
+from protoserve._core.atomic import whole, write_whole
+from protoserve.bundle import format1
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue
+from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
-from protoserve.inputs.cutter import Cutter
-from protoserve.inputs.spec import InputSpec
-from protoserve.manifest import Catalogue
+from protoserve.kinds import Cutter, InputSpec
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.sesm import Sesm
@@ -20,8 +22,8 @@ from protoserve_training.models.twin import EncoderTwin, SesmTwin
 from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
 
-FORMAT_VERSION = 1
 RUN, WEIGHTS, RESUME = "run.json", "model.safetensors", "resume.safetensors"
+_STAGES = "stages"  # a folder of the files that go into the bundle as they are
 
 
 class Outcome(BaseModel, frozen=True):
@@ -37,6 +39,7 @@ class Run(BaseModel, frozen=True):
     recipe: Recipe
     labels: list[str]
     input: InputSpec
+    ecg: Pipeline | None = None
     tokenizer: str | None = None
     word_table: tuple[int, int] | None = None
     encoder_config: dict[str, Any] | None = None
@@ -61,12 +64,30 @@ def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
     write_whole(folder / RUN, run.model_dump_json())
 
 
+def save_stages(folder: Path, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        with whole(folder / _STAGES / name) as draft:
+            draft.write_bytes(content)
+
+
+def read_stages(folder: Path, run: Run) -> dict[str, bytes]:
+    if run.ecg is None:
+        return {}
+    if run.format_version == 1:
+        return {DETECTOR: format1.DETECTOR.read_bytes()}
+    top = folder / _STAGES
+    if not (top / DETECTOR).is_file():
+        raise BundleError(f"{top / DETECTOR} is missing. Copy the whole run, or train again.")
+    files = sorted(path for path in top.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
+
+
 def read_run(folder: Path) -> Run:
     try:
         values = json.loads((folder / RUN).read_bytes())
         if values["format_version"] > FORMAT_VERSION:
             raise BundleError(f"{folder}: a newer protoserve made this run. Upgrade protoserve.")
-        return Run.model_validate(values)
+        return Run.model_validate(format1.migrated(values))
     except (FileNotFoundError, NotADirectoryError):
         raise BundleError(
             f"{folder}: no {RUN} here. Give the --out of `protoserve train`."

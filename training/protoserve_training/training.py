@@ -12,13 +12,13 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
+from protoserve.bundle.manifest import Catalogue
 from protoserve.errors import InputWarning, UsageError
-from protoserve.manifest import Catalogue
 from protoserve_training.data.examples import Dataset, Examples
-from protoserve_training.data.labelled import load_labelled
 from protoserve_training.evaluation.scores import classification
 from protoserve_training.inference import gather, summed
+from protoserve_training.kinds import kind_of
 from protoserve_training.loop import Batch, console, fit, new_accelerator, shuffled_batches
 from protoserve_training.models.embedding import TokenEmbedding
 from protoserve_training.models.encoder import TextEncoder, encoder_config
@@ -26,11 +26,11 @@ from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.sesm import Sesm
 from protoserve_training.objective import Objective
-from protoserve_training.projection import project, seed_prototypes
-from protoserve_training.prototypes import choose_prototypes, head_statistics, real_sample
+from protoserve_training.prototypes.choice import choose_prototypes, head_statistics, real_sample
+from protoserve_training.prototypes.projection import project, seed_prototypes
 from protoserve_training.recipe import GAProtoNet as GAProtoNetSettings
 from protoserve_training.recipe import Recipe, load_recipe
-from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run
+from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
 
 _SAMPLES = 300
 _LEAST_BATCHES, _LEAST_ROWS = 50, 16
@@ -52,12 +52,7 @@ def train(
     settings = load_recipe(recipe, overrides)
     torch.manual_seed(settings.training.seed)
     held_out = None if validation is None else Path(validation)
-    if settings.data.kind == "beat":
-        from protoserve_training.data.ecg import load_ecg
-
-        dataset = load_ecg(settings, Path(data), held_out)
-    else:
-        dataset = load_labelled(settings, Path(data), held_out)
+    dataset = kind_of(settings.data.kind).load(settings, Path(data), held_out)
     return train_on(settings, dataset, Path(out))
 
 
@@ -73,6 +68,7 @@ def _describe(recipe: Recipe, dataset: Dataset) -> Run:
         recipe=recipe,
         labels=dataset.labels,
         input=dataset.cutter.spec,
+        ecg=dataset.stages.settings if dataset.stages else None,
         tokenizer=dataset.cutter.tokenizer,
         word_table=None if table is None else (table.shape[0], table.shape[1]),
         encoder_config=encoder_config(model.encoder)
@@ -181,9 +177,7 @@ def _fitted(
     lengths = examples.elements.lengths
 
     def batch_of(rows: Array, _: np.random.Generator) -> Batch:
-        elements = examples.elements.take(rows)
-        batch = {"labels": examples.labels[rows], **elements.feed()}
-        batch |= {"neutral": elements.neutral()} if objective.needs_neutral else {}
+        batch = objective.batch(examples.elements.take(rows), examples.labels[rows])
         return batch if taught is None else {**batch, "taught": taught[rows]}
 
     def validate() -> dict[str, Any]:
@@ -233,6 +227,7 @@ def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         save_run(out, run)
+        save_stages(out, dataset.stages.files if dataset.stages else {})
     taught = _teach(run, dataset, accelerator, out)
     model, history = _fitted(run, dataset, accelerator, out / RESUME, taught)
     outcome = _finish(model, dataset, recipe, history)

@@ -234,21 +234,24 @@
     return { svg, height: y };
   }
 
-  function kindOf(input) {
-    if (typeof input === "string") return "text";
-    if (Array.isArray(input)) return typeof input[0] === "string" ? "pair" : "series";
-    return input?.wave ? "beat" : null;
-  }
-
-  function inputPanels(input, evidence, width) {
-    switch (kindOf(input)) {
-      case "beat": return [beatPanel(input, evidence, width)];
-      case "series": return [seriesPanel(input, evidence, width)];
-      case "pair": return ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side));
-      case "text": return [textPanel(input, evidence, width)];
-      default: return [];
-    }
-  }
+  /** How each kind of input is known and drawn. A kind with a `shape` has thumbnails, and one without, excerpts. */
+  const KINDS = [
+    { is: (input) => typeof input === "string", panels: (input, evidence, width) => [textPanel(input, evidence, width)] },
+    {
+      is: (input) => Array.isArray(input) && typeof input[0] === "string",
+      panels: (input, evidence, width) => ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side)),
+    },
+    {
+      noun: "series", is: Array.isArray, panels: (...given) => [seriesPanel(...given)],
+      shape: (series) => ({ values: channelsOf(series)[0], start: 0, step: 1 }),
+    },
+    {
+      noun: "beat", is: (input) => input?.wave, panels: (...given) => [beatPanel(...given)],
+      shape: (beat) => ({ values: upright(beat.wave, beat.usual), start: place(beat)[0], step: place(beat)[1], paper: true }),
+      legend: "Numbers are heads. Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one.",
+    },
+  ];
+  const kindOf = (input) => KINDS.find((kind) => kind.is(input));
 
   // ---- Thumbnails ----
 
@@ -260,14 +263,13 @@
     return values.map((value) => (value === null ? null : (value - (usual === values ? level : 0)) / height));
   }
 
-  /** A small beat or series with one head's part marked, over `behind` if there is one. */
+  /** A small shape with one head's part marked, over `behind` if there is one. */
   function thumbnail(input, spans, head, width, height, behind) {
-    const beat = kindOf(input) === "beat", [start, step] = beat ? place(input) : [0, 1];
-    const values = beat ? upright(input.wave, input.usual) : channelsOf(input)[0];
+    const { values, start, step, paper } = kindOf(input).shape(input);
     behind ??= input.usual && upright(input.usual);
-    const timed = beat && input.intervals && input.usual_s && spans.some(isRhythm), foot = timed ? 12 : 3;
+    const timed = input.intervals && input.usual_s && spans.some(isRhythm), foot = timed ? 12 : 3;
     const x = scale(0, values.length - 1, 2, width - 2), y = scale(...extent(values, behind), height - foot, 3);
-    let svg = rect(0, 0, width, height, beat ? colour.paper : "none", { rx: 3, stroke: colour.rule }) +
+    let svg = rect(0, 0, width, height, paper ? colour.paper : "none", { rx: 3, stroke: colour.rule }) +
       (behind ? path(curve(behind, x, y), colour.muted, 0.8, { ...DASHED, opacity: 0.8 }) : "") +
       path(curve(values, x, y), colour.text, 1) +
       highlights([{ head, spans }], values, (sample) => (sample - start) / step, x, y, 2.4);
@@ -318,11 +320,11 @@
   function partRow(piece, input, known, room) {
     const kind = kindOf(input), near = piece.prototypes.filter(({ id }) => known.has(id));
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
-    if (kind === "beat" || kind === "series") {
+    if (kind?.shape) {
       const size = Math.min((room - 52) / 3, 136), behind = input.usual && upright(input.usual);
       const names = [...new Set(piece.spans.map((span) => span.name ?? `${span.start}–${span.end - 1}`))].join(", ");
       const svg = badge(8, 15, piece.head) + text(22, 19, clipped(names, room - 26, 12), BOLD) +
-        moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46)) + note(22, 85, `this ${kind}`) +
+        moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46)) + note(22, 85, `this ${kind.noun}`) +
         (near.length ? note(size + 32, 54, "≈", { ...MIDDLE, "font-size": 15 }) : "") +
         near.map((one, i) => moved(size + 42 + i * (size + 6), 26,
           (known.get(one.id).input ? thumbnail(known.get(one.id).input, known.get(one.id).spans, piece.head, size, 46, behind) : "") +
@@ -331,7 +333,7 @@
     }
     const own = kind && piece.spans.length ? excerpt(input, piece.spans) : piece.spans.length ? `Head ${piece.head}` : "The whole input";
     const svg = badge(8, 15, piece.head) + text(22, 19, clipped(own, room - 26, 12.6), BOLD) + near.map((one, i) => {
-      const { input: theirs, spans } = known.get(one.id), shown = /text|pair/.test(kindOf(theirs));
+      const { input: theirs, spans } = known.get(one.id), shown = kindOf(theirs) && !kindOf(theirs).shape;
       return note(22, 35 + i * 15, clipped(`≈ ${caption(one)}${shown ? `  “${excerpt(theirs, spans)}”` : ""}`, room - 26, 11));
     }).join("");
     return { svg, height: 29 + near.length * 15, value: piece.support };
@@ -381,11 +383,11 @@
     if (linked) bars.svg += graph(shown, indent);
     const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
     const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
-      : kindOf(input) === "beat" ? "Numbers are heads. Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one." : "";
+      : kindOf(input)?.legend;
     return picture([
       prose(sentence, width, 14.5),
       told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
-      ...inputPanels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width),
+      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width) ?? [],
       bars,
       legend && prose(legend, width, 11, { fill: colour.muted }),
     ], whole, sentence);
@@ -424,7 +426,7 @@
 
   function galleryPanel(prototypes, width) {
     if (!prototypes.length) return null;
-    if (/beat|series/.test(kindOf(prototypes[0].input))) {
+    if (kindOf(prototypes[0].input)?.shape) {
       const columns = width > 900 ? 10 : width > 480 ? 5 : 3, size = (width + 6) / columns;
       return {
         svg: prototypes.map((one, i) => moved((i % columns) * size, Math.floor(i / columns) * 80,

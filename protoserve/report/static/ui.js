@@ -7,6 +7,8 @@
   const main = document.querySelector("main"), select = choice.querySelector("select"), drop = document.querySelector(".drop");
   const WARM_UP_S = 10, TICK_MS = 100;
   let key = "", model, prototypes, report, stopReplay;
+  // The form follows the shape of the bundle's example.
+  const isText = () => typeof model.example === "string", isTexts = () => !isText() && typeof model.example[0] === "string";
 
   async function call(path, body) {
     const response = await fetch(path, { method: body ? "POST" : "GET", body, headers: key ? { authorization: `Bearer ${key}` } : {} });
@@ -29,13 +31,12 @@
     const query = select.value ? `?model=${encodeURIComponent(select.value)}` : "";
     model = await call(`model${query}`);
     prototypes = await call(`prototypes${query}`);
-    const { kind } = model.input;
     about.textContent = `${model.name}, version ${model.version}, on ${model.device}. No medical device.`;
     select.replaceChildren(...model.models.map((name) => new Option(name, name, false, name === model.name)));
     choice.hidden = model.models.length < 2;
-    recording.hidden = !(typed.hidden = kind === "beat");
-    typed.second.hidden = !(typed.second.required = kind === "pair");
-    typed.first.placeholder = { series: "Numbers, with one line for each channel", symbols: "A sequence" }[kind] ?? "A text";
+    recording.hidden = !(typed.hidden = !!model.ecg);
+    typed.second.hidden = !(typed.second.required = isTexts());
+    typed.first.placeholder = isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel";
     main.replaceChildren();
   }
 
@@ -49,9 +50,9 @@
   }
 
   async function explainTyped() {
-    const { value } = typed.first, { kind } = model.input;
+    const { value } = typed.first;
     const channels = () => value.trim().split("\n").map((line) => line.trim().split(/[\s,;]+/).map(Number));
-    const input = kind === "pair" ? [value, typed.second.value] : kind === "series" ? channels() : value;
+    const input = isText() ? value : isTexts() ? [value, typed.second.value] : channels();
     const [explanation] = await call("explain", JSON.stringify({ inputs: [input], model: model.name }));
     main.replaceChildren(make("protoserve-explanation", { explanation, input, prototypes }));
   }

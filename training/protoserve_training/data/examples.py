@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from protoserve._arrays import Array
-from protoserve.inputs.cutter import Cutter
-from protoserve.inputs.elements import Elements
+from protoserve._core.arrays import Array
+from protoserve.kinds import Cutter, Elements
+from protoserve_training.ecg.stage_files import StageFiles
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,4 @@ class Dataset(NamedTuple):
     cutter: Cutter
     fingerprint: str
     word_table: Tensor | None = None
+    stages: StageFiles | None = None  # what cut the examples from their recordings

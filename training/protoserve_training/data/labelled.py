@@ -1,59 +1,23 @@
 """A user's labelled file as a data set."""
 
 import hashlib
-import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
 from protoserve.errors import InputError, InputWarning
-from protoserve.inputs.cutter import Cutter
-from protoserve.inputs.files import Rows, read_rows
-from protoserve.inputs.series import numbers
-from protoserve.inputs.spec import SeriesSpec, SymbolsSpec
-from protoserve.inputs.symbols import alphabet_of
-from protoserve.inputs.text import checked_text
+from protoserve.kinds import Cutter, spec_of
+from protoserve.tables.files import Rows, read_rows
 from protoserve_training.data.examples import Dataset, Examples
-from protoserve_training.data.vocabulary import text_cutter
 from protoserve_training.recipe import Recipe
 
-
-def _series_spec(recipe: Recipe, inputs: Sequence[Any]) -> SeriesSpec:
-    series = [np.atleast_2d(numbers(value, "the series", i)) for i, value in enumerate(inputs)]
-    for i, one in enumerate(series):
-        if one.ndim != 2 or len(one) != len(series[0]):
-            raise InputError(
-                f"it has shape {one.shape}; the first row has {len(series[0])} channel(s).", i
-            )
-    joined = np.hstack(series)
-    length = recipe.data.max_length or max(one.shape[1] for one in series)
-    return SeriesSpec(
-        max_length=length,
-        element_length=recipe.data.element_length or math.ceil(length / 24),
-        mean=joined.mean(axis=1).tolist(),
-        std=[std or 1.0 for std in joined.std(axis=1).tolist()],
-    )
-
-
-def _fit_cutter(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
-    kind = recipe.data.kind
-    if kind == "series":
-        return Cutter(_series_spec(recipe, inputs)), None
-    texts = [
-        checked_text(text, i)
-        for i, value in enumerate(inputs)
-        for text in (value if kind == "pair" else [value])
-    ]
-    if kind in ("text", "pair"):
-        return text_cutter(recipe, "pair" if kind == "pair" else "text", texts)
-    return Cutter(
-        SymbolsSpec(max_length=recipe.data.max_length or 512, alphabet=alphabet_of(texts))
-    ), None
+# From the training inputs to their cutter, and to any word table to start from.
+Fit = Callable[[Recipe, Sequence[Any]], tuple[Cutter, Tensor | None]]
 
 
 def _digests(rows: Rows) -> Array:
@@ -85,9 +49,12 @@ def _held_out(examples: Examples, share: float) -> Array:
     return held
 
 
-def load_labelled(recipe: Recipe, path: Path, validation: Path | None) -> Dataset:
+def load_labelled(fit: Fit, recipe: Recipe, path: Path, validation: Path | None) -> Dataset:
+    cells = spec_of(recipe.data.kind).cells
+    assert cells is not None
+
     def read(source: Path) -> Rows:
-        return read_rows(source, recipe.data.kind, recipe.data.columns, labelled=True)
+        return read_rows(source, cells, recipe.data.columns, labelled=True)
 
     rows = read(path)
     labels = sorted(set(rows.labels))
@@ -102,7 +69,7 @@ def load_labelled(recipe: Recipe, path: Path, validation: Path | None) -> Datase
             "Name the column that holds the classes with --label-column."
         )
     with rows.naming_places():
-        cutter, table = _fit_cutter(recipe, rows.inputs)
+        cutter, table = fit(recipe, rows.inputs)
     train = _examples(rows, labels, cutter)
     if validation:
         held_out = _examples(read(validation), labels, cutter)

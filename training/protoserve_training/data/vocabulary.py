@@ -3,16 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor
 
 from protoserve.errors import InputError, UsageError
-from protoserve.inputs.cutter import Cutter
-from protoserve.inputs.spec import TextSpec
-from protoserve.inputs.textfile import open_text
+from protoserve.kinds import Cutter
+from protoserve.kinds.text import TextSpec
+from protoserve.tables.textfile import open_text
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import GAProtoNet, Recipe
 
@@ -73,14 +72,14 @@ def _words(texts: Sequence[str], glove: Path | None, width: int) -> tuple[Tokeni
 
 
 def text_cutter(
-    recipe: Recipe, kind: Literal["text", "pair"], texts: Sequence[str]
+    recipe: Recipe, kind: type[TextSpec], texts: Sequence[str]
 ) -> tuple[Cutter, Tensor | None]:
     """The cutter, and for SESM the word table to start from."""
     settings, length = recipe.model, recipe.data.max_length or _DEFAULT_LENGTH
     name = settings.encoder if isinstance(settings, GAProtoNet) else settings.embeddings
     if name is None or Path(name).is_file():
         words, start = _words(texts, Path(name) if name else None, settings.width)
-        spec = TextSpec(kind=kind, max_length=length, pad_id=0, neutral_id=1)
+        spec = kind(max_length=length, pad_id=0, neutral_id=1)
         return Cutter(spec, words.to_str()), start
     theirs = pretrained("AutoTokenizer", name)
     if not hasattr(theirs, "backend_tokenizer"):
@@ -93,8 +92,7 @@ def text_cutter(
         tokenizer.post_processor = None  # SESM needs no [CLS] or [SEP]
         table = pretrained("AutoModel", name).get_input_embeddings().weight.detach().float()
         table = table * 0.3 / table.std()
-    spec = TextSpec(
-        kind=kind,
+    spec = kind(
         max_length=length,
         pad_id=theirs.pad_token_id or 0,
         neutral_id=theirs.mask_token_id or theirs.unk_token_id or 0,

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protoserve._arrays import Array
-from protoserve.ecg.annotations import LABELS, read_annotations, within
-from protoserve.ecg.beats import Beats, join
-from protoserve.ecg.readers import open_recording
+from protoserve._core.arrays import Array
+from protoserve.ecg.formats import open_recording
+from protoserve.ecg.formats.annotations import LABELS, read_annotations, within
+from protoserve.ecg.scored import Beats, join
 from protoserve.ecg.stream import score_recording
 from protoserve.model import Model
 from protoserve_training.evaluation.scores import calibration, confusion, per_class, ratio

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from protoserve.ecg.beats import join
-from protoserve.inputs.files import Columns, read_rows
+from protoserve.ecg.scored import join
 from protoserve.model import Model, load
 from protoserve.results import Results
-from protoserve_training.data.records import SETS, annotated_records
+from protoserve.tables.files import Columns
+from protoserve_training.ecg.records import SETS, annotated_records
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.faithfulness import measure
 from protoserve_training.evaluation.scores import calibration, classification
@@ -28,8 +28,7 @@ def _ecg(
 
 
 def _rows(model: Model, path: Path, columns: Columns) -> tuple[dict[str, Any], Results]:
-    manifest = model.manifest
-    rows = read_rows(path, manifest.input.kind, columns, labelled=True, trained=manifest.trained)
+    rows = model.manifest.read(path, columns, labelled=True)
     truth = rows.class_numbers(model.labels)
     with rows.naming_places():
         results = model.explain(rows.inputs)
@@ -59,7 +58,7 @@ def evaluate(
     a folder that holds MIT-BIH, and every annotated record elsewhere.
     """
     model = load(bundle, device=device)
-    if model.manifest.input.kind == "beat":
+    if model.manifest.ecg:
         figures, results = _ecg(model, Path(data), records, lead, reference_beats)
     else:
         figures, results = _rows(

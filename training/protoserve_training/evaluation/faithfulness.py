@@ -1,20 +1,16 @@
 """Whether explanations are true to the model, stable, short, and backed by their prototypes."""
 
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from protoserve._arrays import Array, softmax
-from protoserve.evidence import Outputs
-from protoserve.inputs.beats import STRETCHES, CutBeats
-from protoserve.inputs.elements import Elements, Sequences, batches_by_length
+from protoserve._core.arrays import Array, softmax
 from protoserve.model import Model
 from protoserve.results import Results
+from protoserve.results.evidence import Outputs
 
 TOP = 3  # pieces of evidence that a reader looks at
-_NOISE = 0.01  # of the beat's height, or of a series' standard deviation
 
 
 def _probability(logits: Array, classes: Array) -> Array:
@@ -58,38 +54,9 @@ def random_spans(chosen: Array, lengths: Array, rng: np.random.Generator) -> Arr
 
 def fall(model: Model, results: Results, replaced: Array) -> Array:
     """How far the label's probability falls when the whole model runs again on a changed input."""
-    logits = np.zeros_like(results.logits)
-    for rows in batches_by_length(results._elements.lengths, 8192):
-        elements = results._elements.take(rows)
-        feed = elements.feed()
-        where = replaced[rows, : feed["elements"].shape[1]]
-        feed["elements"][where] = elements.neutral()[where]
-        logits[rows] = model._call(feed).logits
+    logits = model.network.explain(results.elements.blanked(replaced)).logits
     winners = results.logits.argmax(axis=1)
     return np.asarray(_probability(results.logits, winners) - _probability(logits, winners))
-
-
-def _disturbed(elements: Elements, model: Model, rng: np.random.Generator) -> dict[str, Elements]:
-    def shifted(values: Array) -> Array:
-        return np.concatenate([values[..., :1], values[..., :-1]], axis=-1)
-
-    if isinstance(elements, CutBeats):
-        noise = (rng.normal(0, _NOISE, elements.wave.shape) * elements.scale()).astype(np.float32)
-        return {
-            "noise": replace(elements, wave=elements.wave + noise),
-            "shift": replace(elements, wave=shifted(elements.wave), usual=shifted(elements.usual)),
-        }
-    sources = [elements.source(i) for i in range(len(elements))]
-    if model.manifest.input.kind == "series":
-        series = [np.array(source) for source in sources]
-        noisy = [one + rng.normal(0, _NOISE * one.std(), one.shape) for one in series]
-        return {"noise": model._cut(noisy), "shift": model._cut([shifted(one) for one in series])}
-    assert isinstance(elements, Sequences)
-    rows = [row._replace(values=row.values.copy()) for row in elements.rows]
-    for row in rows:
-        if len(covered := np.flatnonzero(row.bounds[:, 1] > row.bounds[:, 0])):
-            row.values[rng.choice(covered)] = elements.neutral_value
-    return {"one_element_blanked": replace(elements, rows=rows)}
 
 
 def _overlap(first: Array, second: Array) -> Array:
@@ -102,20 +69,21 @@ def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict
         return outputs.weights > 0 if outputs.masks is None else selected(outputs)
 
     figures = {}
-    for name, elements in _disturbed(results._elements, model, rng).items():
-        again = model._explain(elements)
+    disturbed = model.manifest.input.disturbed(results.elements, model.network.cut, rng)
+    for name, elements in disturbed.items():
+        again = model.network.explain(elements)
         moved = np.abs(again.contributions - results.contributions).sum(axis=(1, 2))
         size = np.abs(results.contributions).sum(axis=(1, 2)).clip(min=1e-6)
         figures[name] = {
             "same_label": float(np.mean(again.labels == results.labels)),
-            "overlap": float(_overlap(shown(results._outputs), shown(again._outputs)).mean()),
+            "overlap": float(_overlap(shown(results.outputs), shown(again.outputs)).mean()),
             "contributions_moved": float(np.median(moved / size)),
         }
     return figures
 
 
 def _prototypes(model: Model, results: Results) -> dict[str, Any]:
-    lead, similarities = results._outputs.strongest()
+    lead, similarities = results.outputs.strongest()
     nearest, slots = similarities.argmax(axis=1), model.manifest.slots
     labels = np.array(
         [[model.prototypes[name].label for name in slot.prototypes] for slot in slots]
@@ -129,7 +97,7 @@ def _prototypes(model: Model, results: Results) -> dict[str, Any]:
 
 
 def _conciseness(results: Results, masks: Array) -> dict[str, Any]:
-    order, lengths = results._outputs.ranked()[3], results._elements.lengths
+    order, lengths = results.outputs.ranked()[3], results.elements.lengths
     top = np.asarray(masks[np.arange(len(order))[:, None], order[:, :TOP]].any(axis=1))
     coverage = top.sum(axis=1) / lengths
     used = results.weights > 0
@@ -143,14 +111,14 @@ def _conciseness(results: Results, masks: Array) -> dict[str, Any]:
         "head_use": used.mean(axis=0).tolist(),
         "largest_overlap_of_two_heads": max(alike, default=0.0),
     }
-    if isinstance(results._elements, CutBeats):
-        figures["coverage_of_the_wave"] = _by_class(top[:, :STRETCHES].mean(axis=1), results)
+    for name, elements in results.bundle.manifest.input.portions.items():
+        figures[f"coverage_of_{name}"] = _by_class(top[:, elements].mean(axis=1), results)
     return figures
 
 
 def measure(model: Model, results: Results) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    order = results._outputs.ranked()[3]
+    order = results.outputs.ranked()[3]
     figures: dict[str, Any] = {"inputs": len(results)}
     if order.shape[1] > 1:
         unused = results.weights == 0
@@ -158,8 +126,8 @@ def measure(model: Model, results: Results) -> dict[str, Any]:
         figures["aopc"] = _by_class(aopc(results, order), results)
         figures["aopc_in_random_order"] = _by_class(aopc(results, shuffled), results)
     if results.masks is not None:  # an edge points at no part of the input, so none can be deleted
-        chosen = selected(results._outputs)
-        elsewhere = random_spans(chosen, results._elements.lengths, rng)
+        chosen = selected(results.outputs)
+        elsewhere = random_spans(chosen, results.elements.lengths, rng)
         for name, replaced in {
             "comprehensiveness": chosen,
             "comprehensiveness_of_random_spans": elsewhere,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from protoserve._arrays import Array
+from protoserve._core.arrays import Array
 
 
 def confusion(truth: Array, predicted: Array, classes: int) -> Array:

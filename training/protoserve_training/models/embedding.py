@@ -1,12 +1,7 @@
 """Elements to vectors, each on its own: mixing them here would let a discarded one into a part."""
 
-import math
-
 import torch
 from torch import Tensor, nn
-
-from protoserve.inputs import beats
-from protoserve.inputs.spec import InputSpec, SeriesSpec, SymbolsSpec, TextSpec
 
 
 class TokenEmbedding(nn.Module):
@@ -44,16 +39,3 @@ class SeriesEmbedding(nn.Module):
         places = torch.arange(elements.shape[1], device=elements.device)
         vectors: Tensor = self.project((self.shape(elements) + self.position(places)).relu())
         return vectors
-
-
-def make_embedding(spec: InputSpec, width: int, table: tuple[int, int] | None) -> nn.Module:
-    """`table` is the shape of the word table, for text."""
-    if isinstance(spec, TextSpec):
-        assert table is not None
-        return TokenEmbedding(*table, width)
-    if isinstance(spec, SymbolsSpec):
-        return TokenEmbedding(len(spec.alphabet) + 2, width, width)
-    if isinstance(spec, SeriesSpec):
-        positions = math.ceil(spec.max_length / spec.element_length)
-        return SeriesEmbedding(positions, spec.element_length * len(spec.mean), width)
-    return StretchEmbedding(beats.ELEMENTS, beats.FEATURES, width)

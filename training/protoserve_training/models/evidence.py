@@ -1,5 +1,6 @@
 """The shape that every classifier shares: logits = bias + the sum of the contributions."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,10 @@ class Evidence(NamedTuple):
 
 
 class Classifier(nn.Module):
+    """Its `forward` takes what `features` makes of the graph's inputs."""
+
     prototypes: Tensor
+    features: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
 
     def __init__(self, heads: int, width: int, classes: int) -> None:
         super().__init__()

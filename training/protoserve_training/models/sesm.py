@@ -14,9 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from protoserve.inputs import beats
-from protoserve.inputs.spec import BeatSpec, InputSpec
-from protoserve_training.models.embedding import make_embedding
+from protoserve.kinds import Spec
+from protoserve_training.kinds import kind_of
 from protoserve_training.models.evidence import (
     Classifier,
     Evidence,
@@ -98,20 +97,21 @@ def gumbel_sigmoid(margins: Tensor) -> Tensor:
 
 class Sesm(Classifier):
     def __init__(
-        self, settings: Settings, spec: InputSpec, classes: int, table: tuple[int, int] | None
+        self, settings: Settings, spec: Spec, classes: int, table: tuple[int, int] | None
     ) -> None:
         heads, width = settings.heads, settings.width
         super().__init__(heads, width, classes)
         self.settings = settings
-        self.embedding = make_embedding(spec, width, table)
-        fixed = isinstance(spec, BeatSpec)
-        # A beat's elements have fixed meanings, so its weights read them all at once.
-        self.surroundings = None if fixed else Surroundings(width, settings.kernel)
+        kind = kind_of(spec.kind)
+        self.features = kind.features
+        self.embedding = kind.embedding(spec, width, table)
+        # Where elements have fixed meanings, as a beat's do, the weights read them all at once.
+        self.surroundings = None if spec.positions else Surroundings(width, settings.kernel)
         self.selector = Selector(heads, width)
         self.windows = Windows(heads, settings.span) if settings.span > 1 else None
-        self.part_encoder = PartEncoder(settings, heads, pairs=spec.kind == "pair")
+        self.part_encoder = PartEncoder(settings, heads, pairs=len(spec.text_names) == 2)
         self.parameterizer = nn.Sequential(
-            nn.Linear(width * (beats.ELEMENTS if fixed else 1), width),
+            nn.Linear(width * (spec.positions or 1), width),
             nn.ReLU(),
             nn.Linear(width, heads),
             nn.Softplus(),

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from protoserve.inputs.spec import InputSpec
-from protoserve_training.models.embedding import make_embedding
+from protoserve.kinds import Spec
+from protoserve_training.kinds import kind_of
 from protoserve_training.models.encoder import TextEncoder
 from protoserve_training.models.evidence import Classifier, Evidence
 from protoserve_training.models.parts import PartEncoder
@@ -26,11 +26,13 @@ class Twin(Classifier):
 
 class SesmTwin(Twin):
     def __init__(
-        self, settings: Sesm, spec: InputSpec, classes: int, table: tuple[int, int] | None
+        self, settings: Sesm, spec: Spec, classes: int, table: tuple[int, int] | None
     ) -> None:
         super().__init__(settings.width, settings.heads * settings.width, classes)
-        self.embedding = make_embedding(spec, settings.width, table)
-        self.part_encoder = PartEncoder(settings, 1, pairs=spec.kind == "pair")
+        kind = kind_of(spec.kind)
+        self.features = kind.features
+        self.embedding = kind.embedding(spec, settings.width, table)
+        self.part_encoder = PartEncoder(settings, 1, pairs=len(spec.text_names) == 2)
 
     def forward(self, elements: Tensor, segments: Tensor | None = None) -> Evidence:
         vectors = self.embedding(elements)

@@ -1,0 +1,1 @@
+"""Arrays, atomic writes and devices."""

@@ -1,0 +1,28 @@
+"""Many recordings to a folder of results, on all cores or on Ray. A rerun does what is left."""
+
+from collections.abc import Iterator
+
+from protoserve.batch.cluster import on_ray
+from protoserve.batch.local import on_cores
+from protoserve.batch.plan import Task
+from protoserve.batch.scoring import Options
+from protoserve.batch.task import Outcome, receipt_of, settings_of
+from protoserve.model import Model
+
+
+def score_archive(
+    tasks: list[Task], options: Options, model: Model, engine: str
+) -> Iterator[Outcome]:
+    """Outcomes, as they come."""
+    receipts, left = list(map(receipt_of, tasks)), []
+    for receipt in receipts:
+        receipt.check_name()
+    for task, receipt in zip(tasks, receipts, strict=True):
+        if summary := receipt.finished(settings_of(task, options, model.version)):
+            yield Outcome(task, summary, reused=True)
+        else:
+            left.append(task)
+    if left and engine == "ray":
+        yield from on_ray(left, options)
+    elif left:
+        yield from on_cores(left, options, model.device != "cpu")

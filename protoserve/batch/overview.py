@@ -1,0 +1,49 @@
+"""`summary.csv`: one row for each recording of an archive."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from protoserve._core.atomic import whole
+from protoserve.batch.receipts import SUMMARY
+from protoserve.batch.task import Outcome
+from protoserve.writers.spreadsheet import inert
+
+
+def _summary_row(outcome: Outcome) -> dict[str, Any]:
+    row: dict[str, Any] = {
+        "recording": str(outcome.task.source),
+        "result": outcome.summary and outcome.task.name,
+        "error": outcome.error,
+    }
+    if summary := outcome.summary:
+        row |= {key: summary[key] for key in ("lead", "fs", "duration_s", "analysable_s", "beats")}
+        row |= {f"heart_rate_{name}": rate for name, rate in summary["heart_rate"].items()}
+        row |= {
+            f"{key}_{label}": n for key in ("counts", "burden") for label, n in summary[key].items()
+        }
+        row |= {
+            f"{name}_{label}": n
+            for label, found in summary["patterns"].items()
+            for name, n in found.items()
+        }
+        row["pauses"] = len(summary["pauses"])
+        row["longest_pause_s"] = max(
+            (pause["duration_s"] for pause in summary["pauses"]), default=None
+        )
+        row["warnings"] = " ".join(summary["warnings"])
+    return {key: inert(value) for key, value in row.items()}
+
+
+def write_summary(outcomes: Sequence[Outcome], folder: Path) -> None:
+    rows = [
+        _summary_row(outcome) for outcome in sorted(outcomes, key=lambda outcome: outcome.task.name)
+    ]
+    with (
+        whole(folder / SUMMARY) as draft,
+        draft.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
+        writer = csv.DictWriter(file, max(rows, key=len))
+        writer.writeheader()
+        writer.writerows(rows)

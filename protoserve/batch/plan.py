@@ -1,0 +1,65 @@
+"""Which recording goes to which result, and whether that would harm anything."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from protoserve.batch.guard import protect_annotations, protect_inputs
+from protoserve.batch.receipts import SUMMARY, is_result
+from protoserve.batch.scoring import Options, files_read
+from protoserve.ecg.formats import recordings_in, resolve
+from protoserve.errors import InputError
+from protoserve.tables.textfile import stem_of
+
+
+class Task(NamedTuple):
+    source: Path
+    folder: Path
+    name: str  # of the result, under `folder`
+
+
+def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
+    """Results mirror the input folders. A shared name keeps its suffix, or gets a number."""
+    stems: dict[Path, Path] = {}
+    for given in inputs:
+        if given.is_dir():
+            found = [path for path in recordings_in(given) if not is_result(path, given)]
+            if not found:
+                raise InputError(
+                    f"{given}: there are no recordings in this folder. Check the path."
+                )
+            stems |= {path: path.relative_to(given).parent / stem_of(path) for path in found}
+        else:
+            stems[resolve(given)] = Path(
+                stem_of(resolve(given)) if resolve(given).exists() else given.name
+            )
+    stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
+    shared = Counter(str(stem).casefold() for stem in stems.values())
+    taken, tasks = {SUMMARY}, []
+    for path, stem in stems.items():
+        name = first = str(stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem)
+        for number in range(2, len(stems) + 3):
+            if f"{name}{suffix}".casefold() not in taken:
+                break
+            name = f"{first}-{number}"
+        taken.add(f"{name}{suffix}".casefold())
+        tasks.append(Task(path, folder, name + suffix))
+    return tasks
+
+
+def check_targets(sources: Sequence[Path], targets: Sequence[Path], options: Options) -> None:
+    protect_inputs(targets, (file for path in sources for file in files_read(path, options)))
+    records = [path for path in targets if path.with_suffix(".hea").exists()]
+    references = [path.with_suffix(".atr") for path in (*sources, *records) if path.name]
+    protect_annotations(targets, references)
+
+
+def check_plan(tasks: Sequence[Task], options: Options) -> None:
+    folder = tasks[0].folder
+    fresh = [folder / task.name for task in tasks if not is_result(folder / task.name, folder)]
+    protect_annotations(fresh, [path for path in fresh if path.suffix.lower() == ".atr"])
+    protect_inputs(
+        [folder / SUMMARY, *(folder / task.name for task in tasks)],
+        (file for task in tasks for file in files_read(task.source, options)),
+    )

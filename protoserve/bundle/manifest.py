@@ -1,0 +1,87 @@
+"""The JSON files of a bundle."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from protoserve.bundle.pipeline import Pipeline
+from protoserve.errors import UsageError
+from protoserve.kinds import InputSpec
+from protoserve.tables.files import Columns, Rows, Trained, read_rows
+
+FORMAT_VERSION = 2
+Family = Literal["sesm", "gaprotonet", "black-box"]
+
+
+class Slot(BaseModel, frozen=True):
+    """One position on the graph's evidence axis: a SESM head, or a GAProtoNet edge."""
+
+    head: int
+    prototypes: list[str]  # ids, in the order of the graph's `similarities`
+
+
+class Manifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    name: str
+    family: Family
+    labels: list[str] = Field(min_length=2)
+    input: InputSpec
+    ecg: Pipeline | None = None  # for a bundle that scores raw signals
+    example: Any  # a made-up input, for warm-up and documentation
+    columns: Columns = Columns()
+    slots: list[Slot] = Field(min_length=1)
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    checksums: dict[str, str]  # SHA-256 of each other file
+    metrics: dict[str, Any] = {}
+    provenance: dict[str, Any] = {}
+    seal: str = ""  # SHA-256 of all the above
+
+    @property
+    def version(self) -> str:
+        return self.seal[:12]
+
+    @property
+    def trained(self) -> Trained:
+        return Trained(self.labels, self.input.row_length, self.columns)
+
+    def read(self, path: Path, columns: Columns, *, labelled: bool) -> Rows:
+        """A file or folder of inputs for this model."""
+        if self.input.cells is None:
+            raise UsageError(f"this model takes {self.input.noun}, which no table holds.")
+        return read_rows(path, self.input.cells, columns, labelled=labelled, trained=self.trained)
+
+
+class Prototype(BaseModel, frozen=True):
+    """A training example, or an average of several, that inputs are compared with."""
+
+    id: str
+    head: int | None = Field(description="None if every head uses it.")
+    label: str
+    input: Any = Field(description="As `explain` takes it; null if the text may not travel.")
+    spans: list[dict[str, Any]] = Field(default=[], description="The part that its head selects.")
+    references: list[str] = Field(description="Where in the training data it comes from.")
+    averaged: bool = False
+
+
+class HeadStatistics(BaseModel, frozen=True):
+    """What a head does on the training data, by true class."""
+
+    head: int
+    use: dict[str, float] = Field(description="Share of examples in which it gives evidence.")
+    support: dict[str, float] = Field(description="Its mean support for the true class.")
+
+
+class MapPoint(BaseModel, frozen=True):
+    x: float
+    y: float
+    label: str
+    prototype: str | None = None
+
+
+class Catalogue(BaseModel, frozen=True):
+    """`prototypes.json`: the prototypes, the heads, and a 2-D map of both among the examples."""
+
+    prototypes: list[Prototype] = []
+    heads: list[HeadStatistics] = []
+    map: list[MapPoint] = []

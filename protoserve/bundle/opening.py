@@ -1,0 +1,95 @@
+"""Opening a bundle, and proving that it is as it was written."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from protoserve._core.arrays import Array
+from protoserve.bundle import format1
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Manifest, Prototype
+from protoserve.errors import BundleError, first_line
+
+MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
+TOKENIZER, CARD, DETECTOR = "tokenizer.json", "README.md", "detector.onnx"
+_SHIPPED = {"ecg": Path(__file__).parents[1] / "models" / "ecg"}
+_CURE = "Copy or export the bundle again."
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+    catalogue: Catalogue
+    card: str
+    tokenizer: str | None
+
+    def graph_inputs(self, feed: dict[str, Array]) -> dict[str, Array]:
+        outside = self.manifest.format_version == 1 and self.manifest.ecg
+        return format1.beat_features(feed) if outside else feed
+
+    @cached_property
+    def prototypes(self) -> dict[str, Prototype]:
+        return {prototype.id: prototype for prototype in self.catalogue.prototypes}
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def seal_of(manifest: dict[str, Any]) -> str:
+    sealed = {key: value for key, value in manifest.items() if key != "seal"}
+    return checksum(json.dumps(sealed, sort_keys=True, separators=(",", ":")).encode())
+
+
+def find_bundle(source: str | Path) -> Path:
+    """The string "ecg" is always the shipped bundle; a folder of that name is "./ecg"."""
+    path = _SHIPPED.get(source) if isinstance(source, str) else None
+    path = path or Path(source).expanduser()
+    if (path / MANIFEST).is_file():
+        return path
+    if (path / "run.json").is_file():
+        raise BundleError(f"{path}: it is a training run. Make a bundle with `protoserve export`.")
+    raise BundleError(
+        f"{path}: no {MANIFEST} here. Give a folder from `protoserve export`, or `ecg`."
+    )
+
+
+def read_manifest(path: Path) -> Manifest:
+    try:
+        values = json.loads((path / MANIFEST).read_bytes())
+        if values["format_version"] > FORMAT_VERSION:
+            raise BundleError(
+                f"{path}: its format version is {values['format_version']}, and this protoserve "
+                f"reads up to {FORMAT_VERSION}. Upgrade protoserve."
+            )
+        if values["seal"] != seal_of(values):
+            raise BundleError(f"{path / MANIFEST} was altered after export. {_CURE}")
+        return Manifest.model_validate(format1.migrated(values))
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise BundleError(f"{path / MANIFEST} is damaged ({first_line(error)}). {_CURE}") from None
+
+
+def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
+    """The bundle, and its graphs by their files' names."""
+    path = find_bundle(source)
+    manifest = read_manifest(path)
+    files = {}
+    for name in dict.fromkeys([GRAPH, CATALOGUE, CARD, *manifest.checksums]):
+        if Path(name).name != name or not (path / name).is_file():
+            raise BundleError(f"{path}: {name} is missing. {_CURE}")
+        files[name] = (path / name).read_bytes()
+        if checksum(files[name]) != manifest.checksums.get(name):
+            raise BundleError(
+                f"{path / name} is truncated or altered: its checksum differs. {_CURE}"
+            )
+    tokenizer = files[TOKENIZER].decode() if TOKENIZER in files else None
+    catalogue = Catalogue.model_validate_json(files[CATALOGUE])
+    graphs = {name: content for name, content in files.items() if name.endswith(".onnx")}
+    if manifest.format_version == 1 and manifest.ecg:
+        graphs[DETECTOR] = format1.DETECTOR.read_bytes()
+    return Bundle(path, manifest, catalogue, files[CARD].decode(), tokenizer), graphs

@@ -1,0 +1,110 @@
+"""NumPy and Parquet files."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet, recording_of
+from protoserve.ecg.formats.recording import BLOCK, Recording
+from protoserve.errors import InputError
+from protoserve.tables.textfile import check_unpacked, open_bytes
+
+_MOST_CHANNELS = 512
+
+
+def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
+    with open_bytes(path) as file:
+        first_version = np.lib.format.read_magic(file) == (1, 0)
+        header = (
+            np.lib.format.read_array_header_1_0
+            if first_version
+            else np.lib.format.read_array_header_2_0
+        )
+        stated, fortran, dtype = header(file)
+        start = file.tell()
+        held = file.seek(0, os.SEEK_END) - start
+    if dtype.kind not in "fiu":
+        raise InputError(f"it holds {dtype.name}, not plain numbers. Save a numeric array.")
+    if math.prod(stated) * dtype.itemsize > held:
+        raise InputError("it is truncated: its header claims more than it holds. Copy it again.")
+    shape = [size for size in stated if size != 1]
+    shape += [1] * (2 - len(shape))
+    rows, channels = max(shape), min(shape)
+    if len(shape) > 2 or not 0 < channels <= _MOST_CHANNELS:
+        raise InputError(f"it has shape {stated}. Save samples, or samples by channels.")
+    interleaved = (shape[0] == rows) != fortran
+
+    def read(
+        columns: Sequence[int], most: int = max(BLOCK // channels, HEAD_ROWS)
+    ) -> Iterator[list[Array]]:
+        with open_bytes(path) as file:
+
+            def values(offset: int, count: int) -> Array:
+                file.seek(start + offset * dtype.itemsize)
+                with np.errstate(invalid="ignore"):
+                    return np.frombuffer(file.read(count * dtype.itemsize), dtype).astype(
+                        np.float64
+                    )
+
+            for row in range(0, rows, most):
+                count = min(most, rows - row)
+                if interleaved:
+                    block = values(row * channels, count * channels).reshape(count, channels)
+                    yield [block[:, column] for column in columns]
+                else:
+                    yield [values(column * rows + row, count) for column in columns]
+
+    head = next(read(range(channels), HEAD_ROWS))
+    return recording_of(Sheet([""] * channels, head, frozenset(), read), fs, lead)
+
+
+def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with open_bytes(path) as file:
+        parquet = pq.ParquetFile(file)
+        metadata, schema = parquet.metadata, parquet.schema_arrow
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    check_unpacked(path, max(sum(group.total_byte_size for group in groups), metadata.num_rows))
+    timed = (pa.types.is_timestamp, pa.types.is_duration, pa.types.is_time64)
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, *timed)
+    fields = [field for field in schema if any(is_kind(field.type) for is_kind in kinds)]
+    if not fields or not metadata.num_rows:
+        raise InputError("it has no column of numbers. Save one sample to a row.")
+    clocks = frozenset(
+        i for i, field in enumerate(fields) if any(is_kind(field.type) for is_kind in timed)
+    )
+
+    def numbers(batch: Any, column: int) -> Array:
+        field, scale = fields[column], 1.0
+        values = batch.column(field.name)
+        if column in clocks:
+            values, scale = (
+                values.cast(pa.int64()),
+                1000.0 ** ("s", "ms", "us", "ns").index(field.type.unit),
+            )
+        return np.asarray(
+            values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / scale
+        )
+
+    def read(columns: Sequence[int], most: int = BLOCK) -> Iterator[list[Array]]:
+        with open_bytes(path) as file:
+            reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            for batch in reader.iter_batches(most, columns=[fields[i].name for i in columns]):
+                yield [numbers(batch, column) for column in columns]
+
+    stated = [
+        float(value)
+        for key, value in (schema.metadata or {}).items()
+        if key in (b"fs", b"sampling_rate")
+    ]
+    head = next(read(range(len(fields)), HEAD_ROWS))
+    return recording_of(
+        Sheet([field.name for field in fields], head, clocks, read, stated), fs, lead
+    )

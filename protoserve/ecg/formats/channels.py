@@ -1,0 +1,141 @@
+"""Columns of numbers as a recording: which is the clock, which the ECG, and at what rate."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, without_unit
+from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS, Recording, gap, settled_rate
+from protoserve.errors import InputError
+
+HEAD_ROWS = 20_000  # from which the columns' roles and the rate are told
+_TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|seconds)(\b|_)")
+_COUNTER = re.compile(r"^(n?seq|index|idx|n|#|row|unnamed: 0|sample ?(#|no|nr|number|_?index)\.?)$")
+_UNITS = {
+    1e-9: ("ns", "nanoseconds"),
+    1e-6: ("us", "µs", "μs", "microseconds"),
+    1e-3: ("ms", "msec", "millis", "milliseconds"),
+    1.0: ("s", "sec", "secs", "seconds"),
+    60.0: ("min", "minutes"),
+    3600.0: ("hours",),
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str]  # with any unit, as in "time (ms)"; empty where there is none
+    head: Sequence[Array]  # the first rows of each column; clock times in seconds
+    clocks: frozenset[int]  # columns that held dates or times of day
+    read: Callable[[Sequence[int]], Iterator[list[Array]]]
+    stated_fs: Sequence[float] = ()
+
+
+def _steps(values: Array) -> Array:
+    return np.diff(values[np.isfinite(values)])
+
+
+def _rises(values: Array) -> bool:
+    steps = _steps(values)
+    return len(steps) > 1 and bool((steps >= 0).mean() > 0.99 and (steps > 0).mean() > 0.6)
+
+
+def _rate(times: Array) -> tuple[float, float]:
+    """Rows to a unit of time, and the least step that is a gap. Clocks round, jitter and repeat."""
+    steps = _steps(times)
+    least_gap = 3 * float(np.quantile(steps[steps > 0], 0.99, method="lower"))
+    ticks = np.flatnonzero(steps)
+    rows, spans = np.diff(ticks, prepend=-1), steps[ticks]
+    even = np.abs(spans) < least_gap
+    even[0] &= len(ticks) == 1 or rows[0] == 1  # the first packet of rows may be partial
+    return float(rows[even].sum() / spans[even].sum()), least_gap
+
+
+def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
+    """The column's rate in Hz, its unit in seconds and its least gap; None for a counter."""
+    name, times = sheet.names[column].lower(), sheet.head[column]
+    steps = _steps(times)
+    if not (steps > 0).any() or (steps < 0).mean() > 0.4:
+        return None
+    words = re.findall(r"[^\W\d_]+", name)
+    stated = [unit for unit, names in _UNITS.items() if any(word in names for word in words)]
+    units = [1.0] if column in sheet.clocks else stated
+    if not units and (steps == 1).mean() > 0.99:
+        return None
+    rate, least_gap = _rate(times)
+    units = units or [
+        unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if LOWEST_FS <= rate / unit <= HIGHEST_FS
+    ]
+    if not units:
+        return None
+    fs = rate / units[0]
+    # A clock that prints few digits is off by up to one of them over the whole stretch.
+    doubt = fs * (np.ptp(steps[np.abs(steps) < least_gap]) * rate / len(steps) + 1e-6)
+    return (round(fs) if abs(fs - round(fs)) <= doubt else round(fs, 4)), units[0], least_gap
+
+
+def _with_gaps(
+    chunks: Iterator[list[Array]], rows_per_unit: float, least_gap: float, fs: float
+) -> Iterator[Array]:
+    latest = np.nan
+    for values, times in chunks:
+        filled = ~(np.isnan(values) & np.isnan(times))  # the rest are a spreadsheet's empty rows
+        values, times = values[filled], times[filled]
+        steps = np.diff(times, prepend=latest)
+        latest = times[-1] if len(times) else latest
+        if (steps < -max(least_gap, fs / rows_per_unit)).any():
+            raise InputError(
+                "its time column runs backwards. Sort the rows by time, or split the file."
+            )
+        start = 0
+        for row in np.flatnonzero(steps >= least_gap).tolist():
+            yield values[start:row]
+            yield from gap(np.round(steps[row] * rows_per_unit) - 1, fs)
+            start = row
+        yield values[start:]
+
+
+def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
+    names = [name.strip() for name in sheet.names]
+    numeric = [
+        i
+        for i, values in enumerate(sheet.head)
+        if np.isfinite(values).any() or names_an_ecg(names[i])
+    ]
+    counters = [i for i in numeric if _COUNTER.search(names[i].lower())]
+    timers = [
+        i
+        for i in numeric
+        if i in sheet.clocks
+        or (
+            (len(names) > 1 and i not in counters and not names_an_ecg(names[i]))
+            and (_TIME.search(names[i].lower()) or _rises(sheet.head[i]))
+        )
+    ]
+    signals = [i for i in numeric if i not in counters + timers] or [
+        i for i in range(len(names)) if i not in numeric
+    ][:1]
+    chosen = signals[choose_lead([names[i] for i in signals], lead)]
+    # A lone name above the numbers could be anything, the patient's included.
+    trusted = names_an_ecg(names[chosen]) or (lead and not lead.isdecimal())
+    shown = without_unit(names[chosen]) if trusted else f"column {chosen + 1}"
+    # A device's own counter is steadier than the time of day at which a phone heard from it.
+    clocks = [
+        (i, clock)
+        for i in sorted(timers, key=sheet.clocks.__contains__)
+        if (clock := _clock(sheet, i))
+    ]
+    rates = [*sheet.stated_fs, *(clock[0] for _, clock in clocks[:1])]
+    if fs is None and rates and max(rates) > 1.02 * min(rates):
+        raise InputError(f"it gives rates of both {min(rates):g} and {max(rates):g} Hz. Pass --fs.")
+    rate = settled_rate(rates[0] if rates else None, fs)
+
+    def blocks() -> Iterator[Array]:
+        if not clocks:
+            return (values for (values,) in sheet.read([chosen]))
+        timer, (own_fs, unit, least_gap) = clocks[0]
+        return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate)
+
+    return Recording(rate, shown, blocks)

@@ -1,0 +1,57 @@
+"""One lead of a recording, read a block at a time."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.errors import InputError, InputWarning
+
+LOWEST_FS, HIGHEST_FS = 50, 20_000
+BLOCK = 1 << 20  # samples
+LONGEST_GAP_S = 7 * 86_400
+
+
+@dataclass(frozen=True)
+class Recording:
+    fs: float
+    lead: str | None
+    blocks: Callable[[], Iterator[Array]]  # NaN where samples are missing
+
+    def whole(self) -> Array:
+        return np.concatenate([np.zeros(0), *self.blocks()])
+
+
+def checked_rate(fs: float) -> float:
+    if not LOWEST_FS <= fs <= HIGHEST_FS:
+        raise InputError(
+            f"a sampling rate of {fs:g} Hz is outside {LOWEST_FS} to {HIGHEST_FS:,} Hz. "
+            "Pass the true rate with --fs."
+        )
+    return float(fs)
+
+
+def settled_rate(stated: float | None, given: float | None) -> float:
+    """The caller's rate wins over the file's."""
+    if given is None:
+        if stated is None:
+            raise InputError(
+                "no sampling rate: the file has no time column and no rate in its header. "
+                "Pass --fs."
+            )
+        return checked_rate(stated)
+    if stated and abs(stated / checked_rate(given) - 1) > 0.01:
+        message = f"the file says {stated:g} Hz; using the {given:g} Hz that was passed."
+        warnings.warn(message, InputWarning, stacklevel=1)
+    return checked_rate(given)
+
+
+def gap(length: float, fs: float) -> Iterator[Array]:
+    if not length <= LONGEST_GAP_S * fs:
+        raise InputError(
+            "its clock jumps by more than 7 days. Correct the times, or split the file."
+        )
+    for start in range(0, int(length), BLOCK):
+        yield np.full(min(int(length) - start, BLOCK), np.nan, dtype=np.float32)

@@ -1,0 +1,1 @@
+"""A raw signal to unreadable stretches and located beats."""

@@ -1,0 +1,88 @@
+"""Any sampling rate to about 125 Hz, chunk by chunk.
+
+A windowed sinc, applied to fixed blocks as one matrix product. Library resamplers either keep no
+state between chunks, or hold back many seconds at rates this low.
+"""
+
+import math
+from enum import IntEnum
+from fractions import Fraction
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.pipeline import Resampling
+from protoserve.ecg.formats.recording import checked_rate
+from protoserve.kinds.beat import FS
+
+_LARGEST = 1e15
+
+
+class State(IntEnum):
+    """What is known about a stretch of signal."""
+
+    READABLE = 0
+    NOISE = 1
+    FLAT = 2
+    MISSING = 3
+    OUTSIDE = 4
+
+
+class Resampler:
+    def __init__(self, fs: float, settings: Resampling) -> None:
+        ratio = Fraction(checked_rate(fs) / FS).limit_denominator(50)
+        self.step = float(ratio)  # input samples to an output sample, exactly
+        self.fs = fs / self.step  # within 1 % of 125 Hz
+        self.received = 0
+        repeats = math.ceil(25 / ratio.denominator)
+        self._block, self._out = ratio.numerator * repeats, ratio.denominator * repeats
+        self._reach = math.ceil(settings.reach_s * fs)
+        self._bridged = settings.bridged_s * fs
+        places = np.arange(-self._reach, self._block + self._reach)[:, None]
+        apart_s = (places - np.arange(self._out) * self.step) / fs
+        inside = (1 - (apart_s / settings.reach_s) ** 2).clip(min=0)
+        taper = np.i0(settings.taper * inside**0.5) - 1
+        taps = np.sinc(2 * min(settings.cutoff_hz, 0.45 * fs) * apart_s) * taper
+        self._taps = (taps / taps.sum(axis=0)).astype(np.float32)
+        self._held = np.zeros(self._reach, dtype=np.float32)
+        self._gaps = np.zeros(self._reach, dtype=bool)
+        self._offset: np.float64 | None = None
+        self._sent = 0
+
+    def push(self, samples: Array) -> tuple[Array, Array]:
+        """The output samples that are now final, and the `State` of each."""
+        self.received += len(samples)
+        gaps = ~(np.abs(samples) < _LARGEST)
+        if self._offset is None and not gaps.all():
+            self._offset = np.float64(samples[gaps.argmin()])  # float32 cannot afford a large one
+        values = np.empty(len(samples), dtype=np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.subtract(samples, self._offset or np.float64(0), out=values, casting="same_kind")
+        if gaps.any():
+            latest = np.maximum.accumulate(np.where(gaps, -1, np.arange(len(gaps))))
+            values = np.where(latest < 0, self._held[-1], values[latest])
+        return self._advance(values, gaps)
+
+    def close(self) -> tuple[Array, Array]:
+        due = math.ceil(self.received / self.step) - self._sent
+        padding = self._block + self._reach
+        values, states = self._advance(np.full(padding, self._held[-1]), np.zeros(padding, bool))
+        return values[:due], states[:due]
+
+    def _advance(self, values: Array, gaps: Array) -> tuple[Array, Array]:
+        values, gaps = np.concatenate([self._held, values]), np.concatenate([self._gaps, gaps])
+        blocks = max((len(values) - 2 * self._reach) // self._block, 0)
+        used = blocks * self._block
+        self._held, self._gaps = values[used:].copy(), gaps[used:].copy()
+        if not blocks:
+            return np.zeros(0, np.float32), np.zeros(0, np.int8)
+        windows = sliding_window_view(values, len(self._taps))[:: self._block][:blocks]
+        own = slice(self._reach, self._reach + used)
+        raw = values[own].reshape(blocks, -1)
+        states = np.zeros(blocks, dtype=np.int8)
+        states[(raw == raw[:, :1]).all(axis=1)] = State.FLAT
+        if gaps.any():
+            states[gaps[own].reshape(blocks, -1).sum(axis=1) > self._bridged] = State.MISSING
+        self._sent += blocks * self._out
+        return (np.ascontiguousarray(windows) @ self._taps).reshape(-1), states.repeat(self._out)

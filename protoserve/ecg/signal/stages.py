@@ -1,0 +1,22 @@
+"""The parts of a bundle that come before its beat model."""
+
+from typing import NamedTuple
+
+from protoserve._core.device import Session
+from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle.pipeline import Pipeline
+from protoserve.errors import UsageError
+from protoserve.model import Model
+
+
+class Stages(NamedTuple):
+    settings: Pipeline
+    detector: Session
+
+
+def stages_of(model: Model) -> Stages:
+    if model.manifest.ecg is None:
+        raise UsageError(
+            f"this model takes {model.manifest.input.noun}, not a raw ECG. Use an ECG bundle."
+        )
+    return Stages(model.manifest.ecg, model.sessions[DETECTOR])

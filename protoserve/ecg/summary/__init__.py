@@ -1,0 +1,1 @@
+"""What a whole recording comes to."""

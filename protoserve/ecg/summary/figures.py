@@ -1,0 +1,111 @@
+"""A recording's summary, as a Holter reader expects it."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from protoserve._core.arrays import Array, runs
+from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.signal.finder import Unreadable
+from protoserve.ecg.summary.stretches import Stretch
+
+_CAUSES = {"missing": "missing", "flat": "a flat line", "noise": "noise"}
+
+
+def moving_rates(before_s: Array, intervals: int) -> Array:
+    """Beats a minute at each beat; NaN where the intervals behind it are not all sound."""
+    padded = np.concatenate([np.full(intervals - 1, np.nan), before_s])
+    total = sum(padded[i : i + len(before_s)] for i in range(intervals))
+    return np.asarray(60 * intervals / np.maximum(total, 1e-3))
+
+
+def _heart_rate(before_s: Array, rates: Array) -> dict[str, float | None]:
+    sound, rates = before_s[before_s > 0], rates[~np.isnan(rates)]
+    if not len(sound):
+        return {"lowest": None, "mean": None, "highest": None}
+    mean = 60 / sound.mean()
+    figures = {"lowest": rates.min(initial=mean), "mean": mean, "highest": rates.max(initial=mean)}
+    return {name: round(float(value), 1) for name, value in figures.items()}
+
+
+def _patterns(labels: Array, label: str, linked: Array, rules: Rules) -> dict[str, int]:
+    """`linked` says which beats follow the one before with nothing unreadable between."""
+    ectopic = labels == label
+    lengths = np.diff(runs(ectopic[1:] & ectopic[:-1] & linked[1:]), axis=1)[:, 0] + 1
+    cycles = ectopic[1:] & (labels[:-1] == "N") & linked[1:]  # a normal beat, then an ectopic one
+    chained = cycles[2:] & cycles[:-2] & linked[2:-1]
+    chains = np.concatenate([np.diff(runs(chained[side::2]), axis=1)[:, 0] + 1 for side in (0, 1)])
+    return {
+        "couplets": int((lengths == 2).sum()),
+        "runs": int((lengths > 2).sum()),
+        "longest_run": int(lengths[lengths > 2].max(initial=0)),
+        "bigeminy": int((chains >= rules.bigeminy_cycles).sum()),
+    }
+
+
+def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rules) -> list[str]:
+    fs, mean = summary["fs"], summary["heart_rate"]["mean"]
+    lost = summary["duration_s"] - summary["analysable_s"]
+    cure = f"Check the lead, and that {fs:g} Hz is the true rate (--lead, --fs)."
+    if not summary["beats"]:
+        if not summary["duration_s"]:
+            return ["no beats: there are no samples."]
+        longest = max(unreadable, key=lambda span: span.end - span.start, default=None)
+        cause = (
+            f"the signal is {_CAUSES[longest.reason]}"
+            if longest
+            else "nothing looks like a heartbeat"
+        )
+        return [f"no beats: {cause}. {cure}"]
+    found = []
+    if mean is not None and not rules.plausible_bpm[0] <= mean <= rules.plausible_bpm[1]:
+        found.append(f"the mean heart rate is {mean:.0f} a minute, which is implausible. {cure}")
+    if lost > summary["duration_s"] / 2:
+        found.append(f"{lost / summary['duration_s']:.0%} of the signal is unreadable. {cure}")
+    return found
+
+
+def summarise(whole: Stretch, classes: list[str], rules: Rules) -> dict[str, Any]:
+    samples, labels, before_s = whole.samples, whole.labels, whole.before_s
+    length, fs, unreadable = whole.received, whole.fs, whole.unreadable
+
+    def counts(rows: slice) -> dict[str, int]:
+        return {label: int((labels[rows] == label).sum()) for label in classes}
+
+    rates, linked = moving_rates(before_s, rules.rate_intervals), ~np.isnan(before_s)
+    edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
+    hours = [slice(start, end) for start, end in pairwise(edges)]
+    pauses = np.flatnonzero(before_s >= rules.pause_s)
+    summary = {
+        "lead": whole.lead,
+        "fs": fs,
+        "duration_s": round(length / fs, 3),
+        "analysable_s": round((length - sum(span.end - span.start for span in unreadable)) / fs, 3),
+        "beats": len(samples),
+        "heart_rate": _heart_rate(before_s, rates),
+        "counts": counts(slice(None)),
+        "burden": {
+            label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()
+        },
+        "patterns": {
+            label: _patterns(labels, label, linked, rules) for label in "SV" if label in classes
+        },
+        "pauses": [
+            {
+                "time": round(float(samples[i] / fs - before_s[i]), 3),
+                "duration_s": round(float(before_s[i]), 3),
+            }
+            for i in pauses.tolist()
+        ],
+        "unreadable": [span._asdict() for span in unreadable],
+        "hours": [
+            {
+                "hour": i,
+                "heart_rate": _heart_rate(before_s[rows], rates[rows]),
+                "counts": counts(rows),
+            }
+            for i, rows in enumerate(hours)
+        ],
+    }
+    return {**summary, "warnings": _warnings(summary, unreadable, rules)}

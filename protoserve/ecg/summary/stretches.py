@@ -1,0 +1,42 @@
+"""What is kept of a recording as it goes by, for its summary and its pictures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.signal.finder import Unreadable
+
+
+class Stretch(NamedTuple):
+    """The part of a recording that one call got through."""
+
+    fs: float
+    lead: str | None
+    received: int  # samples so far
+    step: float  # samples to one of the trace
+    start: int  # where the trace starts, in its own samples
+    trace: Array  # the signal at about 125 Hz
+    unreadable: list[Unreadable]
+    # The beats finished here, as they were before any selection of rows.
+    samples: Array
+    labels: Array
+    before_s: Array
+
+    def without_trace(self) -> "Stretch":
+        return self._replace(trace=self.trace[:0].copy())
+
+
+def merged(stretches: Sequence[Stretch]) -> Stretch:
+    """Consecutive stretches as one, less the trace."""
+    return (
+        stretches[-1]
+        .without_trace()
+        ._replace(
+            unreadable=[span for stretch in stretches for span in stretch.unreadable],
+            samples=np.concatenate([stretch.samples for stretch in stretches]),
+            labels=np.concatenate([stretch.labels for stretch in stretches]),
+            before_s=np.concatenate([stretch.before_s for stretch in stretches]),
+        )
+    )

@@ -1,0 +1,53 @@
+"""One module for each kind of input, named after it. Training and serving both go through here.
+
+A kind's module has a `SPEC`: the subclass of `Spec` that owns all that is particular to the kind.
+"""
+
+import pkgutil
+from importlib import import_module
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
+
+from protoserve.kinds._elements import Elements, Layout, Measure, batches_by_length
+from protoserve.kinds._spans import Spans, find_spans, span_dicts
+from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, numbers, quoted
+
+__all__ = [
+    "WORTH_TELLING",
+    "Cutter",
+    "Elements",
+    "InputSpec",
+    "KindName",
+    "Layout",
+    "Measure",
+    "Spans",
+    "Spec",
+    "batches_by_length",
+    "find_spans",
+    "json_list",
+    "numbers",
+    "quoted",
+    "span_dicts",
+    "spec_of",
+]
+
+
+def _known(kind: str) -> str:
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    if kind not in names:
+        raise ValueError(f"there is no kind {kind!r}; there are {', '.join(names)}")
+    return kind
+
+
+def spec_of(kind: str) -> type[Spec]:
+    spec: type[Spec] = import_module(f"{__name__}.{_known(kind)}").SPEC
+    return spec
+
+
+def _as_its_kind(values: Any) -> Any:
+    return spec_of(values["kind"])(**values) if isinstance(values, dict) else values
+
+
+KindName = Annotated[str, AfterValidator(_known)]
+InputSpec = Annotated[SerializeAsAny[Spec], BeforeValidator(_as_its_kind)]

@@ -1,0 +1,65 @@
+"""Inputs once they are cut into elements, the units that a model selects."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+
+
+class Layout(NamedTuple):
+    """Where elements lie in the caller's coordinates. Arrays are (row, element)."""
+
+    starts: Array
+    ends: Array
+    regions: Array  # index into `names`; a span never crosses from one region into the next
+    names: Sequence[str | None]
+
+
+class Measure(NamedTuple):
+    names: Sequence[str]
+    values: Array  # (piece of evidence, name)
+    present: Array  # which pieces have it
+
+
+class Elements(Protocol):
+    @property
+    def lengths(self) -> Array: ...
+
+    @property
+    def truncated(self) -> Array: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Array | slice) -> Self: ...
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self: ...
+
+    def feed(self) -> dict[str, Array]:
+        """The graph's inputs."""
+
+    def blanked(self, where: Array) -> Self:
+        """With the elements `where`, (row, element), replaced by ones that say nothing."""
+
+    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
+        """Further fields for pieces of evidence with these masks, of the inputs `rows`."""
+
+    def layout(self) -> Layout: ...
+
+    def source(self, row: int) -> Any:
+        """The input as JSON, in the form that `explain` takes."""
+
+
+def batches_by_length(lengths: Array, budget: int) -> list[Array]:
+    """Row numbers, shortest first, in batches of at most `budget` elements, padding included."""
+    order = np.argsort(lengths, kind="stable")
+    ordered = lengths[order]
+    batches, start = [], 0
+    while start < len(order):
+        ahead = ordered[start : start + max(budget // ordered[start], 1)]
+        count = max(int((ahead * np.arange(1, len(ahead) + 1) <= budget).sum()), 1)
+        batches.append(order[start : start + count])
+        start += count
+    return batches

@@ -1,0 +1,114 @@
+"""What every kind of input provides."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from protoserve._core.arrays import Array
+from protoserve.errors import InputError
+from protoserve.kinds._elements import Elements
+from protoserve.tables.columns import Cells
+
+_LARGEST = 1e30
+WORTH_TELLING = 0.25  # of the strongest support
+NUMBER = {"type": "number"}
+
+
+class Spec(BaseModel, frozen=True):
+    """The part of a manifest that fixes preprocessing, with the code that goes with it."""
+
+    kind: str
+
+    noun: ClassVar[str]
+    cells: ClassVar[Cells | None] = None  # None if no table holds such inputs
+    text_names: ClassVar[tuple[str, ...]] = ()  # of the texts that an input is made of
+    positions: ClassVar[int | None] = None  # how many elements, if each has a fixed meaning
+    portions: ClassVar[dict[str, slice]] = {}  # of those elements, whose coverage is reported
+    truncates: ClassVar[bool] = True
+
+    def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
+        """What checks raw inputs and cuts them into elements."""
+        raise NotImplementedError
+
+    def example(self) -> Any:
+        """A made-up input."""
+        raise NotImplementedError
+
+    def json_form(self, longest_text: int) -> dict[str, Any]:
+        """The JSON Schema of one input."""
+        raise NotImplementedError
+
+    def subject(self, evidence: dict[str, Any], source: Any) -> str:
+        """What a piece of evidence with spans is about. `source` is given for texts only."""
+        raise NotImplementedError
+
+    def disturbed(
+        self, elements: Elements, cut: "Cutter", rng: np.random.Generator
+    ) -> dict[str, Elements]:
+        """By name, small changes to inputs that should change no explanation."""
+        raise NotImplementedError
+
+    def pooled(self, evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The pieces of evidence as a sentence tells them."""
+        return evidence
+
+    def class_names(self, label: str, rival: str) -> tuple[str, str]:
+        return label, rival
+
+    def texts(self, source: Any) -> dict[str, str]:
+        """An input's texts, by the name that spans in them have; `text` for spans with none."""
+        texts = [source] if len(self.text_names) == 1 else source
+        return dict(zip(self.text_names, texts or [], strict=False))
+
+    def excerpts(self, source: Any, spans: Sequence[dict[str, Any]]) -> list[str]:
+        texts = self.texts(source)
+        return [texts[span.get("name", "text")][span["start"] : span["end"]] for span in spans]
+
+    @property
+    def row_length(self) -> int:
+        """The numbers in a row of its training file, if that was a table of numbers."""
+        return 0
+
+
+class Cutter:
+    """A spec, ready to cut. `tokenizer` is a JSON definition."""
+
+    def __init__(self, spec: Spec, tokenizer: str | None = None) -> None:
+        self.spec, self.tokenizer = spec, tokenizer
+        self._cut = spec.cutting(tokenizer)
+
+    def __call__(self, inputs: Sequence[Any]) -> Elements:
+        return self._cut(inputs)
+
+
+def json_list(items: dict[str, Any], fewest: int = 0, most: int | None = None) -> dict[str, Any]:
+    return {"type": "array", "items": items, "minItems": fewest} | (
+        {"maxItems": most} if most else {}
+    )
+
+
+def quoted(text: str, most: int) -> str:
+    text = " ".join(text[: 2 * most].split())
+    return f"“{text}”" if len(text) <= most else f"“{text[: most - 1]}…”"
+
+
+def listed(items: list[str], most: int = 3) -> str:
+    if len(items) > most:
+        items = [*items[:most], f"{len(items) - most} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def numbers(value: Any, what: str, row: int | None = None) -> Array:
+    """`value` as a non-empty array of finite floats."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"{what} has lists of different lengths.", row) from None
+    if array.dtype.kind not in "fiu" or array.ndim == 0 or array.size == 0:
+        raise InputError(f"{what} must be a non-empty list of numbers.", row)
+    array = array.astype(np.float64, copy=False)
+    if not np.abs(array).max() < _LARGEST:
+        raise InputError(f"{what} holds a missing or infinite value. Fill it in first.", row)
+    return array

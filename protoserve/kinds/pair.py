@@ -1,0 +1,51 @@
+"""Pairs of texts: each side's tokens, one after the other."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from protoserve.errors import InputError
+from protoserve.kinds._sequences import Row, Sequences
+from protoserve.kinds._spec import json_list
+from protoserve.kinds.text import TextSpec, checked_text, token_row
+from protoserve.tables.columns import Cells
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+
+class PairSpec(TextSpec, frozen=True):
+    kind: str = "pair"
+
+    noun = "a pair of texts"
+    cells = Cells(texts=2)
+    text_names = ("first", "second")
+
+    def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Sequences:
+        rows = [_pair(value, i, tokenizer) for i, value in enumerate(inputs)]
+        return Sequences(rows, self.pad_id, self.neutral_id, names=self.text_names)
+
+    def example(self) -> Any:
+        return ["A first text.", "A second text."]
+
+    def json_form(self, longest_text: int) -> dict[str, Any]:
+        return json_list(super().json_form(longest_text), 2, 2)
+
+
+SPEC = PairSpec
+
+
+def _pair(value: Any, row: int, tokenizer: "Tokenizer") -> Row:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise InputError("this model takes a pair: a list of two strings.", row)
+    first, second = (
+        token_row(text, tokenizer.encode(checked_text(text, row)), row, side)
+        for side, text in enumerate(value)
+    )
+    return Row(
+        list(value),
+        np.concatenate([first.values, second.values]),
+        np.concatenate([first.bounds, second.bounds]),
+        first.truncated or second.truncated,
+    )

@@ -1,0 +1,119 @@
+"""The graph's outputs, and the evidence in them as flat, sorted columns."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.kinds import Elements, Layout, Measure, Spans, find_spans
+
+_NEAREST = 2  # prototypes named for each piece of evidence
+
+
+class Outputs(NamedTuple):
+    logits: Array  # (row, class)
+    contributions: Array  # (row, slot, class)
+    weights: Array  # (row, slot); 0 where a slot gives no evidence
+    similarities: Array | None = None  # (row, slot, prototype)
+    masks: Array | None = None  # (row, slot, element)
+
+    def take(self, rows: Array | slice) -> "Outputs":
+        return Outputs._make(None if column is None else column[rows] for column in self)
+
+    def widened(self, elements: int) -> "Outputs":
+        if self.masks is None:
+            return self
+        padding = ((0, 0), (0, 0), (0, elements - self.masks.shape[2]))
+        return self._replace(masks=np.pad(self.masks, padding))
+
+    @staticmethod
+    def join(pieces: Sequence["Outputs"]) -> "Outputs":
+        columns = zip(*pieces, strict=True)
+        return Outputs._make(None if one[0] is None else np.concatenate(one) for one in columns)
+
+    def ranked(self) -> tuple[Array, Array, Array, Array]:
+        """Winners, runners-up, and supports (row, slot) with their order; unused slots last."""
+        classes, rows = np.argsort(-self.logits, axis=1, kind="stable"), np.arange(len(self.logits))
+        winners, rivals = classes[:, 0], classes[:, 1]
+        supports = self.contributions[rows, :, winners] - self.contributions[rows, :, rivals]
+        order = np.argsort(np.where(self.weights > 0, -supports, np.inf), axis=1, kind="stable")
+        return winners, rivals, supports, order
+
+    def strongest(self) -> tuple[Array, Array]:
+        """Each row's strongest slot, and its similarities (row, prototype). Not for twins."""
+        assert self.similarities is not None
+        slots = self.ranked()[3][:, 0]
+        return slots, self.similarities[np.arange(len(slots)), slots]
+
+
+class Flat(NamedTuple):
+    """One entry for each piece of evidence: row after row, by falling support."""
+
+    winners: Array  # (row,)
+    rivals: Array  # (row,)
+    offsets: Array  # (row + 1,): where each row's entries start
+    remainder: Array | None  # (row, class)
+    slots: Array
+    weights: Array
+    contributions: Array
+    supports: Array
+    nearest: Array  # (entry, few): places in the slot's list of prototypes
+    similarities: Array
+    spans: Spans
+    span_offsets: Array  # (entry + 1,)
+    layout: Layout
+    measures: dict[str, Measure]
+
+
+def _offsets(owners: Array, count: int) -> Array:
+    return np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))]).astype(np.int32)
+
+
+def _nearest(similarities: Array) -> tuple[Array, Array]:
+    entries, few = np.arange(len(similarities)), min(_NEAREST, similarities.shape[1])
+    places = np.zeros((len(entries), few), dtype=np.int64)
+    values = np.zeros((len(entries), few), dtype=np.float32)
+    for rank in range(few):
+        places[:, rank] = best = similarities.argmax(axis=1)
+        values[:, rank], similarities[entries, best] = similarities[entries, best], -np.inf
+    return places, values
+
+
+def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
+    winners, rivals, supports, order = outputs.ranked()
+    width = order.shape[1]
+    used = np.arange(width) < (outputs.weights > 0).sum(axis=1, keepdims=True)
+    rows, ranks = np.nonzero(used[:, :top])
+    slots = order[rows, ranks]
+    entries = rows * width + slots
+
+    def picked(column: Array | None) -> Array:
+        if column is None:
+            return np.zeros((len(entries), 0), dtype=bool)
+        return np.asarray(
+            column.reshape(len(order) * width, *column.shape[2:]).take(entries, axis=0)
+        )
+
+    remainder = None
+    if top is not None:
+        remainder = np.take_along_axis(outputs.contributions, order[:, top:, None], axis=1).sum(
+            axis=1
+        )
+    layout, masks = elements.layout(), picked(outputs.masks)
+    spans = find_spans(masks, rows, layout)
+    return Flat(
+        winners,
+        rivals,
+        _offsets(rows, len(order)),
+        remainder,
+        slots,
+        picked(outputs.weights),
+        picked(outputs.contributions),
+        picked(supports),
+        *_nearest(picked(outputs.similarities)),
+        spans,
+        _offsets(spans.owners, len(entries)),
+        layout,
+        {} if outputs.masks is None else elements.measures(masks, rows),
+    )

@@ -1,0 +1,85 @@
+"""One explanation: the same in the library, in JSONL and over HTTP."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field, PrivateAttr
+
+from protoserve.bundle.manifest import Prototype
+from protoserve.results.display import pictures
+
+
+class Span(BaseModel):
+    """Half-open, in the caller's coordinates: samples of the recording, code points of the text."""
+
+    start: int
+    end: int
+    name: str | None = None
+
+
+class Resemblance(BaseModel):
+    id: str = Field(description="A prototype's id.")
+    similarity: float = Field(description="Cosine, from -1 to 1.")
+
+
+class Rhythm(BaseModel):
+    interval_s: float = Field(description="From the beat before to this one, up to 3 s.")
+    next_s: float = Field(description="From this beat to the next, up to 2 s.")
+    usual_s: float = Field(description="The mean interval over the last 80 beats.")
+
+
+class Evidence(BaseModel):
+    """A SESM head's selected part, or a GAProtoNet edge."""
+
+    head: int
+    weight: float
+    contribution: dict[str, float] = Field(description="What it adds to each logit.")
+    support: float = Field(description="Contribution to the label, less that to the runner-up.")
+    spans: list[Span]
+    prototypes: list[Resemblance] = Field(description="Nearest first.")
+    rhythm: Rhythm | None = Field(None, description="On ECG evidence that selects the rhythm.")
+
+
+class Explanation(BaseModel):
+    """logits = bias + the contributions of all evidence (+ remainder)."""
+
+    label: str
+    probabilities: dict[str, float]
+    logits: dict[str, float]
+    bias: dict[str, float]
+    evidence: list[Evidence] = Field(description="By falling support. Below 0, it is against.")
+    sentence: str = Field(description="The explanation in words, built from its numbers.")
+    remainder: dict[str, float] | None = Field(
+        None, description="The evidence that `top` left out."
+    )
+    truncated: bool | None = Field(None, description="Whether the input passed the length limit.")
+    id: str | int | None = Field(None, description="The row's id, when scoring a file.")
+    sample: int | None = Field(None, description="An ECG beat's place in its recording.")
+    time: float | None = Field(None, description="The same, in seconds.")
+    input: Any = Field(None, description="The input, or the cut beat, if it was asked for.")
+
+    _source: Any = PrivateAttr(default=None)
+    _prototypes: Mapping[str, Prototype] = PrivateAttr(default={})
+
+    def model_post_init(self, context: Any) -> None:
+        if isinstance(context, dict) and "picture" in context:
+            self._source, self._prototypes = context["picture"]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    def to_svg(self, width: int = 760) -> str:
+        """A static picture, with no script and no outside reference."""
+        source = self.input if self._source is None else self._source
+        return pictures().explanation_svg(self.to_dict(), source, self._prototypes, width)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Explanation) and self.__dict__ == other.__dict__
+
+
+def drawable(row: dict[str, Any], source: Any, prototypes: Mapping[str, Prototype]) -> Explanation:
+    """An explanation that holds what its picture needs."""
+    return Explanation.model_validate(row, context={"picture": (source, prototypes)})

@@ -1,0 +1,160 @@
+"""Many explanations, held as arrays until someone asks for a row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+import numpy as np
+
+from protoserve._core.arrays import Array, softmax
+from protoserve.bundle import Bundle
+from protoserve.errors import UsageError
+from protoserve.kinds import Elements
+from protoserve.results.cells import Objects
+from protoserve.results.display import pictures
+from protoserve.results.evidence import Outputs, flatten
+from protoserve.results.explanation import Explanation, drawable
+from protoserve.results.rows import evidence_column, row_fields
+from protoserve.results.sentence import tell
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+_ROWS_AT_ONCE = 512
+_Some = TypeVar("_Some", bound="Results")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Sequence[Explanation]):
+    """Indexing with a number gives an `Explanation`; with a slice or an array, more `Results`."""
+
+    bundle: Bundle
+    bias: Array  # (class,)
+    elements: Elements
+    outputs: Outputs
+    leading: Mapping[str, Array] = field(default_factory=dict)  # id, or sample and time
+    kept: int | None = None  # pieces of evidence a row
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels that the class axis of every array stands for."""
+        return list(self.bundle.manifest.labels)
+
+    @property
+    def labels(self) -> Array:
+        labels: Array = np.array(self.classes)[self.logits.argmax(axis=1)]
+        labels.flags.writeable = False  # they follow from the logits, so a change would be lost
+        return labels
+
+    @property
+    def logits(self) -> Array:
+        return self.outputs.logits
+
+    @property
+    def probabilities(self) -> Array:
+        return softmax(self.logits)
+
+    @property
+    def contributions(self) -> Array:
+        """(row, slot, class). A slot is a SESM head or a GAProtoNet edge."""
+        return self.outputs.contributions
+
+    @property
+    def weights(self) -> Array:
+        return self.outputs.weights
+
+    @property
+    def masks(self) -> Array | None:
+        """(row, head, element), for SESM."""
+        return self.outputs.masks
+
+    @property
+    def truncated(self) -> Array:
+        return self.elements.truncated
+
+    def __len__(self) -> int:
+        return len(self.logits)
+
+    @overload
+    def __getitem__(self, rows: int) -> Explanation: ...
+    @overload
+    def __getitem__(self, rows: slice | Array) -> Self: ...
+    def __getitem__(self, rows: int | slice | Array) -> Explanation | Self:
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]
+            return next(iter(self[row : row + 1]))
+        if not isinstance(rows, slice):
+            rows = np.arange(len(self))[rows]
+        elements, outputs = self.elements.take(rows), self.outputs.take(rows)
+        if outputs.masks is not None and len(elements):  # as wide as the longest row left
+            outputs = outputs._replace(masks=outputs.masks[..., : elements.lengths.max()])
+        return replace(
+            self,
+            elements=elements,
+            outputs=outputs,
+            leading={name: column[rows] for name, column in self.leading.items()},
+        )
+
+    def __iter__(self) -> Iterator[Explanation]:
+        rows = (row for block in in_blocks(self) for row in block.to_dicts())
+        for i, row in enumerate(rows):
+            yield drawable(row, self._drawn_input(i), self.bundle.prototypes)
+
+    def top(self, count: int | None) -> Self:
+        """Keep the strongest `count` pieces of evidence a row; the rest become `remainder`."""
+        if count is not None and count < 0:
+            raise UsageError(f"top is {count}; it must be 0 or more.")
+        return replace(self, kept=count)
+
+    def to_dicts(self, *, inputs: bool = False) -> list[dict[str, Any]]:
+        """The rows as JSON values. With `inputs`, each has its `input` too."""
+        if not len(self):
+            return []
+        manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
+        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
+        rows = told = Objects(fields).to_json()
+        if self.kept is not None:  # a sentence about some of the evidence could be false
+            every = evidence_column(manifest, flatten(self.outputs, self.elements, None)).to_json()
+            told = [row | {"evidence": pieces} for row, pieces in zip(rows, every, strict=True)]
+        spec, prototypes = manifest.input, self.bundle.prototypes
+        for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True)):
+            source = self.elements.source(i) if inputs or spec.text_names else None
+            row["sentence"] = tell(told[i], manifest.labels[rival], spec, source, prototypes)
+            if inputs:
+                row["input"] = source
+        return rows
+
+    def to_arrow(self) -> "pa.Table":
+        """The rows, less their sentences, with evidence as a nested column."""
+        import pyarrow as pa
+
+        manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
+        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
+        return pa.table(
+            {name: column.to_arrow() for name, column in fields.items()},
+            metadata={"model": manifest.name, "version": manifest.version},
+        )
+
+    def to_pandas(self) -> "pd.DataFrame":
+        frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
+        return frame
+
+    def _drawn_input(self, row: int) -> Any:
+        return self.elements.source(row)
+
+    def _repr_html_(self) -> str:
+        return pictures().notebook_table(self[:10].to_dicts(), len(self))
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{n} {label}"
+            for label, n in zip(*np.unique(self.labels, return_counts=True), strict=True)
+        )
+        return f"<{type(self).__name__}: {counts or 'none'}>"
+
+
+def in_blocks(results: _Some) -> Iterator[_Some]:
+    """Few enough rows at a time to hold as Python objects."""
+    for start in range(0, len(results), _ROWS_AT_ONCE):
+        yield results[start : start + _ROWS_AT_ONCE]

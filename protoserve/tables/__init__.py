@@ -1,0 +1,1 @@
+"""Users' delimited files and lists, as rows of inputs."""

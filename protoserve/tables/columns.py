@@ -1,0 +1,220 @@
+"""Finding the input, the label and the id among a table's columns."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from protoserve.errors import InputError
+from protoserve.tables.table import Table
+
+_TEXTS: tuple[str, ...] = (
+    "text",
+    "sentence",
+    "review",
+    "tweet",
+    "sequence",
+    "seq",
+    "series",
+    "signal",
+    "input",
+)
+_TEXTS += ("content", "comment", "message", "body", "values")
+_PAIRS = (
+    ("premise", "hypothesis"),
+    ("sentence1", "sentence2"),
+    ("sentence_a", "sentence_b"),
+    ("text_a", "text_b"),
+    ("text1", "text2"),
+    ("question1", "question2"),
+    ("first", "second"),
+)
+_LABELS: tuple[str, ...] = (
+    "label",
+    "labels",
+    "class",
+    "target",
+    "category",
+    "sentiment",
+    "emotion",
+    "family",
+)
+_LABELS += ("gold_label", "entailment_judgment", "y")
+_IDS = ("id", "pair_id", "idx", "uid", "index", "", "unnamed: 0")
+KNOWN_NAMES = frozenset((*_TEXTS, *_LABELS[:-1], "id", *(name for pair in _PAIRS for name in pair)))
+
+
+class Cells(NamedTuple):
+    """What one input looks like in a file."""
+
+    texts: int  # 0 for numbers
+    fasta: bool = False
+
+
+class Record(NamedTuple):
+    value: Any
+    label: str | None
+    id: str | int
+    place: str
+
+
+def number(cell: Any) -> float | None:
+    """The number in a cell, NaN for an empty one, and None for anything else."""
+    if cell is None:
+        return math.nan
+    try:
+        return float(cell)
+    except (TypeError, OverflowError):
+        return None
+    except ValueError:
+        text = re.sub(r"(?<=\d)[\u00a0\u202f'](?=\d{3})", "", cell.strip()).replace("−", "-")
+    if text.lower() in ("", "?", "na", "n/a"):
+        return math.nan
+    if "," in text and "." in text:  # the first of the two marks groups thousands
+        text = text.replace(min(",.", key=text.index), "")
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def series_of(cells: Sequence[Any], place: str) -> list[float]:
+    """Numbers, less the empty cells that pad a short series."""
+    values = []
+    for cell in cells:
+        if (value := number(cell)) is None:
+            raise InputError(f"{place}: {str(cell)[:40]!r} is not a number. Correct the cell.")
+        values.append(value)
+    while values and math.isnan(values[-1]):
+        values.pop()
+    return values
+
+
+def label_of(cell: Any) -> str | None:
+    """One name for 1, 1.0 and 1.000e+00, which is how programs write the same class."""
+    text = "" if cell is None or cell != cell else str(cell).strip()
+    value = number(text)
+    if value is not None and value.is_integer() and not text.isdigit():
+        return str(int(value))
+    return text or None
+
+
+def _find(header: list[str], given: str | None, usual: Sequence[str]) -> int | None:
+    folded = [name.strip().lower() for name in header]
+    if given is None:
+        return next((folded.index(name) for name in usual if name in folded), None)
+    if given in header:
+        return header.index(given)
+    if given.strip().lower() in folded:
+        return folded.index(given.strip().lower())
+    raise InputError(f"there is no column {given!r}. Name one of: {', '.join(header[:20])}.")
+
+
+def _input_columns(
+    header: list[str], first: list[Any], shape: Cells, given: Sequence[str], taken: set[int | None]
+) -> list[int]:
+    wanted = shape.texts
+    usual = _PAIRS if wanted == 2 else [(name,) for name in _TEXTS]
+    options = [[_find(header, name, ()) for name in given]] if given else []
+    options += [[_find(header, None, [name]) for name in names] for names in usual]
+    found = next(
+        ([i for i in option if i is not None] for option in options if None not in option), []
+    )
+    rest = [i for i in range(len(header)) if i not in taken]
+    if not shape.texts:
+        return found or rest
+    found = found or [i for i in rest if i < len(first) and number(first[i]) is None]
+    if len(found) != wanted:
+        raise InputError(
+            f"cannot tell where the text is, among: {', '.join(header[:20])}. "
+            f"Pass --text-column{' twice' * (wanted == 2)}."
+        )
+    return found
+
+
+def _series(cells: list[Any], place: str) -> list[Any]:
+    """A row of numbers, or cells that each hold a list."""
+    if isinstance(cells[0], str) and cells[0].lstrip().startswith("["):
+        try:
+            cells = [json.loads(cell) for cell in cells]
+        except (ValueError, RecursionError):
+            raise InputError(f"{place}: a cell is not a valid list of numbers.") from None
+    if isinstance(cells[0], list):
+        return cells if len(cells) > 1 else cells[0]
+    return series_of(cells, place)
+
+
+def is_bare(table: Table) -> bool:
+    """Whether it is rows of numbers with no header."""
+    return table.header is None and bool(table.rows) and not _has_header(table)
+
+
+def bare_series(table: Table, labelled: bool, label_first: bool) -> list[Record]:
+    """The label leads in the UCR archive, and ends the row in Kaggle's files."""
+    records = []
+    for index, (row, line) in enumerate(zip(table.rows, table.lines, strict=True)):
+        cells, label = row[0].split() if len(row) == 1 else list(row), None
+        if labelled:
+            while not cells[-1].strip():
+                cells.pop()
+            label = label_of(cells.pop(0 if label_first else -1))
+        records.append(Record(series_of(cells, f"line {line}"), label, index, f"line {line}"))
+    return records
+
+
+def _has_header(table: Table) -> bool:
+    first = [number(cell) for cell in " ".join(table.rows[0]).split()]
+    counting = len(first) > 2 and first == list(range(len(first)))  # as pandas names columns
+    named = any(cell.strip().lower() in KNOWN_NAMES for cell in table.rows[0])
+    return counting or named or first.count(None) > 1
+
+
+def pick_columns(
+    table: Table,
+    shape: Cells,
+    texts: Sequence[str],
+    label: str | None,
+    id_: str | None,
+    labelled: bool,
+) -> list[Record]:
+    if not table.rows:
+        return []
+    header, rows, lines = table.header, table.rows, table.lines
+    if header is None:
+        header, rows, lines = [name.strip() for name in rows[0]], rows[1:], lines[1:]
+        if not rows:
+            return []
+    label_at, id_at = _find(header, label, _LABELS), _find(header, id_, _IDS)
+    if label_at is None and labelled:
+        raise InputError(
+            f"cannot tell where the label is, among: {', '.join(header[:20])}. Pass --label-column."
+        )
+    columns = _input_columns(header, rows[0], shape, texts, {label_at, id_at})
+    if not columns:
+        raise InputError("it has no column for the series. Add one, or name it with --text-column.")
+    if len(header) == 1 and shape.texts and not texts and header[0].lower() not in KNOWN_NAMES:
+        raise InputError(
+            f"is {header[0][:40]!r} a header or a text? Pass --text-column with it, "
+            "or rename the file to .txt to read every line."
+        )
+    records = []
+    for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
+        place = f"{table.unit} {line}"
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise InputError(
+                f"{place} has {len(row)} cells and the header has {len(header)}. "
+                "Put quotes around a text that holds the separator."
+            )
+        full = row + [""] * (len(header) - len(row))
+        cells = [full[i] for i in columns]
+        if not shape.texts:
+            value: Any = _series(cells, place)
+        else:
+            cells = ["" if cell is None else cell for cell in cells]
+            value = cells if shape.texts == 2 else cells[0]
+        row_id = index if id_at is None else full[id_at]
+        row_id = row_id if isinstance(row_id, int | str) else str(row_id)
+        named = None if label_at is None else label_of(full[label_at])
+        records.append(Record(value, named, row_id, place))
+    return records

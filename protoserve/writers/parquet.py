@@ -1,0 +1,31 @@
+"""Parquet, a row group at a time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from protoserve.results import Results
+
+_ROW_GROUP = 50_000
+
+
+def write_parquet(blocks: Iterable[Results], path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables = (results.to_arrow() for results in blocks)
+    held = [next(tables)]
+    # Dictionaries and statistics cost more time than they save space on columns of floats.
+    strings = [
+        "label",
+        "evidence.list.element.spans.list.element.name",
+        "evidence.list.element.prototypes.list.element.id",
+    ]
+    with pq.ParquetWriter(
+        path, held[0].schema, use_dictionary=strings, write_statistics=["sample", "time", "label"]
+    ) as writer:
+        for table in tables:
+            if sum(map(len, held)) >= _ROW_GROUP:
+                writer.write_table(pa.concat_tables(held))
+                held.clear()
+            held.append(table)
+        writer.write_table(pa.concat_tables(held))

@@ -1,0 +1,39 @@
+"""CSV, with no cell that a spreadsheet would run."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from protoserve.results import Results, in_blocks
+
+
+def inert(cell: Any) -> Any:
+    """Keep a spreadsheet from running a user's text as a formula."""
+    risky = isinstance(cell, str) and re.match(r"\s*[-=+@]|[\t\r]", cell)
+    return f"'{cell}" if risky and not re.fullmatch(r"[-+]?\d+(\.\d+)?", cell) else cell
+
+
+def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
+    spec = results.bundle.manifest.input
+    plain = [*results.leading, "label", *["truncated"] * spec.truncates]
+    by_class = {"probabilities": "probability", "logits": "logit", "bias": "bias"}
+    by_class |= {} if results.kept is None else {"remainder": "remainder"}
+    if header:
+        figures = [f"{name}_{label}" for name in by_class.values() for label in results.classes]
+        yield [*plain, *spec.text_names, "sentence", *figures, "evidence"]
+    for block in in_blocks(results):
+        for row in block.to_dicts(inputs=bool(spec.text_names)):
+            texts = spec.texts(row.get("input")).values()
+            words = map(inert, [*(row[name] for name in plain), *texts, row["sentence"]])
+            numbers = [value for name in by_class for value in row[name].values()]
+            yield [*words, *numbers, orjson.dumps(row["evidence"]).decode()]
+
+
+def write_csv(blocks: Iterable[Results], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        for i, results in enumerate(blocks):
+            csv.writer(file).writerows(_rows(results, header=i == 0))

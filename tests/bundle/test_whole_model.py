@@ -1,0 +1,62 @@
+"""All that decides an answer is in the bundle, and so in its version."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import FIXTURES, ROOT
+
+import protoserve
+from protoserve.bundle import find_bundle
+from protoserve.bundle.opening import seal_of
+from protoserve.errors import BundleError
+
+SIGNAL = np.load(FIXTURES / "ecg" / "signal.npy")
+FS = json.loads((FIXTURES / "ecg" / "scored.json").read_text())["fs"]
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(find_bundle("ecg"), tmp_path / "bundle")
+
+
+def test_the_pipelines_numbers_come_from_the_manifest(copy, ecg):
+    values = json.loads((copy / "manifest.json").read_text())
+    values["ecg"]["detection"]["beat_logit"] = 1000
+    (copy / "manifest.json").write_text(json.dumps({**values, "seal": seal_of(values)}))
+    assert protoserve.load(copy).version != ecg.version
+    with pytest.warns(protoserve.InputWarning, match="no beats"):
+        protoserve.ecg.score(SIGNAL, FS, model=copy)
+
+
+def test_the_detector_is_checked_like_any_other_file(copy):
+    (copy / "detector.onnx").write_bytes((copy / "detector.onnx").read_bytes()[:-9])
+    with pytest.raises(BundleError, match=r"detector\.onnx"):
+        protoserve.load(copy)
+
+
+def test_onnx_runtime_alone_explains_a_cut_beat(tmp_path):
+    beat = protoserve.ecg.score(SIGNAL, FS).abnormal().to_dicts(inputs=True)[0]
+    (tmp_path / "beat.json").write_text(json.dumps(beat["input"]))
+    command = [ROOT / "examples/onnx_alone.py", find_bundle("ecg"), tmp_path / "beat.json"]
+    lines = subprocess.check_output([sys.executable, *command], text=True).splitlines()
+    assert lines[0] == beat["label"]
+    assert lines[1].startswith(f"{beat['evidence'][0]['support']:+.2f}")
+
+
+def test_no_source_file_compares_a_kinds_name():
+    asking = re.compile(
+        r"""kind\)? (===?|!==?|in|not in) [("'{]*(beat|series|text|pair|symbols)\b"""
+    )
+    sources = [
+        path
+        for folder in ("protoserve", "training", "export")
+        for pattern in ("*.py", "*.js")
+        for path in (ROOT / folder).rglob(pattern)
+    ]
+    assert len(sources) > 100
+    assert [path.name for path in sources if asking.search(path.read_text())] == []

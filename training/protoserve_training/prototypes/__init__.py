@@ -1,0 +1,1 @@
+"""Choosing the training examples that a model's evidence is compared with."""
