@@ -11,7 +11,7 @@ demo: .venv/demo-installed
 	@echo "Open the report: $(CURDIR)/out/demo.html"
 
 test: lint browser
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -1,83 +1,103 @@
-"""Train the `ecg` recipe and its twin with five seeds, and report them on DS2.
+"""Train the beat and passage models and their twins with three seeds, and report them.
 
-    python benchmarks/ecg_seeds.py --data MITDB [--work runs/ecg] [--ship protoserve/models/ecg]
+    python benchmarks/ecg_seeds.py --data DATA [--work runs/ecg]
 
-The seed to ship is the one with the best validation score. DS2 has no say in it.
+The detector and the window model are the shipped ones. Seed 0 is shipped too, and the twins
+have the seeds of its teachers.
 """
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from ecg_stress import handheld
 
 import protoserve
+from protoserve.bundle.opening import PASSAGE
 from protoserve_export import export
-from protoserve_training import evaluate, train
-from protoserve_training.run import read_run
+from protoserve_training.data.examples import Dataset
+from protoserve_training.ecg.corpus import Corpus
+from protoserve_training.ecg.records import annotated_records
+from protoserve_training.evaluation import ec57
+from protoserve_training.kinds import kind_of
+from protoserve_training.recipe import load_recipe
+from protoserve_training.training import train_on
 
-SEEDS = range(5)
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "raw signal": {},
-    "reference positions": {"reference_beats": True},
-    "second channel": {"lead": "2"},
-}
-
-
-def _trained(mitdb: Path, work: Path, seed: int, twin: bool) -> tuple[Path, float]:
-    run = work / f"{'twin' if twin else 'sesm'}-{seed}"
-    if not (run / "model.safetensors").exists():
-        train("ecg", mitdb, run, overrides={"training.seed": seed, "twin": twin})
-    outcome = read_run(run).outcome
-    assert outcome is not None
-    return run, outcome.validation["score"]
+SEEDS = range(3)
 
 
-def shipped_run(mitdb: Path, work: Path) -> Path:
-    seed = protoserve.load(device="cpu").manifest.provenance["recipe"]["training"]["seed"]
-    return _trained(mitdb, work, seed, twin=False)[0]
+@cache
+def dataset_of(name: str, data: Path) -> Dataset:
+    recipe = load_recipe(name)
+    return kind_of(recipe.data.kind).load(recipe, data, None)
 
 
-def _figures(run: Path, mitdb: Path) -> dict[str, float]:
-    if not (kept := run.with_suffix(".json")).exists():
-        export(run, bundle := run.with_suffix(".bundle"))
-        found = {
-            name: evaluate(bundle, mitdb, faithfulness=False, **options)
-            for name, options in _SETTINGS.items()
-        }
-        figures = {
-            f"{label} F1, {name}": found[name]["classes"][label]["f1"]
-            for name in found
-            for label in "VS"
-        }
-        raw = found["raw signal"]
-        figures["S F1 without record 232"] = raw["s_without_its_richest_record"]["f1"]
-        figures["False S an hour in fibrillation"] = raw["fibrillation"]["false_s_per_hour"]
-        kept.write_text(json.dumps(figures))
-    return dict(json.loads(kept.read_text()))
+def trained(name: str, data: Path, work: Path, seed: int = 0, twin: bool = False) -> Path:
+    """The run's folder. Its bundle lies beside it."""
+    run = work / f"{name}{'-twin' * twin}-{seed}"
+    if not run.with_suffix(".bundle").exists():
+        recipe = load_recipe(name, {"training.seed": seed + 1000 * twin, "twin": twin})
+        train_on(recipe, dataset_of(name, data), run)
+        export(run, run.with_suffix(".bundle"))
+    return run
+
+
+def _measured(model: protoserve.Model, data: Path) -> dict[str, float]:
+    def report(folder: str, records: str, lead: int | None) -> dict:
+        headers = annotated_records(data / folder, [records])
+        compared = [ec57.compare(model, header, lead, False) for header in headers]
+        return ec57.report([header.stem for header in headers], compared)
+
+    reports = {
+        "`svdb`, two leads": report("svdb", "svdb-test", None),
+        "`svdb`, one lead": report("svdb", "svdb-test", 1),
+        "DS2, two leads": report("mitdb", "DS2", None),
+        "DS2, one lead": (ds2 := report("mitdb", "DS2", 1)),
+        "DS2, second channel alone": report("mitdb", "DS2", 2),
+    }
+    figures = {}
+    for name, one in reports.items():
+        figures |= {f"{name}: {label} F1": one["classes"][label]["f1"] for label in "SV"}
+        figures[f"{name}: read"] = one["read"]
+    return figures | {
+        "DS2: S F1 without record 232": ds2["s_without_its_richest_record"]["f1"],
+        "DS2: false S an hour in AF": ds2["fibrillation"]["false_s_per_hour"],
+        "DS2: AF time, Se": ds2["episodes"]["AF"]["duration_recall"],
+        "DS2: AF time, +P": ds2["episodes"]["AF"]["duration_precision"],
+        **handheld(Corpus(data, load_recipe("ecg").data), "reporting", model),
+    }
+
+
+def _kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
+def figures_of(data: Path, work: Path, seed: int, twin: bool) -> dict[str, float]:
+    beat, passage = (trained(name, data, work, seed, twin) for name in ("ecg", "ecg-passage"))
+    model = protoserve.load(beat.with_suffix(".bundle"))
+    model.networks[PASSAGE] = protoserve.load(passage.with_suffix(".bundle")).network
+    return _kept(beat.with_suffix(".json"), lambda: _measured(model, data))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs/ecg"))
-    parser.add_argument("--ship", type=Path)
     options = parser.parse_args()
-    sesm = dict(_trained(options.data, options.work, seed, False) for seed in SEEDS)
-    best = max(sesm, key=sesm.__getitem__)
-    print(
-        f"Validation scores: {np.round(list(sesm.values()), 4)}. It picks {best.name}.", flush=True
-    )
-    if options.ship:
-        export(best, options.ship, test_data=options.data)
-    twins = dict(_trained(options.data, options.work, seed, True) for seed in SEEDS)
-    columns = [[_figures(run, options.data) for run in runs] for runs in (sesm, twins)]
-    print("| DS2 | Shipped | SESM | Twin |\n|---|---|---|---|")
-    for name, shipped in _figures(best, options.data).items():
+    columns = [
+        [figures_of(options.data, options.work, seed, twin) for seed in SEEDS]
+        for twin in (False, True)
+    ]
+    print("| | Seed 0 | SESM | Twin |\n|---|---|---|---|")
+    for name, first in columns[0][0].items():
         values = [[figures[name] for figures in column] for column in columns]
         cells = [f"{np.median(one):.3f} ({min(one):.3f}–{max(one):.3f})" for one in values]
-        print(f"| {name} | {shipped:.3f} | {' | '.join(cells)} |")
+        print(f"| {name} | {first:.3f} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

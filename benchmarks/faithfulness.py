@@ -1,9 +1,11 @@
-"""SESM's own evidence against Captum's attributions, on the same model.
+"""SESM's own evidence against Captum's attributions.
 
-    python benchmarks/faithfulness.py --data DATA [--work runs]
+    python benchmarks/faithfulness.py --data DATA [--work runs] [beats] [windows] [passages] [yelp]
 
 Each method picks as many elements as the top three pieces of evidence hold. Comprehensiveness is
 the fall in the label's probability without them; sufficiency is the fall with nothing but them.
+No gradient passes a hard mask, so integrated gradients is also run on the black-box twin, and
+judged there: on the inputs that the twin labels alike, by the twin's own probabilities.
 """
 
 import argparse
@@ -12,34 +14,27 @@ from pathlib import Path
 import numpy as np
 import torch
 from captum.attr import IntegratedGradients, Occlusion
-from ecg_seeds import shipped_run
+from ecg_seeds import dataset_of, trained
 from papers import measure
 from torch import Tensor
 
 import protoserve
 from protoserve._core.arrays import Array
 from protoserve.ecg.scored import join
-from protoserve.model import Model
+from protoserve.kinds import Elements
 from protoserve.results import Results
 from protoserve.tables.files import Columns
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
 from protoserve_training.loop import tensors
-from protoserve_training.models.sesm import Sesm
 from protoserve_training.run import load_run
 
 _ROWS = 1000
 
 
-def _strongest(scores: Array, counts: Array, lengths: Array) -> Array:
-    scores = np.where(np.arange(scores.shape[1]) < lengths[:, None], scores, -np.inf)
-    return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
-
-
-def compare(name: str, model: Model, run: Path, results: Results) -> None:
-    results = results[np.random.default_rng(0).permutation(len(results))[:_ROWS]]
+def _attributed(run: Path, results: Results, counts: Array, occlude: bool = False) -> Array:
+    """(row, element): the `counts` elements with the most attribution."""
     network, elements = load_run(run)[2], results.elements
-    assert isinstance(network, Sesm)
     blank = elements.blanked(np.ones((len(elements), elements.lengths.max()), dtype=bool))
     feed, neutral = (
         network.features(tensors(one.feed(), torch.device("cpu"))) for one in (elements, blank)
@@ -60,57 +55,87 @@ def compare(name: str, model: Model, run: Path, results: Results) -> None:
         "target": results.logits.argmax(axis=1).tolist(),
         "additional_forward_args": (segments,),
     }
-    attributions = {
-        "integrated gradients": IntegratedGradients(probabilities).attribute(
-            inputs, n_steps=50, internal_batch_size=_ROWS, **shared
-        ),
-        "occlusion": Occlusion(probabilities).attribute(inputs, (1, inputs.shape[2]), **shared),
-    }
-    ours = selected(results.outputs)
-    picks = {
-        "own evidence": ours,
-        "random spans": random_spans(ours, elements.lengths, np.random.default_rng(0)),
-    }
-    for method, scores in attributions.items():
-        picks[method] = _strongest(
-            scores.sum(dim=2).detach().numpy(), ours.sum(axis=1), elements.lengths
-        )
-    cells = [
-        f"{fall(model, results, pick).mean():.3f} / {fall(model, results, ~pick).mean():.3f}"
-        for pick in picks.values()
-    ]
-    print(
-        f"| {name} | {ours.sum(axis=1).mean():.1f} of {elements.lengths.mean():.0f} | "
-        f"{' | '.join(cells)} |",
-        flush=True,
+    if occlude:
+        scores = Occlusion(probabilities).attribute(inputs, (1, inputs.shape[2]), **shared)
+    else:
+        gradients = IntegratedGradients(probabilities)
+        scores = gradients.attribute(inputs, n_steps=50, internal_batch_size=_ROWS, **shared)
+    scores = scores.sum(dim=2).detach().numpy()
+    scores = scores if segments is None else np.where(segments.numpy() > 0, scores, -np.inf)
+    return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
+
+
+def _cell(model: protoserve.Model, results: Results, pick: Array) -> str:
+    return f"{fall(model, results, pick).mean():.3f} / {fall(model, results, ~pick).mean():.3f}"
+
+
+def compare(name: str, run: Path, twin: Path | None, inputs: Elements, label: str | None) -> None:
+    model = protoserve.load(run.with_suffix(".bundle"))
+    results = model.network.explain(inputs)
+    results = results if label is None else results[results.labels == label]
+    results = results[np.random.default_rng(0).permutation(len(results))[:_ROWS]]
+    ours, lengths = selected(results.outputs), results.elements.lengths
+    counts = ours.sum(axis=1)
+    picks = [ours, random_spans(ours, lengths, np.random.default_rng(0))]
+    picks += [_attributed(run, results, counts, occlude) for occlude in (True, False)]
+    cells = [_cell(model, results, pick) for pick in picks] + [""]
+    if twin:
+        rival = protoserve.load(twin.with_suffix(".bundle"))
+        theirs = rival.network.explain(results.elements)
+        alike = theirs.labels == results.labels
+        cells[-1] = _cell(rival, theirs[alike], _attributed(twin, theirs[alike], counts[alike]))
+    size = f"{counts.mean():.1f} of {lengths.mean():.0f}"
+    print(f"| {name} | {len(results)} | {size} | {' | '.join(cells)} |", flush=True)
+
+
+def _ecg(
+    recipe: str, noun: str, inputs: Elements, labels: list[str], data: Path, work: Path
+) -> None:
+    runs = [trained(recipe, data, work / "ecg", twin=twin) for twin in (False, True)]
+    for label in labels:
+        compare(f"{noun} called {label}", *runs, inputs, label)
+
+
+def _held_out(name: str, data: Path) -> Elements:
+    return dataset_of(name, data).validation.elements
+
+
+def beats(data: Path, work: Path) -> None:
+    headers = annotated_records(data / "mitdb", ["DS2"])
+    found = join([protoserve.ecg.score(header, lead=1) for header in headers])
+    _ecg("ecg", "Beats", found.elements, ["S", "V"], data, work)
+
+
+def windows(data: Path, work: Path) -> None:
+    _ecg("ecg-window", "Windows", _held_out("ecg-window", data), ["VT", "VF"], data, work)
+
+
+def passages(data: Path, work: Path) -> None:
+    _ecg("ecg-passage", "Passages", _held_out("ecg-passage", data), ["AF", "other"], data, work)
+
+
+def yelp(data: Path, work: Path) -> None:
+    measure("yelp", 0, data, work / "papers", train_only=False)
+    model = protoserve.load(work / "papers" / "yelp-0.bundle")
+    rows = model.manifest.read(data / "yelp-sentences" / "test.csv", Columns(), labelled=False)
+    compare(
+        "Yelp sentences", work / "papers" / "yelp-0", None, model.network.cut(rows.inputs), None
     )
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (beats, windows, passages, yelp)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("parts", nargs="*", default=list(parts))
     options = parser.parse_args()
-    mitdb, papers = options.data / "mitdb", options.work / "papers"
-    print(
-        "| Inputs | Elements | Own evidence | Random spans | Integrated gradients | Occlusion |\n"
-        + "|---" * 6
-        + "|"
+    methods = (
+        "Own evidence | Random spans | Occlusion | Integrated gradients | The same on the twin"
     )
-    beats = join([protoserve.ecg.score(header) for header in annotated_records(mitdb, ["DS2"])])
-    for label in "SV":
-        compare(
-            f"DS2 beats called {label}",
-            protoserve.load(),
-            shipped_run(mitdb, options.work / "ecg"),
-            beats[beats.labels == label],
-        )
-    measure("yelp", 0, options.data, papers, train_only=False)
-    model = protoserve.load(papers / "yelp-0.bundle")
-    rows = model.manifest.read(
-        options.data / "yelp-sentences" / "test.csv", Columns(), labelled=False
-    )
-    compare("Yelp sentences", model, papers / "yelp-0", model.explain(rows.inputs))
+    print(f"| Inputs | Rows | Elements | {methods} |\n" + "|---" * 8 + "|")
+    for name in options.parts:
+        parts[name](options.data, options.work)
 
 
 if __name__ == "__main__":

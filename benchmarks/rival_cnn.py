@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from protoserve.ecg.formats.annotations import LABELS
 from protoserve.kinds import Elements
-from protoserve.kinds.beat import STRETCH, STRETCHES
+from protoserve.kinds.beat import STRETCH, STRETCHES, BeatSpec
 from protoserve_training.ecg.beat_examples import load_ecg
 from protoserve_training.evaluation.scores import classification
 from protoserve_training.kinds.beat import FEATURES, features
@@ -45,17 +45,17 @@ class _Objective(nn.Module):
 
 
 def features_of(beats: Elements) -> Tensor:
-    return features(tensors(beats.feed(), torch.device("cpu")))["elements"]
+    return features(BeatSpec(), tensors(beats.feed(), torch.device("cpu")))["elements"]
 
 
-def trained_cnn(mitdb: Path, weights: Path) -> Cnn:
+def trained_cnn(data: Path, weights: Path) -> Cnn:
     torch.manual_seed(0)
     cnn = Cnn()
     if weights.exists():
         load_model(cnn, weights)
         return cnn.eval()
     recipe = load_recipe("ecg")
-    train, validation, *_ = load_ecg(recipe, mitdb, None)
+    train, validation, *_ = load_ecg(recipe, data, None)
     seen, held = (features_of(examples.elements).numpy() for examples in (train, validation))
 
     def validate() -> dict[str, float]:

@@ -1,7 +1,8 @@
 """Every speed figure, each beside its rival in the same run, on the same cores.
 
-    python benchmarks/speed.py --data DATA [--work runs] [beats] [recordings] [tweets]
+    python benchmarks/speed.py --data DATA [--work runs] [GROUP ...]
 
+The groups are beats, recordings, weeks, neurokit and tweets.
 Models that are missing from the work folder are trained first, which takes half an hour.
 """
 
@@ -19,14 +20,13 @@ import numpy as np
 import psutil
 import torch
 from captum.attr import IntegratedGradients, KernelShap, LayerIntegratedGradients
-from ecg_seeds import shipped_run
+from ecg_seeds import trained
 from paper_data import task_files
 from papers import measure
 from rival_cnn import features_of, trained_cnn
 from timing import race, row
 
 import protoserve
-from protoserve._core.arrays import Array
 from protoserve._core.device import Session, core_count
 from protoserve.ecg.formats import open_recording
 from protoserve.ecg.formats.annotations import LABELS
@@ -43,6 +43,7 @@ from protoserve_training.evaluation.scores import classification
 from protoserve_training.loop import Batch, tensors
 from protoserve_training.run import load_run
 
+_SCORE = "-m", "protoserve", "score", "--device", "cpu"
 _PEER = """
 import sys, wfdb, sleepecg
 for name in sys.argv[1:]:
@@ -66,7 +67,7 @@ def _fastest(run: Callable[[Batch], object], feed: Batch, threads: int) -> Calla
 def beats(data: Path, work: Path) -> None:
     model, cores = protoserve.load(device="cpu"), core_count()
     compared = [
-        compare(model, header, None, True) for header in annotated_records(data / "mitdb", ["DS2"])
+        compare(model, header, 1, True) for header in annotated_records(data / "mitdb", ["DS2"])
     ]
     results, truth = (
         join([one.beats for one in compared]),
@@ -75,8 +76,8 @@ def beats(data: Path, work: Path) -> None:
     feed, inputs = results.elements.feed(), features_of(results.elements)
     features = {"elements": inputs.numpy()}
     cnn, eager = (
-        trained_cnn(data / "mitdb", work / "cnn.safetensors"),
-        Explaining(load_run(shipped_run(data / "mitdb", work / "ecg"))[2]),
+        trained_cnn(data, work / "cnn.safetensors"),
+        Explaining(load_run(trained("ecg", data, work / "ecg"))[2]),
     )
     plain = Session(
         trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
@@ -141,7 +142,10 @@ def _process(*command: object) -> tuple[float, float]:
     return time.perf_counter() - start, peak / 1e6
 
 
-def _long_record(folder: Path, day: Array, days: int) -> Path:
+def _long_record(folder: Path, data: Path, days: int) -> Path:
+    headers = sorted((data / "mitdb").glob("*.hea"))
+    half_hours = [open_recording(header).whole()[:648_000] for header in headers]
+    day = (np.concatenate(half_hours) * 200).round().astype("<i2")
     with (folder / f"days{days}.dat").open("wb") as file:
         for _ in range(days):
             day.tofile(file)
@@ -152,23 +156,19 @@ def _long_record(folder: Path, day: Array, days: int) -> Path:
 
 
 def recordings(data: Path, work: Path) -> None:
-    import neurokit2
-
     headers = sorted((data / "mitdb").glob("*.hea"))
-    half_hours = [open_recording(header).whole()[:648_000] for header in headers]
     with tempfile.TemporaryDirectory(dir=work) as name:
-        folder, score = Path(name), ("-m", "protoserve", "score", "--device", "cpu")
-        day = (np.concatenate(half_hours) * 200).round().astype("<i2")
-        one, ten, fourteen = (_long_record(folder, day, days) for days in (1, 10, 14))
+        folder = Path(name)
+        one = _long_record(folder, data, 1)
         seconds = race(
             {
                 "archive": lambda: _process(
-                    *score, data / "mitdb", "-o", f"{tempfile.mkdtemp(dir=folder)}/"
+                    *_SCORE, data / "mitdb", "--lead", 1, "-o", f"{tempfile.mkdtemp(dir=folder)}/"
                 ),
                 "archive's peer": lambda: _process(
                     "-c", _PEER, *(h.with_suffix("") for h in headers)
                 ),
-                "day": lambda: _process(*score, one, "-o", folder / "out.parquet"),
+                "day": lambda: _process(*_SCORE, one, "-o", folder / "out.parquet"),
                 "day's peer": lambda: _process("-c", _PEER, one),
             },
             rounds=3,
@@ -188,20 +188,30 @@ def recordings(data: Path, work: Path) -> None:
             seconds["day's peer"],
             "≤ 1.5",
         )
+
+
+def weeks(data: Path, work: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        folder = Path(name)
+        one, ten = (_long_record(folder, data, days) for days in (1, 10))
         short, long = np.array(
             [
-                [_process(*score, path, "-o", folder / "out.parquet") for path in (one, ten)]
+                [_process(*_SCORE, path, "-o", folder / "out.parquet") for path in (one, ten)]
                 for _ in range(2)
             ]
         ).transpose(1, 2, 0)
         row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")
         row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.3")
-        took, peak = _process(*score, fourteen, "-o", folder / "out.parquet")
-        print(f"14 days: {took:.0f} s, {peak:.0f} MB", file=sys.stderr)
+
+
+def neurokit(data: Path, work: Path) -> None:
+    import neurokit2
+
+    half_hour = open_recording(data / "mitdb" / "100").whole()[:648_000]
     seconds = race(
         {
-            "ours": lambda: protoserve.ecg.score(half_hours[0], 360),
-            "theirs": lambda: neurokit2.ecg_process(half_hours[0], 360),
+            "ours": lambda: protoserve.ecg.score(half_hour, 360),
+            "theirs": lambda: neurokit2.ecg_process(half_hour, 360),
         },
         rounds=3,
     )
@@ -273,7 +283,7 @@ def tweets(data: Path, work: Path) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (beats, recordings, tweets)}
+    groups = {group.__name__: group for group in (beats, recordings, weeks, neurokit, tweets)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)

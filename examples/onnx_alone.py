@@ -16,11 +16,10 @@ bundle = Path(sys.argv[1])
 manifest = json.loads((bundle / "manifest.json").read_text())
 spec, labels = manifest["input"], manifest["labels"]
 
-if spec["kind"] == "beat":  # as `to_dicts(inputs=True)` gives it
+if spec["kind"] == "beat":  # as `to_dicts(inputs=True)` gives it, in one lead
     beat = json.loads(Path(sys.argv[2]).read_text())
-    feed = {
-        name: np.array([values], np.float32) for name, values in beat.items() if name != "place"
-    }
+    names = ("wave", "usual", "spread", "intervals", "usual_s", "rhythms")
+    feed = {name: np.array([beat[name]], np.float32) for name in names}
 else:
     if spec["kind"] == "symbols":
         symbols = sys.argv[2].upper()[: spec["max_length"]]

@@ -47,7 +47,11 @@ class Network:
         self._nothing = self._run(example).take(slice(0, 0))
 
     def explain(self, elements: Elements) -> Results:
-        outputs = self._run(elements) if len(elements) else self._nothing
+        views = elements.views()
+        if views and len(views.each) > 1:
+            outputs = Outputs.added(list(map(self._run, views.each)), views.shares, self._bias)
+        else:
+            outputs = self._run(elements)
         return Results(self.bundle, self._bias, elements, outputs)
 
     def call(self, feed: dict[str, Array]) -> Outputs:
@@ -55,6 +59,8 @@ class Network:
         return Outputs(**dict(zip(self._names, found, strict=True)))
 
     def _run(self, elements: Elements) -> Outputs:
+        if not len(elements):
+            return self._nothing
         lengths = elements.lengths
         longest = int(lengths.max())
         size = max(self.budget // longest, 1)
@@ -89,7 +95,11 @@ class Model:
         self.bundle, graphs = open_bundle(source)
         self.threads = threads or core_count()
         self.network = Network(self.bundle, graphs.pop(GRAPH), device, self.threads)
-        # The other graphs, by their files' names.
+        # The networks of the bundles within, by their folders' names, then any other graph.
+        self.networks = {
+            name: Network(inner, graphs.pop(f"{name}/{GRAPH}"), "cpu", 1)
+            for name, inner in self.bundle.inner.items()
+        }
         self.sessions = {name: Session(graph, threads=1) for name, graph in graphs.items()}
 
     @property

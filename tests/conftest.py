@@ -3,6 +3,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from hearts import fibrillating, laid, median_beats
 from hypothesis import HealthCheck, settings
 from support import FIXTURES, ROOT, serving
 
@@ -20,6 +21,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that two processes end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_install.py", "test_export.py"))
 
 
 def pytest_runtest_setup(item):
@@ -42,6 +48,21 @@ def record(data):
     """The first seconds of a MIT-BIH record, at 360 Hz."""
     whole = cache(lambda name: open_recording(data / "mitdb" / name).whole())
     return lambda name, seconds=1805: whole(name)[: seconds * 360].copy()
+
+
+@pytest.fixture(scope="session")
+def shapes(data, record):
+    """A normal and a ventricular beat, to lay out in any rhythm."""
+    return median_beats(data, record, "119")
+
+
+@pytest.fixture(scope="session")
+def eventful(shapes):
+    """Sinus rhythm, with VT from about 25 s to 40 s, and VF from 55 s to 75 s."""
+    plan = [("N", 0.8)] * 31 + [("V", 0.38)] * 40 + [("N", 0.8)] * 60
+    signal = laid(shapes, plan)[0]
+    signal[55 * 360 : 75 * 360] = fibrillating(20)
+    return signal
 
 
 @pytest.fixture(scope="session")

@@ -32,15 +32,25 @@ def _classes(figures: dict[str, Any]) -> str:
     )
 
 
+def _records(used: dict[str, list[str]]) -> str:
+    titles = {
+        "sets": "Further sets found",
+        "train": "Long records trained on",
+        "validation": "Held out",
+    }
+    return " ".join(f"{titles[part]}: {', '.join(names)}." for part, names in used.items() if names)
+
+
 def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
     data, metrics, noun = run.recipe.data, manifest.metrics, manifest.input.noun
     parts = [
         f"# {manifest.name}",
         f"{_FAMILIES[manifest.family]} that classifies {noun}, in {manifest.precision}."
         + " It is no medical device: do not use it to diagnose or treat anyone."
-        * bool(manifest.ecg),
+        * manifest.input.medical,
         "## Data",
         data.credit.strip(),
+        _records(run.data.get("records", {})),
         _table(
             ["Class", "Training", "Validation"],
             [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],

@@ -1,4 +1,4 @@
-"""Rebuild the shipped beat detector: `python -m protoserve_export.detector MITDB OUT.onnx`."""
+"""Rebuild the shipped beat detector: `python -m protoserve_export.detector DATA OUT.onnx`."""
 
 import sys
 from pathlib import Path
@@ -16,8 +16,11 @@ def write_detector(detector: Detector, out: Path) -> None:
         draft.write_bytes(graph.SerializeToString())
 
 
-if __name__ == "__main__":
-    data, target = map(Path, sys.argv[1:])
-    checkpoint = target.with_suffix(".resume")
-    write_detector(train_detector(data, checkpoint), target)
+def rebuild_detector(data: Path, out: Path) -> None:
+    checkpoint = out.with_suffix(".resume")
+    write_detector(train_detector(data, checkpoint), out)
     checkpoint.unlink()
+
+
+if __name__ == "__main__":
+    rebuild_detector(*map(Path, sys.argv[1:]))

@@ -14,7 +14,9 @@ from protoserve.bundle.opening import (
     DETECTOR,
     GRAPH,
     MANIFEST,
+    PASSAGE,
     TOKENIZER,
+    WINDOW,
     checksum,
     seal_of,
 )
@@ -66,14 +68,15 @@ def _write(
     values = manifest.model_dump(mode="json")
     values["checksums"] = {name: checksum(content) for name, content in files.items()}
     files[MANIFEST] = json.dumps({**values, "seal": seal_of(values)}, indent=1).encode()
-    folder.mkdir(exist_ok=True)
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
 
 
 def _check_target(out: Path) -> None:
     ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, DETECTOR}
-    found = {path.name for path in out.glob("*")}
+    ours |= {WINDOW, PASSAGE}
+    found = {path.name for path in out.rglob("*")}
     if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
         raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")
 

@@ -28,6 +28,17 @@ def sliding_max(values: Array, back: int, ahead: int) -> Array:
     return largest
 
 
+def latest(flags: Array) -> Array:
+    """At each place, the last one up to it where `flags` is true; -1 before the first."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+
+
+def moving_sum(values: Array, count: int) -> Array:
+    """The sum of the last `count` values at each place, in an order that no chunking changes."""
+    padded = np.concatenate([np.zeros((count - 1, *values.shape[1:]), values.dtype), values])
+    return np.asarray(sum(padded[i : i + len(values)] for i in range(count)))
+
+
 def delayed(values: Array) -> Array:
     """One step later along the last axis."""
     return np.concatenate([values[..., :1], values[..., :-1]], axis=-1)

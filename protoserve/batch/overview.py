@@ -8,6 +8,7 @@ from typing import Any
 from protoserve._core.atomic import whole
 from protoserve.batch.receipts import SUMMARY
 from protoserve.batch.task import Outcome
+from protoserve.ecg.rhythm.episodes import by_label
 from protoserve.writers.spreadsheet import inert
 
 
@@ -32,6 +33,11 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
         row["longest_pause_s"] = max(
             (pause["duration_s"] for pause in summary["pauses"]), default=None
         )
+        row |= {key: summary[key] for key in ("verdict", "af_burden")}
+        row["second_lead"] = next(iter(summary["leads"][1:]), None)
+        for label, episodes in by_label(summary["episodes"]).items():
+            row[f"episodes_{label}"] = len(episodes)
+            row[f"seconds_{label}"] = round(sum(episode["duration_s"] for episode in episodes), 3)
         row["warnings"] = " ".join(summary["warnings"])
     return {key: inert(value) for key, value in row.items()}
 

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from protoserve.bundle.manifest import Manifest
-from protoserve.ecg.formats import files_of, open_recording
+from protoserve.ecg.choice import open_leads
+from protoserve.ecg.formats import files_of
 from protoserve.ecg.formats.positions import read_positions
+from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats, selected, summary_of
-from protoserve.ecg.stream import score_recording
-from protoserve.ecg.summary.stretches import Stretch, merged
+from protoserve.ecg.signal.stages import stages_of
+from protoserve.ecg.stream import score_leads
+from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.errors import InputError, InputWarning
 from protoserve.model import Model
 
@@ -23,7 +26,7 @@ class Options:
     model: str = "ecg"
     device: str = "auto"
     fs: float | None = None
-    lead: str | None = None
+    lead: list[str] | None = None
     beats: str | None = None  # a file, or the suffix of a file beside each recording
     top: int | None = None
     abnormal: bool = False
@@ -48,6 +51,10 @@ class Scoring:
             yield selected(beats, self._options.abnormal, self._options.top)
 
     @property
+    def episodes(self) -> list[Episode]:
+        return episodes_in(self._stretches)
+
+    @property
     def summary(self) -> dict[str, Any]:
         assert self._manifest is not None
         summary = summary_of(self._stretches, self._manifest)
@@ -68,16 +75,16 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", InputWarning)
-        recording = open_recording(path, options.fs, options.lead)
+        leads = open_leads(path, options.fs, options.lead, stages_of(model))
     given = options.beats
-    beats = None if given is None else read_positions(beats_file(path, given), recording.fs)
+    beats = None if given is None else read_positions(beats_file(path, given), leads.fs)
 
     def blocks() -> Iterator[Beats]:
         try:
-            yield from score_recording(recording, model, beats)
+            yield from score_leads(leads, model, beats)
         except InputError as error:
             raise (
                 error if str(error).startswith(str(path)) else InputError(f"{path}: {error}")
             ) from None
 
-    return Scoring(blocks(), options, (str(note.message) for note in notes))
+    return Scoring(blocks(), options, dict.fromkeys(str(note.message) for note in notes))

@@ -16,6 +16,7 @@ from protoserve.errors import BundleError, first_line
 
 MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
 TOKENIZER, CARD, DETECTOR = "tokenizer.json", "README.md", "detector.onnx"
+WINDOW, PASSAGE = "window", "passage"  # the folders of the bundles within an ECG bundle
 _SHIPPED = {"ecg": Path(__file__).parents[1] / "models" / "ecg"}
 _CURE = "Copy or export the bundle again."
 
@@ -27,6 +28,7 @@ class Bundle:
     catalogue: Catalogue
     card: str
     tokenizer: str | None
+    inner: dict[str, "Bundle"]
 
     def graph_inputs(self, feed: dict[str, Array]) -> dict[str, Array]:
         outside = self.manifest.format_version == 1 and self.manifest.ecg
@@ -34,7 +36,9 @@ class Bundle:
 
     @cached_property
     def prototypes(self) -> dict[str, Prototype]:
-        return {prototype.id: prototype for prototype in self.catalogue.prototypes}
+        """Those of the bundles within, too."""
+        bundles = (self, *self.inner.values())
+        return {one.id: one for bundle in bundles for one in bundle.catalogue.prototypes}
 
 
 def checksum(content: bytes) -> str:
@@ -80,7 +84,9 @@ def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
     manifest = read_manifest(path)
     files = {}
     for name in dict.fromkeys([GRAPH, CATALOGUE, CARD, *manifest.checksums]):
-        if Path(name).name != name or not (path / name).is_file():
+        folder, _, file = name.rpartition("/")
+        sound = folder in ("", WINDOW, PASSAGE) and Path(file).name == file
+        if not (sound and (path / name).is_file()):
             raise BundleError(f"{path}: {name} is missing. {_CURE}")
         files[name] = (path / name).read_bytes()
         if checksum(files[name]) != manifest.checksums.get(name):
@@ -92,4 +98,9 @@ def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
     graphs = {name: content for name, content in files.items() if name.endswith(".onnx")}
     if manifest.format_version == 1 and manifest.ecg:
         graphs[DETECTOR] = format1.DETECTOR.read_bytes()
-    return Bundle(path, manifest, catalogue, files[CARD].decode(), tokenizer), graphs
+    inner = {
+        name: open_bundle(path / name)[0]
+        for name in (WINDOW, PASSAGE)
+        if {f"{name}/{MANIFEST}", f"{name}/{GRAPH}"} <= files.keys()
+    }
+    return Bundle(path, manifest, catalogue, files[CARD].decode(), tokenizer, inner), graphs

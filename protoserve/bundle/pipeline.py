@@ -18,8 +18,23 @@ class Resampling(_Stage):
     bridged_s: float  # fewer missing samples than this in a block are filled in, not reported
 
 
+class Narrow(_Stage):
+    bonus: float  # for the logit of a peak
+    steep: float  # with a slope above this, on the network's scale,
+    noise_logit: float  # in a frame that is cleaner than this
+
+
+class Blocked(_Stage):
+    """A quiet frame is unreadable, as when an amplifier is saturated, and no part of a pause,"""
+
+    logit: float  # if its noise logit is above this,
+    drift: float  # or if in two frames its level moves by this many of the usual steepest slopes
+    drift_logit: float  # and that logit is above this
+
+
 class Detection(_Stage):
-    reach: int  # frames that the network sees on each side
+    reach: int  # frames that the network sees ahead
+    reach_back: int
     peak_back: int  # frames over which the nearby steepest slope is taken
     peak_ahead: int
     memory: int  # frames over which the usual steepest slope is taken
@@ -34,11 +49,41 @@ class Detection(_Stage):
     faint: float  # the network expects a beat in every gap, so one with a slope below this
     faint_logit: float  # must be this sure, or pauses would hide
     faint_reach: tuple[int, int]  # samples before and after, in which that slope is sought
+    narrow: Narrow | None
     noise_logit: float  # for one frame
+    blocked: Blocked | None
     doubt_logit: float  # for the mean of `doubt_frames` in a row, each within `doubt_range`
     doubt_frames: int
     doubt_range: tuple[float, float]
+    unsure: tuple[float, float]  # a peak with a logit between these is neither beat nor none,
+    unsure_noise_logit: float  # so its frame is unreadable if there is this much noise
+    fast_logit: float | None  # None if the network cannot tell too fast a rate
+    fast_frames: int  # over which that logit's mean is taken
     edge: int  # samples. A complex this near an end of the recording is left out
+
+
+class Watching(_Stage):
+    """How the window model's answers become stretches. Thresholds are probabilities."""
+
+    hop: int  # frames from one window to the next, and that each decides
+    ahead: int  # frames of a window that lie beyond those
+    mean_of: int  # windows in a row over which the rest are taken
+    on: float  # VT or VF starts above this,
+    off: float  # and ends below this
+    slowest_bpm: float  # a window with slower waves is not taken for VT
+    vf_on: float  # the same for VF's share of the two
+    vf_off: float
+    noise: float  # for one window
+    onset_lag: int  # frames by which an episode is dated back
+    end_lag: int
+
+
+class Leads(_Stage):
+    count: int  # that are read by default
+    apart: int  # outputs by which the same beat may differ between two leads
+    noisy_logit: float  # a lead above this is left out
+    margin: float  # if it is this much above the other
+    audition_s: float  # of each channel is tried, when a file has more than `count`
 
 
 class Centring(_Stage):
@@ -49,6 +94,17 @@ class Centring(_Stage):
     furthest: int  # that a beat is moved
     baseline: int  # over which the baseline is fitted
     peak: int  # in which the R peak is sought
+
+
+class Holding(_Stage):
+    """The usual beat stays as it was through a run of foreign beats that are wide or fast."""
+
+    likeness: float  # a QRS that correlates less with the usual one is foreign
+    share: float  # of the last `refresh` beats that make a run
+    wider: float  # than the usual beat, or
+    faster: float  # than the rhythm before
+    fast_s: float  # a run with longer intervals must be wide and have lost its P waves,
+    slow_beats: int  # and becomes the usual beat after this many
 
 
 class History(_Stage):
@@ -63,18 +119,44 @@ class History(_Stage):
     longest_s: float
     default_s: float  # stands in while there is no interval at all
     longest_next_s: float  # a stream waits no longer for the next beat
+    holding: Holding | None
+
+
+class Fibrillation(_Stage):
+    """How the passage model's answers become episodes. Thresholds are probabilities."""
+
+    hop: int  # beats from one passage to the next
+    keep: float  # an episode lasts while AF is above this,
+    sure: float  # and counts once the mean of
+    mean_of: int  # this many passages is above `sure`
+    longest_gap_s: float  # a longer unreadable stretch ends it
 
 
 class Rules(_Stage):
     pause_s: float
+    open_pause_s: float | None  # a silence that no beat ends is a pause from this length
     rate_intervals: int  # the lowest and highest rates are means over this many in a row
-    bigeminy_cycles: int
+    bigeminy_cycles: int  # and trigeminy
+    run_beats: int  # VT and SVT are this many ectopic beats in a row,
+    fast_bpm: float  # at this rate,
+    run_ends_bpm: float  # and last while they stay above this one
+    slow_bpm: float
+    # Of so many intervals, or paced beats, in a row, this many must be fast, slow or paced.
+    tachycardia: tuple[int, int]
+    bradycardia: tuple[int, int]
+    paced: tuple[int, int]
+    verdict_af_s: float  # this much AF, or half of what is read, makes the verdict
+    verdict_read: float  # with a smaller share read, and nothing serious in it, there is none
     plausible_bpm: tuple[float, float]
+    warned_share: float  # that is unreadable
 
 
 class Pipeline(_Stage):
     resampling: Resampling
     detection: Detection
+    watching: Watching | None  # with the bundle in `window/`
+    leads: Leads
     centring: Centring
     history: History
+    fibrillation: Fibrillation | None  # with the bundle in `passage/`
     rules: Rules

@@ -27,7 +27,22 @@ def _print_classes(figures: dict[str, Any]) -> None:
     )
 
 
-def _print_ecg(figures: dict[str, Any]) -> None:
+def _print_episodes(figures: dict[str, Any]) -> None:
+    keys = ["episode_recall", "episode_precision", "duration_recall", "duration_precision"]
+    keys += ["only_unreadable", "false", "not_judged"]
+    header = ["Episodes", "Count", "Episode Se", "+P", "Duration Se", "+P", "Only unreadable"]
+    print_table(
+        [*header, "False", "In records without rhythms"],
+        [
+            [label, one["count"], *(one[key] for key in keys)]
+            for label, one in figures["episodes"].items()
+            if one["count"] or one["false"] or one["not_judged"]
+        ],
+        f"{percent(figures['read'], 2)} of the time was read",
+    )
+
+
+def _print_beats(figures: dict[str, Any]) -> None:
     detection, without = figures["detection"], figures["s_without_its_richest_record"]
     print(
         f"Detection: Se {percent(detection['recall'], 2)}, +P "
@@ -35,8 +50,17 @@ def _print_ecg(figures: dict[str, Any]) -> None:
     )
     _print_classes(figures)
     print_table(
+        ["Class", "Count", "Se", "+P", "F1"],
+        [
+            [label, c["count"], *(c[name] for name in _MEASURES)]
+            for label, c in figures["bxb"]["classes"].items()
+        ],
+        "As WFDB's bxb counts them, from the fifth minute",
+    )
+    print_table(
         [
             "Record",
+            "Read",
             "Detection Se",
             "+P",
             *(f"{label} Se / +P / F1" for label in figures["classes"]),
@@ -44,6 +68,7 @@ def _print_ecg(figures: dict[str, Any]) -> None:
         [
             [
                 name,
+                percent(record["read"]),
                 *(percent(share, 2) for share in record["detection"].values()),
                 *(
                     " / ".join("–" if c[m] is None else f"{c[m]:.2f}" for m in _MEASURES)
@@ -96,9 +121,7 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     records: Annotated[
         str | None,
-        Option(
-            help="Records or sets (DS1, DS2, paced-test), with commas. MIT-BIH defaults to DS2."
-        ),
+        Option(help="Records or sets (DS1, DS2, paced-test, svdb-test), with commas."),
     ] = None,
     lead: Lead = None,
     reference_beats: Annotated[
@@ -127,7 +150,9 @@ def evaluate(
         print(json.dumps(figures, indent=1))
         return
     if "detection" in figures:
-        _print_ecg(figures)
+        _print_episodes(figures)
+        if figures["detection"]["recall"] is not None:
+            _print_beats(figures)
     else:
         print(
             "Accuracy {accuracy:.4f}; macro precision {macro_precision:.4f}, recall "

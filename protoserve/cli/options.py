@@ -5,7 +5,10 @@ from typing import Annotated
 from typer import Option
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.", envvar="PROTOSERVE_DEVICE")]
-Lead = Annotated[str | None, Option(help="The ECG channel, by name or by number from 1.")]
+Lead = Annotated[
+    list[str] | None,
+    Option(help="An ECG channel, by name or by number from 1. Give it twice for two leads."),
+]
 TextColumn = Annotated[
     list[str] | None,
     Option(

@@ -57,8 +57,9 @@ def score(
     if ecg:
         from protoserve.batch.scoring import Options
         from protoserve.cli.score_ecg import score_recordings
+        from protoserve.ecg.choice import named_leads
 
-        options = Options(model, device, fs, lead, beats, top, abnormal)
+        options = Options(model, device, fs, named_leads(lead) or None, beats, top, abnormal)
         done = score_recordings(inputs, target, suffix, options, loaded, engine)
     else:
         from protoserve.cli.score_rows import score_rows

@@ -12,7 +12,8 @@ from protoserve.batch.plan import check_plan, check_targets, plan
 from protoserve.batch.receipts import SUMMARY
 from protoserve.batch.scoring import Options, Scoring, score_file
 from protoserve.batch.task import Outcome
-from protoserve.cli.terminal import describe, duration, print_table, say
+from protoserve.cli.summary import alerts, describe
+from protoserve.cli.terminal import duration, print_table, say
 from protoserve.ecg.formats.pipe import piped_samples
 from protoserve.ecg.stream import score_chunks
 from protoserve.errors import InputError, UsageError
@@ -22,10 +23,14 @@ from protoserve.writers import write, write_jsonl
 _LISTED = 20  # beats shown in a terminal
 
 
-def _list_abnormal(scoring: Scoring) -> None:
+def _first_abnormal(scoring: Scoring) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for beats in scoring:
         rows += beats.abnormal()[: _LISTED - len(rows)].to_dicts()
+    return rows
+
+
+def _list_abnormal(rows: list[dict[str, Any]]) -> None:
     if rows:
         title = "Beats that are not normal" + f" (the first {_LISTED}; -o writes all)" * (
             len(rows) == _LISTED
@@ -46,14 +51,16 @@ def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
         scoring = Scoring(score_chunks(samples, options.fs, model), options)
     else:
         scoring = score_file(path, options, model)
+    abnormal = []
     if out:
         write(scoring, out, path.name)
     elif sys.stdout.isatty() and not piped:
-        _list_abnormal(scoring)
+        abnormal = _first_abnormal(scoring)
     else:
         write_jsonl(scoring, sys.stdout.buffer)
     for line in describe("standard input" if piped else str(path), scoring.summary):
         say(line)
+    _list_abnormal(abnormal)
     if out:
         say(f"Wrote {out}")
 
@@ -77,8 +84,8 @@ def _archive(
         outcomes.append(outcome)
         if outcome.error:
             say(outcome.error)
-        for message in outcome.summary["warnings"] if outcome.summary else []:
-            say(f"warning: {outcome.task.source}: {message}")
+        for line in alerts(str(outcome.task.source), outcome.summary) if outcome.summary else []:
+            say(line)
     write_summary(outcomes, folder)
     failed, reused = sum(bool(o.error) for o in outcomes), sum(o.reused for o in outcomes)
     say(

@@ -14,8 +14,8 @@ def train(
         str,
         Argument(
             help=(
-                "ecg, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, series-sesm, or a "
-                "TOML file."
+                "ecg, ecg-window, ecg-passage, text-gaprotonet, text-sesm, pairs-sesm, "
+                "protein-sesm, series-sesm, or a TOML file."
             )
         ),
     ],

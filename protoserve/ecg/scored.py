@@ -9,9 +9,10 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
-from protoserve.ecg.signal.finder import Unreadable
+from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
-from protoserve.ecg.summary.stretches import Stretch, merged
+from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.kinds.beat import CutBeats
 from protoserve.results import Results
 from protoserve.results.evidence import Outputs
@@ -21,7 +22,7 @@ _AROUND_S = 2.6  # of the neighbours, on each side of a beat's picture
 
 def summary_of(stretches: Sequence[Stretch], manifest: Manifest) -> dict[str, Any]:
     assert manifest.ecg is not None
-    return summarise(merged(stretches), manifest.labels, manifest.ecg.rules)
+    return summarise(merged(stretches), manifest.labels, manifest.ecg)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +43,11 @@ class Beats(Results):
         return [span for stretch in self.stretches for span in stretch.unreadable]
 
     @cached_property
+    def episodes(self) -> list[Episode]:
+        """In order of time. A stream's beats have those that began or grew since its last."""
+        return episodes_in(self.stretches)
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """Of the recording that `score` read, whichever rows have been picked since."""
         return summary_of(self.stretches, self.bundle.manifest)
@@ -53,16 +59,12 @@ class Beats(Results):
         beat = self.elements.source(row)
         fs, _, _, step = self.stretches[0][:4]
         first, last = (int((self.samples[row] + side * _AROUND_S * fs) / step) for side in (-1, 1))
-        near = [s for s in self.stretches if s.start < last and s.start + len(s.trace) > first]
+        near = [s for s in self.stretches if s.start < last and s.start + s.trace.shape[1] > first]
         if near:
-            values = np.concatenate(
-                [s.trace[max(first - s.start, 0) : last - s.start] for s in near]
-            )
-            beat["trace"] = {
-                "start": max(first, near[0].start) * step,
-                "step": step,
-                "values": values,
-            }
+            traces = np.hstack([s.trace[:, max(first - s.start, 0) : last - s.start] for s in near])
+            start = max(first, near[0].start) * step
+            for lead, values in zip([beat, beat.get("second")], traces, strict=False):
+                lead["trace"] = {"start": start, "step": step, "values": values}
         return beat
 
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar
@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.beats.context import NO_BEATS
-from protoserve.ecg.beats.extraction import Extractor, Piece
-from protoserve.ecg.formats import Recording, open_recording
+from protoserve.ecg.choice import MOST_LEADS, LeadChoice, Leads, named_leads, open_leads
+from protoserve.ecg.extraction import Piece
+from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.scorer import Scorer
 from protoserve.ecg.signal.stages import stages_of
-from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.model import Model, load
 
 Source = str | PathLike[str] | ArrayLike
 ModelSource = Model | str | PathLike[str]
+PAIR = ("1", "2")  # the names of two leads that have no others
 _Item = TypeVar("_Item")
 
 
@@ -39,110 +40,86 @@ def _loaded(model: ModelSource | None) -> Model:
     return _shipped() if model is None or model == "ecg" else load(Path(model))
 
 
-def _one_lead(samples: ArrayLike) -> Array:
+def _numbers(samples: ArrayLike) -> Array:
     try:
         array = np.asarray(samples)
         if array.dtype.kind == "O":  # None marks a missing sample
             array = array.astype(np.float64)
     except (TypeError, ValueError):
-        raise InputError("the signal must be a flat list of numbers.") from None
+        raise InputError("the signal must be a flat list of numbers, or of pairs.") from None
     if array.dtype.kind not in "fiu":
         raise InputError(f"the signal must be numbers, not {array.dtype.name}.")
-    if sum(size > 1 for size in array.shape) > 1:
-        raise InputError(
-            f"the signal has shape {array.shape}. Pass one lead, such as signal[:, 0]."
-        )
     if np.ma.isMaskedArray(samples):
         array = np.where(np.ma.getmaskarray(samples), np.nan, array)
-    return array.reshape(-1)
+    return array
 
 
-def _positions(beats: ArrayLike) -> Array:
-    array = np.asarray(beats)
-    sound = array.dtype.kind in "fiu" and array.ndim == 1
-    if not (sound and ((array >= 0) & (array < 2**53) & (array == array.round())).all()):
-        raise InputError("beat positions must be whole sample numbers from 0, not seconds.")
-    return np.unique(array.astype(np.int64))
-
-
-class _Scorer:
-    """The two halves of the work, which may run on two threads: cutting beats, explaining them."""
-
-    def __init__(
-        self, fs: float, model: Model, beats: ArrayLike | None, lead: str | None = None
-    ) -> None:
-        self._model, self._fs, self._lead = model, float(fs), lead
-        self._given = None if beats is None else _positions(beats)
-        self._extractor = Extractor(fs, stages_of(model), self._given)
-        self._traced = 0
-
-    def cut(self, samples: Array) -> Iterator[Piece]:
-        return self._extractor.push(samples)
-
-    def last(self) -> Piece:
-        received = self._extractor.received
-        if self._given is not None and (past := (self._given >= received).sum()):
-            raise InputError(
-                f"{past} beat positions lie past the recording's {received:,} samples. Give "
-                "sample numbers at the recording's own rate."
-            )
-        return self._extractor.close()
-
-    def nothing(self) -> Piece:
-        return Piece(NO_BEATS, [], np.zeros(0, np.float32), self._extractor.received)
-
-    def explain(self, piece: Piece) -> Beats:
-        cut, samples, before_s = piece.beats
-        results = self._model.network.explain(cut)
-        stretch = Stretch(
-            self._fs,
-            self._lead,
-            piece.received,
-            self._extractor.step,
-            self._traced,
-            piece.trace,
-            piece.unreadable,
-            samples,
-            results.labels,
-            before_s,
-        )
-        self._traced += len(piece.trace)
-        leading = {"sample": samples, "time": (samples / self._fs).round(3)}
-        return Beats(
-            results.bundle, results.bias, cut, results.outputs, leading, stretches=[stretch]
-        )
+def _by_lead(array: Array, leads: int) -> Array:
+    """(sample, lead)"""
+    flat = sum(size > 1 for size in array.shape) <= 1
+    if not array.size or (flat if leads == 1 else array.shape[1:] == (leads,)):
+        return array.reshape(-1, leads)
+    wanted = "one lead, such as signal[:, 0]" if leads == 1 else "both leads, a column for each"
+    if leads == 1 and array.ndim == 2:
+        wanted += ", or two from the start as the columns of signal[:, :2]"
+    raise InputError(f"the signal has shape {array.shape}. Pass {wanted}.")
 
 
 class Stream:
-    """Scores one lead as it arrives, in constant memory.
+    """Scores one lead or two as they arrive. Only its list of episodes grows.
 
     After the first ten seconds, each beat comes out within five seconds of signal. How the
-    samples are chunked makes no difference. NaN marks a missing sample.
+    samples are chunked makes no difference. NaN marks a missing sample. Two leads are the columns
+    of each chunk; `lead` names them.
     """
 
     def __init__(
-        self, fs: float, *, model: ModelSource | None = None, beats: ArrayLike | None = None
+        self,
+        fs: float,
+        *,
+        model: ModelSource | None = None,
+        beats: ArrayLike | None = None,
+        lead: LeadChoice = None,
     ) -> None:
-        self._scorer = _Scorer(fs, _loaded(model), beats)
-        self._closed = False
+        self._start = partial(Scorer, fs, _loaded(model), beats)
+        self._scorer = self._start(named_leads(lead) or [""])
+        self._log, self._closed = Log(), False
+
+    @property
+    def episodes(self) -> list[Episode]:
+        """Those so far, in order of time. The last of each label may still grow."""
+        return self._log.in_order()
 
     def push(self, samples: ArrayLike) -> Beats:
         """Add samples, and return the beats that are now finished."""
         if self._closed:
             raise UsageError("the stream is closed. Open a new Stream.")
-        scored = list(map(self._scorer.explain, self._scorer.cut(_one_lead(samples))))
-        return join(scored or [self._scorer.explain(self._scorer.nothing())])
+        array = _numbers(samples)
+        paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 1
+        if paired and not self._scorer.received and self._scorer.leads == [""]:
+            self._scorer = self._start(PAIR)
+        pieces = self._scorer.cut(_by_lead(array, len(self._scorer.leads)))
+        return join(list(map(self._explain, pieces)) or [self._explain(self._scorer.nothing())])
 
     def close(self) -> Beats:
         """End the stream, and return the last beats."""
         again, self._closed = self._closed, True
-        return self._scorer.explain(self._scorer.nothing() if again else self._scorer.last())
+        return self._explain(self._scorer.nothing() if again else self._scorer.last())
+
+    def _explain(self, piece: Piece) -> Beats:
+        beats = self._scorer.explain(piece)
+        self._log.add(beats.episodes)
+        return beats
 
 
 def score_chunks(
-    chunks: Iterable[ArrayLike], fs: float, model: Model, beats: ArrayLike | None = None
+    chunks: Iterable[ArrayLike],
+    fs: float,
+    model: Model,
+    beats: ArrayLike | None = None,
+    lead: LeadChoice = None,
 ) -> Iterator[Beats]:
-    stream = Stream(fs, model=model, beats=beats)
+    stream = Stream(fs, model=model, beats=beats, lead=lead)
     yield from map(stream.push, chunks)
     yield stream.close()
 
@@ -156,11 +133,11 @@ def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
             yield item
 
 
-def score_recording(recording: Recording, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+def score_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
     """With cores to spare, reading, finding beats and explaining them overlap."""
-    scorer = _Scorer(recording.fs, model, beats, recording.lead)
+    scorer = Scorer(leads.fs, model, beats, leads.names)
     overlap = model.threads > 1
-    blocks = _ahead(recording.blocks()) if overlap else recording.blocks()
+    blocks = _ahead(leads.blocks()) if overlap else leads.blocks()
     pieces = (piece for block in blocks for piece in scorer.cut(block))
     yield from map(scorer.explain, _ahead(pieces) if overlap else pieces)
     yield scorer.explain(scorer.last())
@@ -170,32 +147,35 @@ def score_blocks(
     source: Source,
     fs: float | None = None,
     *,
-    lead: str | int | None = None,
+    lead: LeadChoice = None,
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
 ) -> Iterator[Beats]:
     """Like `score`, a block of beats at a time, so that any length fits in memory."""
     if isinstance(source, str | PathLike):
-        recording = open_recording(Path(source), fs, None if lead is None else str(lead))
-        return score_recording(recording, _loaded(model), beats)
+        loaded = _loaded(model)
+        return score_leads(open_leads(Path(source), fs, lead, stages_of(loaded)), loaded, beats)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
-    return score_chunks([source], fs, _loaded(model), beats)
+    return score_chunks(
+        [source], fs, _loaded(model), beats, lead if len(named_leads(lead)) > 1 else None
+    )
 
 
 def score(
     source: Source,
     fs: float | None = None,
     *,
-    lead: str | int | None = None,
+    lead: LeadChoice = None,
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
 ) -> Beats:
     """Find, classify and explain every beat of a signal or a file.
 
-    `fs` is needed for a signal, and for a file that does not state its rate. `lead` picks a file's
-    channel, by name or by number from 1. `model` is a loaded bundle, or what `load` takes. `beats`
-    are sample numbers to use in place of the detector.
+    `fs` is needed for a signal, and for a file that does not state its rate. A signal is one lead,
+    or two as columns. `lead` picks one or two of a file's channels, by name or by number from 1;
+    left out, the best two are read. `model` is a loaded bundle, or what `load` takes. `beats` are
+    sample numbers to use in place of the detector.
     """
     scored = join(list(score_blocks(source, fs, lead=lead, model=model, beats=beats)))
     for message in scored.summary["warnings"]:

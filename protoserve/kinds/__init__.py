@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
-from protoserve.kinds._elements import Elements, Layout, Measure, batches_by_length
+from protoserve.kinds._elements import Elements, Layout, Measure, Views, batches_by_length
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
 from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, numbers, quoted
 
@@ -23,6 +23,7 @@ __all__ = [
     "Measure",
     "Spans",
     "Spec",
+    "Views",
     "batches_by_length",
     "find_spans",
     "json_list",

@@ -23,6 +23,15 @@ class Measure(NamedTuple):
     present: Array  # which pieces have it
 
 
+class Views(NamedTuple):
+    """Inputs that are seen in several ways, as a beat is in two leads. The model reads each view
+    alone, and their evidence is added up by their shares."""
+
+    each: Sequence["Elements"]
+    shares: Array  # (row, view), adding up to 1
+    leads: Array  # (row, view): a name, or ""
+
+
 class Elements(Protocol):
     @property
     def lengths(self) -> Array: ...
@@ -45,6 +54,8 @@ class Elements(Protocol):
 
     def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
         """Further fields for pieces of evidence with these masks, of the inputs `rows`."""
+
+    def views(self) -> Views | None: ...
 
     def layout(self) -> Layout: ...
 

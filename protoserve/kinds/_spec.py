@@ -27,6 +27,8 @@ class Spec(BaseModel, frozen=True):
     positions: ClassVar[int | None] = None  # how many elements, if each has a fixed meaning
     portions: ClassVar[dict[str, slice]] = {}  # of those elements, whose coverage is reported
     truncates: ClassVar[bool] = True
+    id_prefix: ClassVar[str] = ""  # keeps its prototypes apart from others in one bundle
+    medical: ClassVar[bool] = False
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         """What checks raw inputs and cuts them into elements."""

@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ import orjson
 
 from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
+from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.scored import Beats, join, summary_of
 from protoserve.ecg.summary.figures import moving_rates
 from protoserve.ecg.summary.stretches import Stretch, merged
@@ -23,6 +24,7 @@ _LEAST_PER_GROUP = 20  # so that rare kinds of beat survive the sampling
 _TRACE_BYTES = 9_000_000
 _PAGE = 625  # samples of the trace that share an offset and a gain
 _BINS = 288
+_MOST_EPISODES = 12  # of each label that are explained: the longest
 
 
 def _packed(content: bytes) -> str:
@@ -49,19 +51,20 @@ def model_content(bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def _trace(stretches: list[Stretch]) -> dict[str, Any]:
-    signal = np.concatenate([stretch.trace for stretch in stretches])
+def _trace(stretches: list[Stretch], lead: int) -> dict[str, Any]:
+    signal = np.concatenate([stretch.trace[lead] for stretch in stretches])
     pages = np.pad(
         signal, (0, -len(signal) % _PAGE), "edge" if len(signal) else "constant"
     ).reshape(-1, _PAGE)
     low, high = pages.min(axis=1, keepdims=True), pages.max(axis=1, keepdims=True)
-    for levels in (250, 120, 60, 30):
+    budget = _TRACE_BYTES / len(stretches[0].leads)
+    for levels in (250, 120, 60, 30, 20):
         gains = np.maximum(high - low, 1e-30) / levels
         steps = np.diff(
             ((pages - (low + high) / 2) / gains).round().clip(-125, 125).astype(np.int8),
             prepend=np.int8(0),
         )
-        if len(packed := _packed(steps.tobytes()[: len(signal)])) <= _TRACE_BYTES:
+        if len(packed := _packed(steps.tobytes()[: len(signal)])) <= budget:
             break
     offsets, gains = (
         [float(f"{value:.5g}") for value in column[:, 0]] for column in ((low + high) / 2, gains)
@@ -100,26 +103,49 @@ def _resembled(beats: Beats) -> list[str | None]:
         return [None] * len(beats)
     lead, similarities = outputs.strongest()
     return [
-        slots[slot].prototypes[place]
+        slots[slot % len(slots)].prototypes[place]
         for slot, place in zip(lead.tolist(), similarities.argmax(axis=1).tolist(), strict=True)
     ]
 
 
-def _lean(row: dict[str, Any]) -> dict[str, Any]:
-    """A beat's row with only the digits that its picture shows."""
-    beat = row["input"]
+def _lean_beat(beat: dict[str, Any]) -> dict[str, Any]:
     height = float(np.ptp(beat["usual"])) or 1.0
-    row["input"] = {
+    parts = {"intervals": slice(-2, None), "usual_s": slice(1), "measured_s": slice(None)}
+    return {
         **{
             name: (np.array(beat[name]) * 100 / height).clip(-999, 999).round().astype(int).tolist()
             for name in ("wave", "usual")
         },
-        **{
-            name: np.round(beat[name][part], 3).tolist()
-            for name, part in (("intervals", slice(-2, None)), ("usual_s", slice(1)))
-        },
+        **{name: np.round(beat[name][part], 3).tolist() for name, part in parts.items()},
         "place": [round(beat["place"][0], 1), beat["place"][1]],
+        "lead": beat.get("lead"),
+        "second": _lean_beat(beat["second"]) if "second" in beat else None,
     }
+
+
+def _episodes(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
+    """The most serious first, and within a label the longest."""
+    shown = []
+    for label in LABELS:
+        own = sorted((one for one in episodes if one.label == label), key=lambda e: -e.duration_s)
+        shown += [episode.to_dict(inputs=True) for episode in own[:_MOST_EPISODES]]
+        shown += [{**episode.figures(), "rule": episode.rule} for episode in own[_MOST_EPISODES:]]
+    return shown
+
+
+def _resembled_by(episodes: list[dict[str, Any]], bundle: Bundle) -> list[dict[str, Any]]:
+    """All the beat model's prototypes, and those of the other networks that are named."""
+    evidence = (
+        piece for one in episodes for piece in one.get("explanation", {}).get("evidence", [])
+    )
+    named = {near["id"] for piece in evidence for near in piece["prototypes"]}
+    named |= {prototype.id for prototype in bundle.catalogue.prototypes}
+    return [one.model_dump() for name, one in bundle.prototypes.items() if name in named]
+
+
+def _lean(row: dict[str, Any]) -> dict[str, Any]:
+    """A beat's row with only the digits that its picture shows."""
+    row["input"] = _lean_beat(row["input"])
     for evidence in row["evidence"]:
         del evidence["contribution"], evidence["weight"]
         evidence["support"] = round(evidence["support"], 3)
@@ -155,10 +181,12 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
     whole = merged(stretches)
     samples, labels = whole.samples, whole.labels
     rates = moving_rates(whole.before_s, shown.bundle.manifest.ecg.rules.rate_intervals)
+    episodes = _episodes(whole.episodes)
     data = {
         "gaps": np.diff(samples, prepend=0).tolist(),
         "labels": labels.tolist(),
         "rows": [_lean(row) for row in shown.to_dicts(inputs=True)],
+        "episodes": episodes,
         "timeline": _timeline(samples, labels, rates, whole.received),
         "groups": [
             {
@@ -181,8 +209,10 @@ def _recording(blocks: Iterator[Beats]) -> dict[str, Any]:
     if summary["duration_s"] > MOST_HOURS * 3600:
         omissions.append(f"The strip shows the signal of the first {MOST_HOURS} hours only.")
     return {
+        "prototypes": _resembled_by(episodes, shown.bundle),
         "summary": summary,
-        "trace": _trace(stretches),
+        "trace": _trace(stretches, 0),
+        "second_trace": _trace(stretches, 1) if len(whole.leads) > 1 else None,
         "data": _packed(orjson.dumps(data)),
         "omissions": omissions,
     }

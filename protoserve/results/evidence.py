@@ -32,6 +32,22 @@ class Outputs(NamedTuple):
         columns = zip(*pieces, strict=True)
         return Outputs._make(None if one[0] is None else np.concatenate(one) for one in columns)
 
+    @staticmethod
+    def added(views: Sequence["Outputs"], shares: Array, bias: Array) -> "Outputs":
+        """Several views of the same inputs as one: each view's slots follow those before."""
+        scaled = [
+            view._replace(
+                contributions=view.contributions * share[:, None, None],
+                weights=view.weights * share[:, None],
+                masks=None if view.masks is None else view.masks & (share > 0)[:, None, None],
+            )
+            for view, share in zip(views, shares.T, strict=True)
+        ]
+        columns = zip(*(view[1:] for view in scaled), strict=True)
+        contributions, *rest = (None if one[0] is None else np.hstack(one) for one in columns)
+        assert contributions is not None
+        return Outputs._make([bias + contributions.sum(axis=1), contributions, *rest])
+
     def ranked(self) -> tuple[Array, Array, Array, Array]:
         """Winners, runners-up, and supports (row, slot) with their order; unused slots last."""
         classes, rows = np.argsort(-self.logits, axis=1, kind="stable"), np.arange(len(self.logits))
@@ -54,7 +70,8 @@ class Flat(NamedTuple):
     rivals: Array  # (row,)
     offsets: Array  # (row + 1,): where each row's entries start
     remainder: Array | None  # (row, class)
-    slots: Array
+    slots: Array  # in the manifest's list
+    leads: Array | None
     weights: Array
     contributions: Array
     supports: Array
@@ -100,14 +117,20 @@ def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
         remainder = np.take_along_axis(outputs.contributions, order[:, top:, None], axis=1).sum(
             axis=1
         )
+    views, seen, leads = elements.views(), rows, None
+    if views:
+        view, slots = np.divmod(slots, width // len(views.each))
+        elements = type(views.each[0]).join(views.each)
+        seen, leads = rows + view * len(order), views.leads[rows, view]
     layout, masks = elements.layout(), picked(outputs.masks)
-    spans = find_spans(masks, rows, layout)
+    spans = find_spans(masks, seen, layout)
     return Flat(
         winners,
         rivals,
         _offsets(rows, len(order)),
         remainder,
         slots,
+        leads,
         picked(outputs.weights),
         picked(outputs.contributions),
         picked(supports),
@@ -115,5 +138,5 @@ def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
         spans,
         _offsets(spans.owners, len(entries)),
         layout,
-        {} if outputs.masks is None else elements.measures(masks, rows),
+        {} if outputs.masks is None else elements.measures(masks, seen),
     )

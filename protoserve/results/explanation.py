@@ -23,9 +23,34 @@ class Resemblance(BaseModel):
 
 
 class Rhythm(BaseModel):
-    interval_s: float = Field(description="From the beat before to this one, up to 3 s.")
+    interval_s: float = Field(description="From the beat before to this one.")
     next_s: float = Field(description="From this beat to the next, up to 2 s.")
     usual_s: float = Field(description="The mean interval over the last 80 beats.")
+    interval_measured: float = Field(1, description="1, or 0 if `interval_s` only stands in.")
+    next_measured: float = Field(1, description="The same for `next_s`.")
+
+
+class Around(BaseModel):
+    """The other networks' probabilities, as the beat model was told them."""
+
+    VT: float = Field(description="Of VT or VF.")
+    AF: float
+
+
+class Complex(BaseModel):
+    width_ms: float
+    usual_width_ms: float
+
+
+class PWave(BaseModel):
+    present: float = Field(description="The probability that the beat has one.")
+    usually_present: float = Field(description="The same for the usual beat.")
+
+
+class Passage(BaseModel):
+    count: float = Field(description="How many beats are selected.")
+    shortest_s: float = Field(description="Of the intervals before them; 0 if none is known.")
+    longest_s: float
 
 
 class Evidence(BaseModel):
@@ -38,6 +63,11 @@ class Evidence(BaseModel):
     spans: list[Span]
     prototypes: list[Resemblance] = Field(description="Nearest first.")
     rhythm: Rhythm | None = Field(None, description="On ECG evidence that selects the rhythm.")
+    around: Around | None = Field(None, description="On the earlier rhythm, in VT or AF.")
+    qrs: Complex | None = Field(None, description="On evidence that selects the QRS.")
+    p_wave: PWave | None = Field(None, description="On evidence that selects what lies before.")
+    beats: Passage | None = Field(None, description="On evidence about a passage of beats.")
+    lead: str | None = Field(None, description="The ECG lead that it was found in.")
 
 
 class Explanation(BaseModel):

@@ -57,7 +57,7 @@ class Results(Sequence[Explanation]):
 
     @property
     def contributions(self) -> Array:
-        """(row, slot, class). A slot is a SESM head or a GAProtoNet edge."""
+        """(row, slot, class). A slot is a SESM head, in each lead, or a GAProtoNet edge."""
         return self.outputs.contributions
 
     @property

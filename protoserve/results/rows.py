@@ -40,6 +40,9 @@ def evidence_column(manifest: Manifest, flat: Flat) -> Column:
         "spans": _spans(flat),
         "prototypes": _nearest_prototypes(manifest, flat),
     }
+    if flat.leads is not None:
+        leads, picks = np.unique(flat.leads, return_inverse=True)
+        fields["lead"] = Choices([lead or None for lead in leads.tolist()], picks)
     for name, (names, values, present) in flat.measures.items():
         fields[name] = Figures(names, values, 3, present)
     return Lists(flat.offsets, Objects(fields))

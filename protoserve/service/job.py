@@ -17,7 +17,7 @@ import orjson
 from protoserve.batch.scoring import Options, Scoring, score_file
 from protoserve.ecg.formats import recordings_in
 from protoserve.ecg.scored import Beats, selected
-from protoserve.ecg.stream import score_chunks
+from protoserve.ecg.stream import PAIR, score_chunks
 from protoserve.errors import InputError
 from protoserve.model import Model, load
 from protoserve.results import in_blocks
@@ -54,7 +54,7 @@ def _answer(
         for block in (block for beats in pieces for block in in_blocks(beats)):
             yield orjson.dumps(block.to_dicts(inputs=request.with_input))[1:-1]
 
-    rest = {}
+    rest, episodes = {}, []
     out.write(b'{"beats":[')
     if isinstance(request, UploadOptions) and request.report:
         from protoserve.report.content import report_content
@@ -63,7 +63,8 @@ def _answer(
     else:
         for i, text in enumerate(rows(blocks())):
             out.write(b"," * (i > 0) + text)
-    out.write(b"]," + orjson.dumps({"summary": scoring.summary, **rest})[1:])
+        episodes = [e.to_dict(inputs=request.with_input, top=request.top) for e in scoring.episodes]
+    out.write(b"]," + orjson.dumps({"episodes": episodes, "summary": scoring.summary, **rest})[1:])
     return Observed._make(map(np.concatenate, zip(*seen, strict=True)))
 
 
@@ -75,7 +76,8 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
     signal, step = np.array(request.signal, dtype=np.float64), 1 << 20
     chunks = (signal[start : start + step] for start in range(0, len(signal), step))
     try:
-        scoring = Scoring(score_chunks(chunks, request.fs, model, request.beats), Options())
+        leads = PAIR if signal.ndim > 1 else None
+        scoring = Scoring(score_chunks(chunks, request.fs, model, request.beats, leads), Options())
         return name, _answer(scoring, request, hours, out, "")
     except InputError as error:
         raise Refusal(422, f"beats: {error}", "beats") from None
@@ -94,7 +96,10 @@ def score_upload(
             "file",
         )
     try:
-        scoring = score_file(found[0], Options(fs=request.fs, lead=request.lead), model)
+        options = Options(
+            fs=request.fs, lead=[one for one in (request.lead, request.second_lead) if one]
+        )
+        scoring = score_file(found[0], options, model)
         return name, _answer(scoring, request, hours, out, found[0].name)
     except InputError as error:
         message = str(error).replace(f"{folder}{os.sep}", "")

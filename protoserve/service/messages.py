@@ -3,13 +3,40 @@
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS
+from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
 
 Rate = Annotated[float, Field(ge=LOWEST_FS, le=HIGHEST_FS, description="The sampling rate in Hz.")]
 Sample = Annotated[float, Field(strict=True)] | None
+_SAMPLE = {"anyOf": [{"type": "number"}, {"type": "null"}]}
+
+
+def _layout(samples: Any) -> str:
+    return (
+        "pairs"
+        if isinstance(samples, list) and samples[:1] and isinstance(samples[0], list)
+        else "flat"
+    )
+
+
+Samples = Annotated[
+    Annotated[list[Sample], Field(fail_fast=True), Tag("flat")]
+    | Annotated[list[tuple[Sample, Sample]], Field(fail_fast=True), Tag("pairs")],
+    Discriminator(_layout),
+    WithJsonSchema(json_list({"anyOf": [_SAMPLE, json_list(_SAMPLE, 2, 2)]})),
+]
 Message = TypeVar("Message", bound=BaseModel)
 
 
@@ -43,31 +70,52 @@ class _BeatRequest(_Request):
     with_input: bool = Field(False, description="Add each cut beat, as pictures need it.")
 
 
+def _not_empty(samples: list[Any]) -> list[Any]:
+    if not samples:
+        raise ValueError("it must have at least one sample")
+    return samples
+
+
 class SignalRequest(_BeatRequest):
-    signal: list[Sample] = Field(min_length=1, fail_fast=True, description="null marks a gap.")
+    signal: Annotated[Samples, AfterValidator(_not_empty)] = Field(
+        description="Pairs are two leads. null marks a gap.", json_schema_extra={"minItems": 1}
+    )
     fs: Rate
     beats: list[int] | None = Field(None, fail_fast=True, description="Your own beat positions.")
 
 
 class UploadOptions(_BeatRequest):
     fs: Rate | None = None
-    lead: str | None = Field(None, max_length=200)
+    lead: str | None = Field(None, max_length=200, description="Send it twice for two leads.")
+    second_lead: str | None = Field(None, max_length=200, description="The same as a second lead.")
     report: bool = Field(False, description="Return what the report page draws, in place of beats.")
 
 
 class StreamOptions(_BeatRequest):
     fs: Rate
+    leads: int = Field(1, ge=1, le=2, description="With 2, samples are pairs; in binary, in turn.")
 
 
 class StreamMessage(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    samples: list[Sample] = Field([], fail_fast=True)
+    samples: Samples = []
     done: bool = False
+
+
+class Episode(BaseModel):
+    label: str
+    time: float = Field(description="Of its start, in seconds.")
+    duration_s: float
+    beats: int
+    rate: float = Field(description="A minute.")
+    rule: str | None = Field(description="Null if a network decided it.")
+    explanation: Explanation
 
 
 class Scored(BaseModel):
     beats: list[Explanation]
+    episodes: list[Episode]
     summary: dict[str, Any]
     report: dict[str, Any] | None = None
 
@@ -88,8 +136,7 @@ def checked(kind: type[Message], values: Any) -> Message:
         return kind.model_validate(values)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        steps = (
-            f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in problem["loc"]
-        )
-        field = "".join(steps).lstrip(".") or "body"
+        name, *rest = problem["loc"] or [""]  # after the name come indices, and a union's tags
+        steps = [str(name)[:60], *(f"[{step}]" for step in rest if isinstance(step, int))]
+        field = "".join(steps) or "body"
         raise Refusal(422, f"{field}: {problem['msg']}.", field) from None

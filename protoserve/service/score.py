@@ -22,6 +22,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 import protoserve
+from protoserve.ecg.choice import MOST_LEADS
 from protoserve.model import Model
 from protoserve.service import job
 from protoserve.service.bodies import body_pieces
@@ -72,10 +73,12 @@ async def _receive_upload(
             raise Refusal(
                 422, "file: upload the recording itself. Paths and URLs are never opened.", "file"
             )
-        options = checked(
-            UploadOptions,
-            {key: value for key, value in form.items() if key != "file" and value != ""},
-        )
+        fields = {key: value for key, value in form.items() if key != "file" and value != ""}
+        leads = [lead for lead in form.getlist("lead") if lead != ""]
+        if len(leads) + ("second_lead" in fields) > MOST_LEADS:
+            raise Refusal(422, "lead: at most two leads are read. Name fewer.", "lead")
+        fields |= dict(zip(("lead", "second_lead"), leads, strict=False))
+        options = checked(UploadOptions, fields)
         folder.mkdir()
         for upload in uploads:
             await asyncio.to_thread(_keep, upload, folder)

@@ -38,5 +38,6 @@ def import_bundle(source: str, name: str | None) -> str:
     except bentoml.exceptions.NotFound:
         with bentoml.models.create(tag, metadata={"family": bundle.manifest.family}) as stored:
             for file in (MANIFEST, *bundle.manifest.checksums):
+                (Path(stored.path) / file).parent.mkdir(exist_ok=True)
                 shutil.copyfile(bundle.path / file, Path(stored.path) / file)
     return tag

@@ -14,7 +14,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.scored import join, selected
-from protoserve.ecg.stream import Stream
+from protoserve.ecg.stream import PAIR, Stream
 from protoserve.service.messages import Refusal, StreamMessage, StreamOptions, checked, decoded
 from protoserve.service.metrics import observed
 from protoserve.service.worker import Worker
@@ -39,29 +39,32 @@ async def _receive(socket: WebSocket, idle_s: float) -> bytes | str:
     return content
 
 
-def _samples(content: bytes | str) -> tuple[Array, bool]:
-    """The samples, and whether they are the last."""
+def _samples(content: bytes | str, leads: int) -> tuple[Array, bool]:
+    """The samples, (sample, lead), and whether they are the last."""
     if isinstance(content, bytes):
-        if len(content) % 4:
-            raise Refusal(
-                422, "samples: a binary message must be whole little-endian float32s.", "samples"
-            )
-        return np.frombuffer(content, "<f4"), False
+        if len(content) % (4 * leads):
+            whole = "whole little-endian float32s" + ", in pairs" * (leads > 1)
+            raise Refusal(422, f"samples: a binary message must be {whole}.", "samples")
+        return np.frombuffer(content, "<f4").reshape(-1, leads), False
     values = decoded(content)
     message = checked(StreamMessage, {"samples": values} if isinstance(values, list) else values)
-    return np.array(message.samples, dtype=np.float64), message.done
+    samples = np.array(message.samples, dtype=np.float64)
+    if samples.size != leads * len(samples):
+        cure = "Send pairs" if leads > 1 else "For pairs, open it with leads=2"
+        raise Refusal(422, f"samples: this stream has {leads} lead(s). {cure}.", "samples")
+    return samples.reshape(-1, leads), message.done
 
 
 async def _read(
-    socket: WebSocket, idle_s: float, inbox: "asyncio.Queue[tuple[Array, bool]]"
+    socket: WebSocket, idle_s: float, leads: int, inbox: "asyncio.Queue[tuple[Array, bool]]"
 ) -> None:
     done = False
     try:
         while not done:
-            samples, done = _samples(await _receive(socket, idle_s))
+            samples, done = _samples(await _receive(socket, idle_s), leads)
             await inbox.put((samples, done))
     except (Refusal, WebSocketDisconnect):
-        await inbox.put((np.zeros(0), True))  # what did arrive is still answered
+        await inbox.put((np.zeros((0, leads)), True))  # what did arrive is still answered
         raise
 
 
@@ -72,24 +75,28 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
         query |= first if isinstance(first, dict) else {}
     options = checked(StreamOptions, query)
     served = worker.served(options.model, ecg=True)
-    stream = Stream(options.fs, model=served.model)
+    stream = Stream(options.fs, model=served.model, lead=PAIR if options.leads > 1 else None)
 
     def answer(samples: Array, done: bool) -> dict[str, Any] | None:
         beats = join([stream.push(samples), stream.close()]) if done else stream.push(samples)
-        if not (len(beats) or beats.unreadable or done):
+        if not (len(beats) or beats.unreadable or beats.episodes or done):
             return None
         worker.metrics.record(served.name, beats.classes, observed(beats))
         shown = selected(beats, options.abnormal, options.top)
         return {
             "beats": shown.to_dicts(inputs=options.with_input),
             "unreadable": [span._asdict() for span in beats.unreadable],
+            "episodes": [
+                episode.to_dict(inputs=options.with_input, top=options.top)
+                for episode in beats.episodes
+            ],
             "received": beats.stretches[-1].received,
             "version": served.model.version,
             "done": done,
         }
 
     inbox: asyncio.Queue[tuple[Array, bool]] = asyncio.Queue(_READ_AHEAD)
-    reader, done = asyncio.create_task(_read(socket, idle_s, inbox)), False
+    reader, done = asyncio.create_task(_read(socket, idle_s, options.leads, inbox)), False
     try:
         while not done:
             waiting = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]

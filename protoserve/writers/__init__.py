@@ -9,6 +9,7 @@ import orjson
 
 from protoserve._core.atomic import whole
 from protoserve.ecg.formats.annotations import encode_annotations
+from protoserve.ecg.rhythm.episodes import Log, changes
 from protoserve.ecg.scored import Beats
 from protoserve.errors import UsageError
 from protoserve.results import Results, in_blocks
@@ -38,14 +39,16 @@ def write_jsonl(blocks: Iterable[Results], file: IO[bytes]) -> None:
 
 
 def _write_annotations(blocks: Iterable[Results], path: Path) -> None:
-    samples, labels, unreadable, fs = [], [], [], 0.0
+    samples, labels, unreadable, log, fs = [], [], [], Log(), 0.0
     for beats in blocks:
         assert isinstance(beats, Beats)
         samples.append(beats.samples)
         labels += beats.labels.tolist()
         unreadable += [(span.start, span.end) for span in beats.unreadable]
+        log.add(beats.episodes)
         fs = beats.stretches[0].fs
-    path.write_bytes(encode_annotations(np.concatenate(samples), labels, unreadable, fs))
+    rhythms = changes(log.in_order(), fs)
+    path.write_bytes(encode_annotations(np.concatenate(samples), labels, unreadable, rhythms, fs))
 
 
 def write(blocks: Iterable[Results], path: Path, title: str) -> None:

@@ -17,6 +17,7 @@ def write_parquet(blocks: Iterable[Results], path: Path) -> None:
     # Dictionaries and statistics cost more time than they save space on columns of floats.
     strings = [
         "label",
+        "evidence.list.element.lead",
         "evidence.list.element.spans.list.element.name",
         "evidence.list.element.prototypes.list.element.id",
     ]

@@ -54,3 +54,21 @@ def test_a_file_that_someone_changed_is_not_replaced(mirror, tmp_path):
     (tmp_path / "got" / "100.atr").write_bytes(b"my corrections")
     assert "100.atr" in cli(*mirror[1]).stderr
     assert (tmp_path / "got" / "100.atr").read_bytes() == b"my corrections"
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "unwanted"),
+    [
+        ("ludb", "data/1.avf", "data/../../escape.i"),
+        ("afdb", "04015.qrs", "04015.dat"),
+        ("nstdb", "em.dat", "118e00.dat"),
+        ("cinc2017", "REFERENCE-v3.csv", "sources/entry.zip"),
+    ],
+)
+def test_only_what_training_reads_of_a_set_is_fetched(mirror, tmp_path, name, wanted, unwanted):
+    (mirror[0] / "data").mkdir()
+    (mirror[0] / wanted).write_bytes(b"x")
+    digest = hashlib.sha256(b"x").hexdigest()
+    (mirror[0] / "SHA256SUMS.txt").write_text(f"{digest} {wanted}\n{digest} {unwanted}\n")
+    assert "fetched 1 files" in cli("data", name, *mirror[1][2:]).stderr
+    assert (tmp_path / "got" / wanted).is_file()

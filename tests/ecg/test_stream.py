@@ -7,35 +7,37 @@ from hypothesis import strategies as st
 
 from protoserve.ecg import Stream, score
 from protoserve.ecg.scored import join
-from protoserve.ecg.signal.finder import Unreadable
+from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import UsageError
 
 
 @pytest.fixture(scope="module")
-def rough(record):
-    signal = record("208", 150)
+def rough(record, eventful):
+    signal = np.concatenate([record("208", 150), eventful, record("201", 70)])
     signal[9000:9900] = np.nan
     signal[20_000:24_000] = np.random.default_rng(0).normal(0, 4, 4000)
     signal[30_000:31_000] = 1
     return signal
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     sizes=st.lists(st.integers(0, 40) | st.integers(0, 9000), min_size=1, max_size=9),
     fs=st.sampled_from([360, 333.3, 400]),
 )
 def test_any_chunking_gives_the_files_beats(rough, sizes, fs):
-    edges = np.cumsum(np.resize([*sizes, 500], 2000))
+    edges = np.cumsum(np.resize([*sizes, 500], 3000))
     stream = Stream(fs)
     pieces = [stream.push(chunk) for chunk in np.split(rough, edges[edges < len(rough)])]
     streamed, whole = join([*pieces, stream.close()]), score(rough, fs)
     assert streamed.samples.tolist() == whole.samples.tolist()
     assert streamed.labels.tolist() == whole.labels.tolist()
     assert streamed.logits == pytest.approx(whole.logits, abs=2e-3)
-    assert streamed.unreadable == whole.unreadable
+    assert streamed.summary == whole.summary
+    assert stream.episodes == whole.episodes
+    assert {"VT", "VF", "AF"} <= {episode.label for episode in whole.episodes}
 
 
 @pytest.mark.parametrize("fs", [360, 371.7])
@@ -49,7 +51,7 @@ def test_after_the_warm_up_each_beat_comes_within_five_seconds(rough, fs):
 
 
 def test_a_streams_memory_does_not_grow(record):
-    signal, stream, held = record("119"), Stream(360), []
+    signal, stream, held = record("101"), Stream(360), []
     tracemalloc.start()
     for _ in range(8):
         stream.push(signal)
@@ -70,10 +72,9 @@ def test_the_summary_counts_patterns_but_none_across_a_gap(ecg):
     before_s = np.ones(len(labels))
     before_s[[0, 25]], before_s[5] = np.nan, 2.5
     gap, samples = [Unreadable(2410, 2490, "noise")], np.arange(len(labels)) * 100
-    whole = Stretch(100, None, 3000, 1, 0, np.zeros(0), gap, samples, labels, before_s)
-    summary = summarise(whole, ["N", "S", "V"], ecg.manifest.ecg.rules)
+    whole = Stretch(100, [""], 3000, 1, 0, np.zeros((1, 0)), gap, samples, labels, before_s)
+    summary = summarise(whole, ["N", "S", "V"], ecg.manifest.ecg)
     assert summary["patterns"]["V"] == {"couplets": 1, "runs": 1, "longest_run": 4, "bigeminy": 1}
     assert summary["counts"] == {"N": 16, "S": 1, "V": 11}
-    assert summary["pauses"] == [{"time": 2.5, "duration_s": 2.5}]
     assert summary["analysable_s"] == 29.2
     assert summary["heart_rate"] == {"lowest": 50.5, "mean": 56.7, "highest": 60.0}

@@ -40,6 +40,9 @@ def test_a_stream_gives_the_files_beats(server, record, binary):
         ("?fs=360", "{", "body"),
         ("?fs=360", '["x"]', "samples[0]"),
         ("", "[1, 2]", "fs"),
+        ("?fs=360", "[[1, 2]]", "samples"),
+        ("?fs=360&leads=2", "[1, 2]", "samples"),
+        ("?fs=360&leads=2", b"abcd", "samples"),
     ],
 )
 def test_a_bad_message_is_named_and_ends_the_stream(server, query, message, field):
@@ -53,3 +56,20 @@ def test_a_bad_message_is_named_and_ends_the_stream(server, query, message, fiel
 def test_another_sites_page_cannot_open_a_stream(server):
     with pytest.raises(InvalidStatus):
         connect(server.stream_url, origin="http://127.0.0.1:1")
+
+
+def test_two_leads_and_their_episodes_reach_the_socket_and_the_route(server, eventful):
+    both = np.column_stack([eventful, np.roll(eventful, 3) * -0.5]).astype("<f4")
+    expected = protoserve.ecg.score(both, 360).summary["episodes"]
+    with connect(server.stream_url + "?fs=360&leads=2", max_queue=None) as socket:
+        for chunk in np.array_split(both, 100):
+            socket.send(chunk.tobytes())
+        socket.send('{"done": true}')
+        told = [episode for message in socket for episode in json.loads(message)["episodes"]]
+    reply = server.http.post("/ecg/score", json={"signal": both.tolist(), "fs": 360}).json()
+    assert {"VT", "VF"} <= {episode["label"] for episode in expected}
+    assert reply["summary"]["episodes"] == expected
+    for episodes in (told, reply["episodes"]):
+        figures = [{key: one[key] for key in expected[0]} for one in episodes]
+        assert all(episode in figures for episode in expected)
+        assert all(one["explanation"]["evidence"][0]["lead"] in "12" for one in episodes)

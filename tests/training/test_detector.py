@@ -3,7 +3,7 @@ import pytest
 from support import shared_beats
 
 from protoserve.bundle.opening import DETECTOR
-from protoserve.ecg.beats.extraction import cut_signal
+from protoserve.ecg.extraction import cut_signal
 from protoserve.ecg.formats.annotations import read_annotations
 from protoserve_export.detector import write_detector
 from protoserve_training.ecg.detector import train_detector
@@ -11,8 +11,8 @@ from protoserve_training.ecg.stage_files import StageFiles
 
 
 def test_a_briefly_trained_detector_finds_another_patients_beats(data, record, ecg, tmp_path):
-    write_detector(train_detector(data / "mitdb", steps=12), tmp_path / DETECTOR)
-    stages = StageFiles(ecg.manifest.ecg, {DETECTOR: (tmp_path / DETECTOR).read_bytes()})
+    write_detector(train_detector(data / "mitdb", steps=10), tmp_path / DETECTOR)
+    stages = StageFiles(ecg.manifest.ecg, tmp_path)
     found = cut_signal(record("116", 120), 360, stages.running()).samples
     true = read_annotations(data / "mitdb" / "116.atr").samples
     assert np.mean(shared_beats(found, true, 54)[0]) > 0.97

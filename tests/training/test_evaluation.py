@@ -1,7 +1,7 @@
 import generated
 import numpy as np
 import pytest
-from support import FIXTURES, ROOT, cli
+from support import FIXTURES, cli
 
 from protoserve_training import evaluate
 from protoserve_training.ecg.records import SETS
@@ -89,9 +89,7 @@ def test_the_shipped_model_gives_the_figures_on_its_card(data, ecg):
 
 
 def test_the_shipped_bundle_is_small_and_holds_averages_of_several_training_patients(ecg):
-    assert (
-        sum(path.stat().st_size for path in (ROOT / "protoserve/models/ecg").iterdir()) < 1_000_000
-    )
+    assert sum(path.stat().st_size for path in ecg.bundle.path.rglob("*.*")) < 5_000_000
     for slot in ecg.manifest.slots:
         prototypes = [ecg.prototypes[name] for name in slot.prototypes]
         assert len(prototypes) == 10
@@ -100,4 +98,5 @@ def test_the_shipped_bundle_is_small_and_holds_averages_of_several_training_pati
         assert {name[:3] for p in prototypes for name in p.references} <= {
             *SETS["DS1"],
             *SETS["paced-train"],
+            *SETS["svdb-train"],
         }

@@ -198,12 +198,13 @@ def test_false_detections_are_learned_as_q_but_never_shown_as_examples(data):
     assert set(added.references) == {""}
 
 
-def test_the_ecg_recipe_goes_from_records_to_a_bundle_of_averages(data, tmp_path):
+def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(data, tmp_path):
     settings = {
         "data.records": ["106", "119", "209"],
         "data.validation_records": ["119"],
         "data.synthetic_records": 2,
-        "training.epochs": 3,
+        "training.epochs": 2,
+        "training.teachers": 1,
         "training.batch_size": 64,
     }
     assert (
@@ -211,9 +212,7 @@ def test_the_ecg_recipe_goes_from_records_to_a_bundle_of_averages(data, tmp_path
         > 0.9
     )
     export(tmp_path / "run", tmp_path / "bundle")
-    prototypes = protoserve.load(tmp_path / "bundle").prototypes.values()
-    assert {reference[:3] for p in prototypes for reference in p.references} == {"106", "209"}
-    assert all(p.averaged and len(p.references) == 16 for p in prototypes)
+    assert set(protoserve.load(tmp_path / "bundle").networks) == {"window", "passage"}
     done = cli(
         "evaluate", tmp_path / "bundle", "--data", data / "mitdb", "--records", "119", "--json"
     )

@@ -110,7 +110,7 @@ def fit(
     accelerator: Accelerator,
     resume: Path | None = None,
 ) -> list[dict[str, Any]]:
-    """Minimise `objective(**batch)`, and leave it with the weights of the best epoch.
+    """Minimise `objective(**batch)`, and leave it with the weights of the epoch to keep.
 
     `plan` gives an epoch's batches as row numbers. `validate` returns figures, of which a higher
     `score` is better. Randomness restarts from (seed, epoch), so no generator needs saving.
@@ -170,6 +170,7 @@ def fit(
                 _save(resume, {"last": _trainable(objective), "best": best, **moments}, history)
             figures = (f"{k} {v:.4g}" for k, v in history[-1].items() if isinstance(v, int | float))
             console.print(f"{title}: {', '.join(figures)}")
-    objective.load_state_dict(best, strict=False)
+    if settings.keep == "best":
+        objective.load_state_dict(best, strict=False)
     objective.eval()
     return history

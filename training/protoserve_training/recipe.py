@@ -38,6 +38,12 @@ class Data(Section):
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     records: list[str] = []  # ECG: those to use; empty means all that are annotated
     validation_records: list[str] = []
+    # ECG: the further public sets to use, where the data is a folder of sets. One of every
+    # `folds` of their records is held out: the last, unless `fold` names another.
+    sets: list[Literal["svdb", "vfdb", "afdb", "ludb", "cinc2017", "nstdb"]] = []
+    folds: Annotated[int, Field(ge=2)] = 8
+    fold: NonNegativeInt | None = None
+    scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
     synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
     false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
     credit: str = ""
@@ -94,6 +100,7 @@ class Training(Section):
     class_weight_power: NonNegativeFloat = 0.0  # 0: none; 1: inverse frequency
     teachers: NonNegativeInt = 0  # twins to train first, whose mean answer the model then learns
     logit_offsets: dict[str, float] = {}  # added to the trained bias, by label
+    keep: Literal["best", "last"] = "best"  # the epoch
     watch_labels: list[str] = []  # the classes whose F1 picks the epoch; empty means all
 
 

@@ -78,6 +78,7 @@ def _describe(recipe: Recipe, dataset: Dataset) -> Run:
             "fingerprint": dataset.fingerprint,
             "train": counts(dataset.train),
             "validation": counts(dataset.validation),
+            **({"records": dataset.records} if dataset.records else {}),
         },
     )
 

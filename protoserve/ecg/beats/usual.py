@@ -1,5 +1,7 @@
 """The patient's usual beat, and how far ordinary beats stray from it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from protoserve._core.arrays import Array
@@ -7,12 +9,23 @@ from protoserve.bundle.pipeline import History
 from protoserve.kinds.beat import STRETCH, STRETCHES
 
 
-def _least_early(before_s: Array, ends: Array, settings: History) -> Array:
-    """(update, beat): of the recent beats before each of `ends`, those after the longest gaps."""
+class Usual(NamedTuple):
+    """An entry for each update."""
+
+    wave: Array
+    spread: Array
+    sound: Array  # whether enough of the beats behind it were fit
+
+
+def _least_early(before_s: Array, fit: Array, ends: Array, settings: History) -> Array:
+    """(update, beat): of the recent beats before each of `ends`, those after the longest gaps.
+
+    Beats that are not `fit` come last.
+    """
     back = ends[:, None] - np.arange(settings.recent, 0, -1)
     recent = back % np.maximum(ends, 1)[:, None]  # going round again where there are too few
     # Rounded, so that the choice does not hang on the last bit of a position.
-    lateness = np.nan_to_num(before_s[recent]).round(3)
+    lateness = np.where(fit, np.nan_to_num(before_s).round(3), -1)[recent]
     latest = np.argsort(lateness, axis=1, kind="stable")[:, -settings.typical :]
     return np.take_along_axis(recent, latest, axis=1)
 
@@ -30,15 +43,16 @@ def _spread(waves: Array, usual: Array, rank: int) -> Array:
 
 
 def usual_beats(
-    waves: Array, before_s: Array, ends: Array, young: Array, settings: History
-) -> tuple[Array, Array]:
+    waves: Array, before_s: Array, fit: Array, ends: Array, young: Array, settings: History
+) -> Usual:
     """The usual beat and its spread, as the beats before each of `ends` give them.
 
     `young` marks the ends with too few beats behind them to tell how far those stray.
     """
-    typical = waves[_least_early(before_s, ends, settings)]
+    chosen = _least_early(before_s, fit, ends, settings)
+    typical = waves[chosen]
     usual = _median_beat(typical)
     spread = _spread(typical, usual, settings.spread_rank)
     least = settings.young_spread * np.ptp(usual[young], axis=1, keepdims=True)
     spread[young] = np.maximum(spread[young], least)
-    return usual, spread
+    return Usual(usual, spread, fit[chosen].sum(axis=1) > settings.spread_rank)

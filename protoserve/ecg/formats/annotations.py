@@ -2,6 +2,7 @@
 
 import hashlib
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,26 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError, first_line
 
 LABELS = ("N", "S", "V", "F", "Q")
-_SYMBOLS = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "Q": "/fQ"}
+_SYMBOLS = {"N": "NLRBejn", "S": "AaJS", "V": "VEr", "F": "F", "Q": "/fQ?"}
+_ESCAPES = "ejn"  # supraventricular escape beats: N in the literature, and S for WFDB's bxb
 _CLASSES = {symbol: LABELS.index(label) for label in LABELS for symbol in _SYMBOLS[label]}
 _CODES = {"N": 1, "S": 9, "V": 5, "F": 6, "Q": 13}
-_NOISE, _NOTE, _SKIP, _SUBTYPE, _TEXT = 14, 22, 59, 61, 63
+_NOISE, _NOTE, _RHYTHM, _FLUTTER_ON, _FLUTTER_OFF = 14, 22, 28, 32, 33
+_SKIP, _SUBTYPE, _TEXT = 59, 61, 63
+# WFDB's names for the labels of episodes. It has none for a pause or a tachycardia.
+_RHYTHMS = {
+    "VF": "VF",
+    "VT": "VT",
+    "pause": "PAUSE",
+    "AF": "AFIB",
+    "SVT": "SVTA",
+    "bradycardia": "SBR",
+    "tachycardia": "TACH",
+    "bigeminy": "B",
+    "trigeminy": "T",
+    "paced": "P",
+    None: "N",
+}
 _FOREVER = 2**62
 _SIGNED = "protoserve "  # wfdb never gets past a note of its own that starts with "## "
 
@@ -25,6 +42,12 @@ class Reference(NamedTuple):
     fibrillation: Array  # (stretch, 2): atrial fibrillation
     flutter: Array  # (stretch, 2): ventricular flutter, which ANSI/AAMI EC57 leaves out
     fs: float | None
+    changes: Sequence[tuple[int, str]] = ()  # of rhythm, by the annotators' name, such as AFIB
+    escapes: Sequence[int] = ()  # which of the beats are supraventricular escapes
+
+    def during(self, *names: str) -> Array:
+        """(stretch, 2): where the rhythm is any of these."""
+        return _stretches([(at, name in names) for at, name in self.changes])
 
 
 def _stretches(changes: list[tuple[int, bool]]) -> Array:
@@ -39,7 +62,8 @@ def within(samples: Array, stretches: Array) -> Array:
     return np.asarray(np.searchsorted(stretches.reshape(-1), samples, side="right") % 2 == 1)
 
 
-def read_annotations(path: Path) -> Reference:
+def read_annotations(path: Path, fs: float | None = None) -> Reference:
+    """With `fs`, its samples are at that rate, whatever the file's own time resolution."""
     import wfdb
 
     if not path.is_file():
@@ -50,16 +74,22 @@ def read_annotations(path: Path) -> Reference:
         raise InputError(
             f"{path}: it is not a WFDB annotation file ({first_line(error)})."
         ) from None
-    marks = list(zip(found.sample.tolist(), found.symbol, found.aux_note, strict=True))
+    samples = found.sample * (fs / found.fs if fs and found.fs else 1)
+    marks = list(
+        zip(samples.round().astype(np.int64).tolist(), found.symbol, found.aux_note, strict=True)
+    )
     beats = np.array([(at, _CLASSES[s]) for at, s, _ in marks if s in _CLASSES], np.int64).reshape(
         -1, 2
     )
+    changes = [(at, note.strip("(\0 ")) for at, s, note in marks if s == "+"]
     return Reference(
         beats[:, 0],
         beats[:, 1],
-        _stretches([(at, note.startswith("(AFIB")) for at, s, note in marks if s == "+"]),
+        _stretches([(at, name == "AFIB") for at, name in changes]),
         _stretches([(at, s == "[") for at, s, _ in marks if s in ("[", "]")]),
-        found.fs,
+        fs or found.fs,
+        changes,
+        [i for i, s in enumerate(s for _, s, _ in marks if s in _CLASSES) if s in _ESCAPES],
     )
 
 
@@ -79,27 +109,44 @@ def _signature(body: bytes) -> bytes:
     return _note(_SIGNED + hashlib.sha256(body).hexdigest()[:16])
 
 
-def encode_annotations(
-    samples: Array, labels: list[str], unreadable: list[tuple[int, int]], fs: float
-) -> bytes:
-    """Beats, with `~` at both ends of each unreadable stretch, in the MIT format.
-
-    `wfdb.wrann` refuses an empty list and most file names, so the few bytes are packed here.
-    """
-    out = bytearray()
-    marks = [
-        (at, _CODES.get(label, _CODES["Q"]), 0)
-        for at, label in zip(samples.tolist(), labels, strict=True)
-    ]
+def _marks(
+    samples: Array,
+    labels: list[str],
+    unreadable: list[tuple[int, int]],
+    changes: list[tuple[int, str | None]],
+) -> list[tuple[int, int, bytes]]:
+    """Each one's sample, its code, and the words that follow it. A change comes before a beat."""
+    marks, before = [], None
+    for at, label in changes:
+        marks += [(at, _FLUTTER_OFF, b"")] * (before == "VF")
+        marks += [(at, _RHYTHM, _text(f"({_RHYTHMS[label]}"))]
+        marks += [(at, _FLUTTER_ON, b"")] * (label == "VF")
+        before = label
     for start, end in unreadable:
-        marks += [(start, _NOISE, 0xFF), (end, _NOISE, 0)]
-    now = 0
-    for at, code, subtype in sorted(marks):
+        marks += [(start, _NOISE, _word(_SUBTYPE, 0xFF)), (end, _NOISE, b"")]
+    for at, beat in zip(samples.tolist(), labels, strict=True):
+        marks.append((at, _CODES.get(beat, _CODES["Q"]), b""))
+    return sorted(marks, key=lambda mark: mark[0])
+
+
+def encode_annotations(
+    samples: Array,
+    labels: list[str],
+    unreadable: list[tuple[int, int]],
+    changes: list[tuple[int, str | None]],
+    fs: float,
+) -> bytes:
+    """Beats, `+` at changes of rhythm, and `~` at both ends of each unreadable stretch.
+
+    `wfdb.wrann` refuses an empty list and most file names, so the MIT format is packed here.
+    """
+    out, now = bytearray(), 0
+    for at, code, more in _marks(samples, labels, unreadable, changes):
         while at - now > 1023:
             skip = min(at - now, 2**31 - 1)
             out += _word(_SKIP, 0) + struct.pack("<HH", skip >> 16, skip & 0xFFFF)
             now += skip
-        out += _word(code, at - now) + (_word(_SUBTYPE, subtype) if subtype else b"")
+        out += _word(code, at - now) + more
         now = at
     body = bytes(out + _word(0, 0))
     return _note(f"## time resolution: {fs:.12g}") + _signature(body) + body

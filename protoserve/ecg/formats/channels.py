@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, without_unit
+from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, other_leads, without_unit
 from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS, Recording, gap, settled_rate
 from protoserve.errors import InputError
 
@@ -138,4 +138,5 @@ def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
         timer, (own_fs, unit, least_gap) = clocks[0]
         return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate)
 
-    return Recording(rate, shown, blocks)
+    others = other_leads([names[i] for i in signals], signals.index(chosen))
+    return Recording(rate, shown, blocks, others)

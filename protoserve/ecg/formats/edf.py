@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead
+from protoserve.ecg.formats.leads import choose_lead, other_leads
 from protoserve.ecg.formats.recording import BLOCK, Recording, gap, settled_rate
 from protoserve.errors import InputError
 from protoserve.tables.textfile import open_bytes
@@ -108,4 +108,5 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
                     written += lengths[chosen]
                 yield values[unsent:].reshape(-1)
 
-    return Recording(settled_rate(own_fs, fs), names[chosen], blocks)
+    others = other_leads([names[i] for i in signals], signals.index(chosen))
+    return Recording(settled_rate(own_fs, fs), names[chosen], blocks, others)

@@ -65,3 +65,8 @@ def choose_lead(names: Sequence[str], wanted: str | None) -> int:
     if not names:
         raise InputError("it holds no signal. Check the file.")
     raise InputError(f"cannot tell which channel is the ECG. Pass --lead with one of: {listing}.")
+
+
+def other_leads(names: Sequence[str], chosen: int) -> list[str]:
+    """The numbers, from 1, of the other channels whose names say ECG."""
+    return [str(i + 1) for i, name in enumerate(names) if i != chosen and names_an_ecg(name)]

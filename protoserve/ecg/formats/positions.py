@@ -44,8 +44,7 @@ def read_positions(path: Path, fs: float) -> Array:
     """Sample numbers from a table, a list of lines, `.npy`, or a WFDB annotation file."""
     suffix = suffix_of(path)
     if suffix not in (".csv", ".tsv", ".txt", ".jsonl", ".parquet", ".npy"):
-        reference = read_annotations(path)
-        return np.asarray((reference.samples * fs / (reference.fs or fs)).round())
+        return read_annotations(path, fs).samples
     try:
         return np.asarray(np.load(path, mmap_mode="r")) if suffix == ".npy" else _listed(path)
     except (OSError, ValueError, EOFError) as error:

@@ -1,7 +1,7 @@
 """One lead of a recording, read a block at a time."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ class Recording:
     fs: float
     lead: str | None
     blocks: Callable[[], Iterator[Array]]  # NaN where samples are missing
+    others: Sequence[str] = ()  # the file's other ECG channels, as `lead` would choose them
 
     def whole(self) -> Array:
         return np.concatenate([np.zeros(0), *self.blocks()])

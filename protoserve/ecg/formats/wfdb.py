@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead
+from protoserve.ecg.formats.leads import choose_lead, other_leads
 from protoserve.ecg.formats.recording import BLOCK, Recording, gap, settled_rate
 from protoserve.errors import InputError
 
@@ -160,4 +160,5 @@ def open_wfdb(path: Path, fs: float | None, lead: str | None) -> Recording:
             else:
                 yield from gap(length * per_frame, rate)
 
-    return Recording(rate, leads[chosen] or f"channel {chosen + 1}", blocks)
+    name = leads[chosen] or f"channel {chosen + 1}"
+    return Recording(rate, name, blocks, other_leads(leads, chosen))

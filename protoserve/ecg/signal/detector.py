@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from protoserve._core.arrays import Array, sliding_max
+from protoserve._core.arrays import Array, moving_sum, sliding_max
 from protoserve._core.device import Session
 from protoserve.bundle.pipeline import Detection
 from protoserve.ecg.signal.resample import State
@@ -19,9 +19,14 @@ STRIDE = 4  # samples to one output of the network
 OUTPUTS = FRAME // STRIDE
 
 
-class Found(NamedTuple):
-    beats: Array  # samples from the start of the decided frames
-    states: Array  # one for each decided frame
+class Reading(NamedTuple):
+    """What the detector makes of one lead. All but `peaks` have an entry for each frame."""
+
+    peaks: Array  # for each output: a beat's logit, or minus infinity
+    logits: Array  # for each output: the beat logit, peak or not
+    states: Array
+    noise: Array  # the logit
+    quiet: Array  # far less steep than the beats before
 
 
 def features(
@@ -66,42 +71,78 @@ def frame_states(sample_states: Array, settings: Detection) -> Array:
 class Detector:
     def __init__(self, session: Session, settings: Detection) -> None:
         self._session, self._settings = session, settings
-        self._behind = settings.guard_after + settings.doubt_frames + settings.reach
+        self._behind = settings.guard_after + settings.doubt_frames + settings.reach_back
         # Frames that must lie behind those being decided, and ahead of them.
         self.history = settings.memory + settings.peak_back + self._behind
         self.lookahead = settings.peak_ahead + settings.reach + settings.guard_before
+        # Which frames of a reading those are.
+        self.decided = slice(self._behind, -settings.guard_before - settings.reach)
 
-    def detect(self, samples: Array, sample_states: Array) -> Found:
+    def read(self, samples: Array, sample_states: Array) -> Reading:
         """Decide all frames but the first `history` and the last `lookahead`."""
         settings = self._settings
         states = frame_states(sample_states, settings)
         first, last = self.history - self._behind, len(states) - settings.peak_ahead
         inputs, quiet = features(samples, states, first, last, settings)
-        beat, noise = self._session.run(["logits"], {"slopes": inputs[None]})[0][0]
+        beat, *others = self._session.run(["logits"], {"slopes": inputs[None]})[0][0]
+        noise, *fast = (logits.reshape(-1, OUTPUTS).mean(axis=1) for logits in others)
+        tops = beat == sliding_max(beat, settings.refractory, settings.refractory)
+        tops[1:] &= beat[1:] != beat[:-1]
+        beat = self._favoured(tops, beat, noise, inputs)
         states = states[first:last]
-        states[self._noisy(noise, quiet) & (states == State.READABLE)] = State.NOISE
+        recorded = states == State.READABLE
+        noisy = self._noisy(np.where(quiet, -np.inf, noise)) | self._unsure(tops, beat, noise)
+        states[np.where(quiet, self._blocked(noise, inputs), noisy) & recorded] = State.NOISE
+        if settings.fast_logit is not None:
+            lately = moving_sum(fast[0], settings.fast_frames) / settings.fast_frames
+            states[(lately > settings.fast_logit) & recorded] = State.FAST
         states[states == State.OUTSIDE] = State.READABLE
-        decided = slice(self._behind, -settings.guard_before - settings.reach)
-        states = sliding_max(states, settings.guard_after, settings.guard_before)[decided]
-        peaks = self._peaks(beat, inputs).reshape(-1, OUTPUTS)[decided]
-        found = np.flatnonzero(peaks & (states == State.READABLE)[:, None])
-        return Found(found * STRIDE + STRIDE // 2, states)
+        states = sliding_max(states, settings.guard_after, settings.guard_before)
+        peaks = np.where(self._beats(tops, beat, inputs), beat, -np.inf)
+        return Reading(peaks, beat, states, noise, quiet)
 
-    def _noisy(self, logits: Array, quiet: Array) -> Array:
+    def _noisy(self, noise: Array) -> Array:
         """Frames that are surely noise, or that end a doubtful few."""
         settings, frames = self._settings, self._settings.doubt_frames
-        noise = np.where(quiet, -np.inf, logits.reshape(-1, OUTPUTS).mean(axis=1))
-        lately = np.convolve(noise.clip(*settings.doubt_range), np.full(frames, 1 / frames))
-        doubtful = lately[: len(noise)] > settings.doubt_logit
-        return np.asarray(((noise > settings.noise_logit) | doubtful) & ~quiet)
+        lately = moving_sum(noise.clip(*settings.doubt_range), frames) / frames
+        return np.asarray((noise > settings.noise_logit) | (lately > settings.doubt_logit))
 
-    def _peaks(self, logits: Array, inputs: Array) -> Array:
-        settings, apart = self._settings, self._settings.refractory
-        peaks = (logits > settings.beat_logit) & (logits == sliding_max(logits, apart, apart))
-        peaks[1:] &= logits[1:] != logits[:-1]
+    def _favoured(self, tops: Array, logits: Array, noise: Array, inputs: Array) -> Array:
+        """The network takes a very narrow complex half for a pacemaker's spike."""
+        if (settings := self._settings.narrow) is None:
+            return logits
+        doubted = np.flatnonzero(tops & (logits > -settings.bonus))
+        steep = self._steepest(doubted, inputs) > settings.steep
+        logits[doubted[steep & (noise[doubted // OUTPUTS] < settings.noise_logit)]] += (
+            settings.bonus
+        )
+        return logits
+
+    def _steepest(self, outputs: Array, inputs: Array) -> Array:
+        """Around each, by the scale on which it is less steep."""
+        before, after = self._settings.faint_reach
+        around = outputs[:, None] * STRIDE + np.arange(-before, after + 1)
+        return np.asarray(
+            np.abs(inputs[:, around.clip(0, inputs.shape[1] - 1)]).max(axis=2).min(axis=0)
+        )
+
+    def _blocked(self, noise: Array, inputs: Array) -> Array:
+        """Frames that are no pause if they are quiet. A saturated amplifier drifts back."""
+        if (settings := self._settings.blocked) is None:
+            return np.zeros(len(noise), bool)
+        drift = np.abs(moving_sum(inputs[1].reshape(-1, FRAME).sum(axis=1), 2))
+        drifting = (drift > settings.drift) & (noise > settings.drift_logit)
+        return np.asarray((noise > settings.logit) | drifting)
+
+    def _unsure(self, tops: Array, logits: Array, noise: Array) -> Array:
+        """Frames in which noise leaves it open whether a peak is a beat."""
+        low, high = self._settings.unsure
+        unsure = (tops & (logits > low) & (logits < high)).reshape(-1, OUTPUTS).any(axis=1)
+        return np.asarray(unsure & (noise > self._settings.unsure_noise_logit))
+
+    def _beats(self, tops: Array, logits: Array, inputs: Array) -> Array:
+        settings = self._settings
+        peaks = tops & (logits > settings.beat_logit)
         unsure = np.flatnonzero(peaks & (logits < settings.faint_logit))
-        before, after = settings.faint_reach
-        around = unsure[:, None] * STRIDE + np.arange(-before, after + 1)
-        steepest = np.abs(inputs[:, around.clip(0, inputs.shape[1] - 1)]).max(axis=2)
-        peaks[unsure] = steepest.min(axis=0) > settings.faint
+        peaks[unsure] = self._steepest(unsure, inputs) > settings.faint
         return np.asarray(peaks)

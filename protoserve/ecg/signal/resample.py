@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, latest
 from protoserve.bundle.pipeline import Resampling
 from protoserve.ecg.formats.recording import checked_rate
 from protoserve.kinds.beat import FS
@@ -24,9 +24,10 @@ class State(IntEnum):
 
     READABLE = 0
     NOISE = 1
-    FLAT = 2
-    MISSING = 3
-    OUTSIDE = 4
+    FAST = 2  # beats that come faster than the detector follows
+    FLAT = 3
+    MISSING = 4
+    OUTSIDE = 5
 
 
 class Resampler:
@@ -60,8 +61,8 @@ class Resampler:
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(samples, self._offset or np.float64(0), out=values, casting="same_kind")
         if gaps.any():
-            latest = np.maximum.accumulate(np.where(gaps, -1, np.arange(len(gaps))))
-            values = np.where(latest < 0, self._held[-1], values[latest])
+            known = latest(~gaps)
+            values = np.where(known < 0, self._held[-1], values[known])
         return self._advance(values, gaps)
 
     def close(self) -> tuple[Array, Array]:

@@ -3,15 +3,17 @@
 from typing import NamedTuple
 
 from protoserve._core.device import Session
-from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle.opening import DETECTOR, PASSAGE, WINDOW
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
-from protoserve.model import Model
+from protoserve.model import Model, Network
 
 
 class Stages(NamedTuple):
     settings: Pipeline
     detector: Session
+    window: Network | None = None
+    passage: Network | None = None
 
 
 def stages_of(model: Model) -> Stages:
@@ -19,4 +21,5 @@ def stages_of(model: Model) -> Stages:
         raise UsageError(
             f"this model takes {model.manifest.input.noun}, not a raw ECG. Use an ECG bundle."
         )
-    return Stages(model.manifest.ecg, model.sessions[DETECTOR])
+    networks = map(model.networks.get, (WINDOW, PASSAGE))
+    return Stages(model.manifest.ecg, model.sessions[DETECTOR], *networks)

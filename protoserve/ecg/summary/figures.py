@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from protoserve._core.arrays import Array, runs
-from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.signal.finder import Unreadable
+from protoserve._core.arrays import Array, moving_sum, runs
+from protoserve.bundle.pipeline import Pipeline, Rules
+from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.verdict import fibrillation_s, verdict
 
-_CAUSES = {"missing": "missing", "flat": "a flat line", "noise": "noise"}
+_TOO_FAST = "faster than 300 a minute, which is beyond the model"
+_CAUSES = {
+    "missing": "missing",
+    "flat": "a flat line",
+    "noise": "noise, or no ECG",
+    "fast": _TOO_FAST,
+}
 
 
 def moving_rates(before_s: Array, intervals: int) -> Array:
     """Beats a minute at each beat; NaN where the intervals behind it are not all sound."""
-    padded = np.concatenate([np.full(intervals - 1, np.nan), before_s])
-    total = sum(padded[i : i + len(before_s)] for i in range(intervals))
+    total = moving_sum(before_s, intervals)  # the first beat has no interval, and spoils its sums
     return np.asarray(60 * intervals / np.maximum(total, 1e-3))
 
 
@@ -51,6 +57,8 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
     if not summary["beats"]:
         if not summary["duration_s"]:
             return ["no beats: there are no samples."]
+        if any(episode["label"] in ("VF", "VT") for episode in summary["episodes"]):
+            return []  # a dangerous rhythm is no fault of the lead's
         longest = max(unreadable, key=lambda span: span.end - span.start, default=None)
         cause = (
             f"the signal is {_CAUSES[longest.reason]}"
@@ -61,12 +69,15 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
     found = []
     if mean is not None and not rules.plausible_bpm[0] <= mean <= rules.plausible_bpm[1]:
         found.append(f"the mean heart rate is {mean:.0f} a minute, which is implausible. {cure}")
-    if lost > summary["duration_s"] / 2:
+    if fast := sum(span.end - span.start for span in unreadable if span.reason == "fast"):
+        found.append(f"for {fast / fs:.0f} s the rate is {_TOO_FAST}. {cure}")
+    if lost > summary["duration_s"] * rules.warned_share:
         found.append(f"{lost / summary['duration_s']:.0%} of the signal is unreadable. {cure}")
     return found
 
 
-def summarise(whole: Stretch, classes: list[str], rules: Rules) -> dict[str, Any]:
+def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[str, Any]:
+    rules = settings.rules
     samples, labels, before_s = whole.samples, whole.labels, whole.before_s
     length, fs, unreadable = whole.received, whole.fs, whole.unreadable
 
@@ -76,12 +87,18 @@ def summarise(whole: Stretch, classes: list[str], rules: Rules) -> dict[str, Any
     rates, linked = moving_rates(before_s, rules.rate_intervals), ~np.isnan(before_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
-    pauses = np.flatnonzero(before_s >= rules.pause_s)
+    analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
+    judged = settings.fibrillation is not None  # a bundle that cannot tell AF gives no verdict
     summary = {
-        "lead": whole.lead,
+        "verdict": verdict(whole, analysable_s, rules) if judged else None,
+        "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
+        if judged
+        else None,
+        "lead": whole.leads[0] or None,
+        "leads": [lead or None for lead in whole.leads],
         "fs": fs,
         "duration_s": round(length / fs, 3),
-        "analysable_s": round((length - sum(span.end - span.start for span in unreadable)) / fs, 3),
+        "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
         "heart_rate": _heart_rate(before_s, rates),
         "counts": counts(slice(None)),
@@ -91,12 +108,11 @@ def summarise(whole: Stretch, classes: list[str], rules: Rules) -> dict[str, Any
         "patterns": {
             label: _patterns(labels, label, linked, rules) for label in "SV" if label in classes
         },
+        "episodes": [episode.figures() for episode in whole.episodes],
         "pauses": [
-            {
-                "time": round(float(samples[i] / fs - before_s[i]), 3),
-                "duration_s": round(float(before_s[i]), 3),
-            }
-            for i in pauses.tolist()
+            {"time": episode.time, "duration_s": episode.duration_s}
+            for episode in whole.episodes
+            if episode.label == "pause"
         ],
         "unreadable": [span._asdict() for span in unreadable],
         "hours": [

@@ -6,26 +6,34 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.signal.finder import Unreadable
+from protoserve.ecg.rhythm.episodes import Episode, Log
+from protoserve.ecg.rhythm.fibrillation import NO_VOTES
+from protoserve.ecg.signal.unreadable import Unreadable
 
 
 class Stretch(NamedTuple):
     """The part of a recording that one call got through."""
 
     fs: float
-    lead: str | None
+    leads: Sequence[str]  # "" for one that has no name
     received: int  # samples so far
     step: float  # samples to one of the trace
     start: int  # where the trace starts, in its own samples
-    trace: Array  # the signal at about 125 Hz
+    trace: Array  # (lead, sample): the signal at about 125 Hz
     unreadable: list[Unreadable]
     # The beats finished here, as they were before any selection of rows.
     samples: Array
     labels: Array
     before_s: Array
+    episodes: Sequence[Episode] = ()  # those that began or grew here
+    votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
 
     def without_trace(self) -> "Stretch":
-        return self._replace(trace=self.trace[:0].copy())
+        return self._replace(trace=self.trace[:, :0].copy())
+
+
+def episodes_in(stretches: Sequence[Stretch]) -> list[Episode]:
+    return Log(episode for stretch in stretches for episode in stretch.episodes).in_order()
 
 
 def merged(stretches: Sequence[Stretch]) -> Stretch:
@@ -38,5 +46,7 @@ def merged(stretches: Sequence[Stretch]) -> Stretch:
             samples=np.concatenate([stretch.samples for stretch in stretches]),
             labels=np.concatenate([stretch.labels for stretch in stretches]),
             before_s=np.concatenate([stretch.before_s for stretch in stretches]),
+            episodes=episodes_in(stretches),
+            votes=np.sum([stretch.votes for stretch in stretches], axis=0),
         )
     )

@@ -129,6 +129,7 @@
     return {
       wave, place: [start + explanation.sample - at, step],
       intervals: rhythm && [rhythm.interval_s, rhythm.next_s], usual_s: rhythm && [rhythm.usual_s],
+      measured_s: rhythm && [rhythm.interval_s * (rhythm.interval_measured ?? 1), rhythm.next_s * (rhythm.next_measured ?? 1)],
       trace: { start: first + explanation.sample - at, step: 1, values: signal.slice(first, Math.round(at + 2.6 * fs)) },
     };
   }
@@ -159,11 +160,21 @@
   /** Rounded as the sentence is, from whole milliseconds, so that the two agree. */
   const inSeconds = (seconds) => `${Number(seconds.toFixed(3)).toFixed(2)} s`;
 
-  function beatPanel(beat, evidence, width) {
+  /** A cut beat in the lead that a piece of evidence was found in. */
+  const inLead = (input, piece) => (input?.second && piece.lead === input.second.lead ? input.second : input);
+  const leadName = (x, y, lead) => (lead ? text(x, y, clipped(lead, 120, 11), { ...BOLD, "font-size": 11 }) : "");
+
+  function beatPanels(beat, evidence, width) {
+    if (!beat.second) return [beatPanel(beat, evidence, width)];
+    return [beat, beat.second].map((lead, i) => beatPanel(lead, evidence.filter((piece) => inLead(beat, piece) === lead), width, 105, !i));
+  }
+
+  function beatPanel(beat, evidence, width, height = 150, timed = true) {
     const [start, step] = place(beat), centre = start + BEAT.centre * step, fs = step * BEAT.fs;
     const [before, after] = beat.intervals?.slice(-2) ?? [], usual = beat.usual_s?.[0];
+    const [trueBefore, trueAfter] = beat.measured_s ?? [before, after < 2 ? after : 0];
     const reach = (seconds) => Math.min(Math.max((seconds || 0) + 0.4, width / 620), 2.6);
-    const first = -reach(Math.max(before, usual)), last = reach(after), height = 150, top = before ? 34 : 0;
+    const first = -reach(Math.max(before, usual)), last = reach(after), top = before && timed ? 34 : 0;
     const at = scale(first, last, 0, width), x = (sample) => at((sample - centre) / fs);
     const trace = beat.trace ?? { start, step, values: beat.wave };
     const index = (sample) => (sample - trace.start) / trace.step;
@@ -172,15 +183,55 @@
     const along = (i) => x(trace.start + i * trace.step);
     let svg = moved(0, top, paper(width, height, width / (last - first)) +
       path(curve(trace.values, along, y, from + 1, to - 1), colour.text, 1.3) +
-      highlights(evidence, trace.values, index, along, y, 3.2));
-    if (before) {
+      highlights(evidence, trace.values, index, along, y, 3.2) + leadName(4, 13, beat.lead));
+    if (top) {
       const previous = at(Math.max(-before, first)), expected = at(Math.min(usual - before, last));
-      svg += bracket(previous, at(0), 28, inSeconds(before)) +
-        bracket(at(0), at(after), 28, after < 2 ? inSeconds(after) : "2 s or more") +
+      svg += bracket(previous, at(0), 28, trueBefore ? inSeconds(trueBefore) : "not known") +
+        bracket(at(0), at(after), 28, trueAfter ? inSeconds(trueAfter) : after < 2 ? "not known" : "2 s or more") +
         (usual ? bracket(previous, Math.max(expected, previous), 11, `usually ${inSeconds(usual)}`, DASHED) : "");
     }
     const marks = lanes(evidence, x, width);
     return { svg: svg + moved(0, top + height + 2, marks.svg), height: top + height + marks.height };
+  }
+
+  /** A stretch of ECG on paper. Its `values` lie `step` samples apart, from the sample `start`. */
+  function stretchPanel({ values, start, step }, lead, evidence, width) {
+    const x = scale(0, values.length - 1, 18, width), y = scale(...extent(values), 140, 10), index = (sample) => (sample - start) / step;
+    const marks = lanes(evidence, (sample) => x(index(sample)), width), seconds = values.length / BEAT.fs;
+    const svg = moved(18, 0, paper(width - 18, 150, (width - 18) / seconds)) + path(curve(values, x, y), colour.text, 1.1) +
+      highlights(evidence, values, index, x, y, seconds > 10 ? 1.4 : 2.4) + leadName(22, 13, lead) + note(width - 4, 13, `${seconds.toFixed(1)} s`, END);
+    return { svg: svg + moved(0, 152, marks.svg), height: 152 + marks.height };
+  }
+
+  const windowShape = ({ samples, place: [start, step] = [0, 1] }) => ({ values: samples, start, step, paper: true });
+
+  const PASSAGE = { centre: 40, longest: 3 * BEAT.fs };
+  const placesOf = ({ places, intervals }) => places ?? intervals.map((_, i) => PASSAGE.centre + BEAT.fs * sum(intervals.slice(1, i + 1).map((one) => one || 1)));
+
+  /** A passage's beats at their times, with nothing between them. */
+  function passageShape(passage) {
+    const places = placesOf(passage), step = passage.step ?? 1, start = places[0] - PASSAGE.centre * step;
+    const at = (sample) => Math.min(Math.max(Math.round((sample - places[0]) / step) || 0, 0), places.length * PASSAGE.longest * 10);
+    const values = Array(at(places.at(-1)) + passage.usual.length).fill(null);
+    passage.waves.forEach((wave, i) => wave.forEach((value, j) => { values[at(places[i]) + j] = value; }));
+    return { values, start, step, paper: true };
+  }
+
+  /** The interval before each beat as a dot, ringed where a head selects the beat. */
+  function tachogram(passage, evidence, left, width, height, radius) {
+    const places = placesOf(passage), { values, start, step } = passageShape(passage), known = passage.intervals.filter(Boolean);
+    const x = scale(start, start + values.length * step, left, width), y = scale(...extent(known, [0.5, 1]), height - 2 * radius, 2 * radius);
+    const dots = passage.intervals.map((seconds, i) => {
+      const piece = evidence.find(({ spans }) => spans.some((span) => span.start <= places[i] && places[i] < span.end));
+      return seconds ? tag("circle", { cx: x(places[i]), cy: y(seconds), r: radius * (piece ? 1 : 0.7), fill: piece ? hue(piece.head) : colour.muted }) : "";
+    });
+    return { y, svg: path(curve(passage.intervals.map((one) => one || null), (i) => x(places[i]), y), colour.muted, 0.6) + dots.join("") };
+  }
+
+  function passagePanels(passage, evidence, width) {
+    const { y, svg } = tachogram(passage, evidence, 18, width, 80, 3);
+    const levels = [0.5, 1].map((seconds) => path(segment(18, y(seconds), width, y(seconds)), colour.rule) + note(0, y(seconds) + 4, seconds)).join("");
+    return [{ svg: note(0, 9, "Seconds before each beat") + moved(0, 14, levels + svg), height: 90 }, stretchPanel(passageShape(passage), passage.lead, evidence, width)];
   }
 
   const channelsOf = (series) => (Array.isArray(series[0]) ? series : [series]);
@@ -246,9 +297,18 @@
       shape: (series) => ({ values: channelsOf(series)[0], start: 0, step: 1 }),
     },
     {
-      noun: "beat", is: (input) => input?.wave, panels: (...given) => [beatPanel(...given)],
+      noun: "beat", is: (input) => input?.wave, panels: beatPanels,
       shape: (beat) => ({ values: upright(beat.wave, beat.usual), start: place(beat)[0], step: place(beat)[1], paper: true }),
       legend: "Numbers are heads. Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one.",
+    },
+    {
+      noun: "window", is: (input) => input?.samples, shape: windowShape,
+      panels: (window, ...rest) => [stretchPanel(windowShape(window), window.lead, ...rest)], legend: "Numbers are heads.",
+    },
+    {
+      noun: "passage", is: (input) => input?.waves, shape: passageShape, panels: passagePanels,
+      small: (passage, piece, width, height) => tachogram(passage, [piece], 2, width - 2, height, 1.8).svg,
+      legend: "Numbers are heads. The small pictures show the interval before each beat, in colour where it is selected.",
     },
   ];
   const kindOf = (input) => KINDS.find((kind) => kind.is(input));
@@ -265,7 +325,9 @@
 
   /** A small shape with one head's part marked, over `behind` if there is one. */
   function thumbnail(input, spans, head, width, height, behind) {
-    const { values, start, step, paper } = kindOf(input).shape(input);
+    const { shape, small } = kindOf(input);
+    if (small) return rect(0, 0, width, height, "none", { rx: 3, stroke: colour.rule }) + small(input, { head, spans }, width, height);
+    const { values, start, step, paper } = shape(input);
     behind ??= input.usual && upright(input.usual);
     const timed = input.intervals && input.usual_s && spans.some(isRhythm), foot = timed ? 12 : 3;
     const x = scale(0, values.length - 1, 2, width - 2), y = scale(...extent(values, behind), height - foot, 3);
@@ -317,12 +379,14 @@
 
   const plainRow = (words, value) => ({ svg: note(0, 16, words, { "font-size": 12 }), height: 24, value });
 
-  function partRow(piece, input, known, room) {
+  function partRow(piece, whole, known, room) {
+    const input = inLead(whole, piece);
     const kind = kindOf(input), near = piece.prototypes.filter(({ id }) => known.has(id));
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
     if (kind?.shape) {
-      const size = Math.min((room - 52) / 3, 136), behind = input.usual && upright(input.usual);
-      const names = [...new Set(piece.spans.map((span) => span.name ?? `${span.start}–${span.end - 1}`))].join(", ");
+      const size = Math.min((room - 52) / 3, 136), behind = input.wave && input.usual && upright(input.usual);
+      const where = piece.beats ? [`${piece.beats.count} of its beats`] : piece.spans.map((span) => span.name ?? `${span.start}–${span.end - 1}`);
+      const names = (whole.second ? `${piece.lead}: ` : "") + [...new Set(where)].join(", ");
       const svg = badge(8, 15, piece.head) + text(22, 19, clipped(names, room - 26, 12), BOLD) +
         moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46)) + note(22, 85, `this ${kind.noun}`) +
         (near.length ? note(size + 32, 54, "≈", { ...MIDDLE, "font-size": 15 }) : "") +
@@ -368,7 +432,7 @@
 
   function explanation({ explanation: told, input = told.input, prototypes }, whole) {
     const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
-    if (input?.signal) input = beatIn(input, told);
+    if (input?.signal) input = "N" in told.logits ? beatIn(input, told) : undefined;
     const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
     const lead = (values) => values[told.label] - values[rival];
     const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
@@ -473,16 +537,23 @@
   }
 
   /** Seconds of ECG paper. `values` are at `fs` from `start`; beats are {time, label, chosen}. */
-  function strip({ values, fs, start, seconds, beats, unreadable }, width) {
-    const x = scale(start, start + seconds, 0, width), y = scale(...extent(values), 142, 26);
-    const svg = paper(width, 150, width / seconds) + unreadable.map(([from, to, reason]) => {
+  function strip({ values, second, leads = [], fs, start, seconds, beats, unreadable, episodes = [] }, width) {
+    const x = scale(start, start + seconds, 0, width), height = second ? 250 : 150;
+    const traces = [values, second].filter(Boolean).map((one, i) =>
+      path(curve(one, (j) => x(start + j / fs), scale(...extent(one), 132 + 100 * i, i ? 144 : 26)), colour.text, 1.1) + leadName(4, i ? 152 : 36, second && leads[i]));
+    const under = episodes.filter(({ time, duration_s }) => time < start + seconds && time + duration_s > start).slice(0, 4);
+    const bands = under.map(({ label, time, duration_s }, i) => {
+      const left = Math.max(x(time), 0), top = height + 3 + i * 17, fill = ["VT", "VF", "pause"].includes(label) ? colour.against : colour.for;
+      return rect(left, top, Math.min(x(time + duration_s), width) - left, 15, fill, { opacity: 0.22, rx: 3 }) + text(left + 4, top + 12, label, BOLD);
+    });
+    const svg = paper(width, height, width / seconds) + unreadable.map(([from, to, reason]) => {
       const left = Math.max(x(from), 0), size = Math.min(x(to), width) - left;
-      return size > 0 ? rect(left, 0, size, 150, colour.muted, { opacity: 0.22 }) + text(left + 4, 144, `unreadable: ${reason}`) : "";
-    }).join("") + path(curve(values, (i) => x(start + i / fs), y), colour.text, 1.1) + beats.map((beat) =>
+      return size > 0 ? rect(left, 0, size, height, colour.muted, { opacity: 0.22 }) + text(left + 4, height - 6, `unreadable: ${reason}`) : "";
+    }).join("") + traces.join("") + bands.join("") + beats.map((beat) =>
       tag("g", { "data-beat": beat.index, cursor: "pointer" },
-        rect(x(beat.time) - 13, 1, 26, 148, colour.for, { "fill-opacity": beat.chosen ? 0.12 : 0, stroke: beat.chosen ? colour.for : "none", rx: 4 }) +
+        rect(x(beat.time) - 13, 1, 26, height - 2, colour.for, { "fill-opacity": beat.chosen ? 0.12 : 0, stroke: beat.chosen ? colour.for : "none", rx: 4 }) +
         text(x(beat.time), 16, beat.label, { ...MIDDLE, ...(beat.label === "N" ? { fill: colour.muted } : { "font-weight": 700, "font-size": 14 }) }))).join("");
-    return picture([{ svg, height: 150 }], width, "ECG strip", 0);
+    return picture([{ svg, height: height + 4 + 17 * Math.max(under.length, 1) }], width, "ECG strip", 0);
   }
 
   function clock(seconds) {

@@ -3,6 +3,7 @@
   "use strict";
   const { draw, theme, clock, TIMELINE_LEFT } = protoserve;
   const NAMES = { N: "Normal", S: "Supraventricular", V: "Ventricular", F: "Fusion", Q: "Paced or unknown" };
+  const VERDICTS = { sinus: "Sinus rhythm", AF: "Atrial fibrillation", other: "Other rhythm", unreadable: "Unreadable" };
   const PAGE = 24;
   const count = (value) => value.toLocaleString("en");
 
@@ -79,6 +80,7 @@
     return make("section", {},
       summary.warnings.map((words) => make("p", { className: "warning" }, `Warning: ${words}`)),
       tiles([
+        ...summary.verdict ? [["Verdict", VERDICTS[summary.verdict], `AF burden ${(summary.af_burden * 100).toFixed(1)}%`]] : [],
         ["Analysable", clock(summary.analysable_s), `of ${clock(summary.duration_s)}`],
         ["Beats", count(summary.beats), `${count(summary.counts.N ?? 0)} normal`],
         ["Heart rate", whole(rate.mean) ?? "–", rate.mean && `${whole(rate.lowest)} to ${whole(rate.highest)} a minute`],
@@ -92,6 +94,7 @@
 
   async function recordingView(content, data) {
     const { summary, prototypes } = content, { fs, duration_s: duration } = summary, trace = await traceOf(content.trace);
+    const second = content.second_trace && await traceOf(content.second_trace);
     let running = 0;
     const samples = data.gaps.map((gap) => (running += gap)), labels = data.labels;
     const explained = new Map(data.rows.map((row) => [row.sample, row]));
@@ -109,7 +112,8 @@
       const first = firstAt(start), rate = fs / trace.step;
       const beats = samples.slice(first, firstAt(start + seconds))
         .map((sample, i) => ({ time: sample / fs, label: labels[first + i], index: first + i, chosen: first + i === chosen }));
-      return { values: trace.slice(start * rate, (start + seconds) * rate), fs: rate, start, seconds, beats, unreadable };
+      const [values, below] = [trace, second].map((lead) => lead?.slice(start * rate, (start + seconds) * rate));
+      return { values, second: below, leads: summary.leads, fs: rate, start, seconds, beats, unreadable, episodes: data.episodes };
     });
     const overview = figure("timeline", () => ({ ...data.timeline, duration, unreadable, cursor: [start, start + seconds] }));
     const slider = make("input", { type: "range", min: 0, max: Math.max(Math.ceil(duration) - 1, 0), value: 0, ariaLabel: "Time in the recording", oninput: () => moveTo(+slider.value) });
@@ -128,9 +132,24 @@
       moveTo(at > start + 0.2 && at < start + seconds - 0.2 ? start : at - seconds / 2);
       status.textContent = `Beat at ${clock(at)}, sample ${count(sample)}: ${NAMES[labels[index]].toLowerCase()}.` +
         (row ? "" : " Its explanation is not in this report; JSONL and Parquet results have every beat's.");
-      const from = Math.max(Math.floor((sample - 2.6 * fs) / trace.step), 0), values = trace.slice(from, from + (5.2 * fs) / trace.step);
+      explain(row, reveal);
+    }
+    function chooseEpisode(episode) {
+      chosen = -1;
+      moveTo(episode.time - 1.5);
+      status.textContent = `${episode.label} at ${clock(episode.time)}: ${episode.rule ?? "decided by a network"}. ` +
+        (episode.explanation ? `Below is its clearest moment, at ${clock(episode.explanation.time)}.` : "Only the longest episodes are explained here.");
+      explain(episode.explanation, true);
+    }
+    /** A beat is drawn among its neighbours. */
+    function explain(row, reveal) {
+      const from = Math.max(Math.floor((row?.sample - 2.6 * fs) / trace.step), 0);
+      const traced = (beat, lead) => {
+        const values = lead.slice(from, from + (5.2 * fs) / trace.step);
+        return { ...beat, trace: values.length ? { start: from * trace.step, step: trace.step, values } : undefined };
+      };
       detail.explanation = row;
-      detail.input = row && { ...row.input, trace: values.length ? { start: from * trace.step, step: trace.step, values } : undefined };
+      detail.input = row?.input.wave ? { ...traced(row.input, trace), second: row.input.second && traced(row.input.second, second) } : row?.input;
       if (reveal) { strip.scrollIntoView(); strip.focus({ preventScroll: true }); }
     }
     function nextAbnormal(direction) {
@@ -161,13 +180,17 @@
         figure("group", () => ({ prototype: byId.get(prototype), members })),
         paged(known, (index) => button(clock(samples[index] / fs), () => choose(index, true)), 8));
     };
-    const pauses = [...summary.pauses].sort((a, b) => b.duration_s - a.duration_s);
+    const episodesOf = (label) => {
+      const own = data.episodes.filter((episode) => episode.label === label);
+      const rate = (episode) => (label === "pause" ? "" : `, ${Math.round(episode.rate)} a minute`);
+      return [make("h3", {}, `${label}: ${count(own.length)}`),
+        paged(own, (episode) => button(`${episode.duration_s.toFixed(1)} s at ${clock(episode.time)}${rate(episode)}`, () => chooseEpisode(episode)), 6)];
+    };
     const view = make("div", {}, summarySection(summary),
+      data.episodes.length > 0 && section("Episodes, the most serious first", ...[...new Set(data.episodes.map((one) => one.label))].map(episodesOf)),
       section("The recording", overview, strip,
         make("div", { className: "controls" }, button("← Abnormal", () => nextAbnormal(-1)), button("Abnormal →", () => nextAbnormal(1)), slider, time),
         status, detail),
-      pauses.length > 0 && section("Pauses", paged(pauses, (pause) =>
-        button(`${pause.duration_s.toFixed(1)} s at ${clock(pause.time)}`, () => choose(firstAt(pause.time + 0.2), true)), 12)),
       section("Abnormal beats, by the prototype that they resemble",
         data.groups.length ? paged(data.groups, groupCard, 12, "cards") : aside("There are none.")));
     const typical = data.groups[0]?.beats.filter((index) => explained.has(samples[index])) ?? [];
@@ -199,7 +222,7 @@
   async function show(root, content) {
     const data = content.data && JSON.parse(new TextDecoder().decode(await unpacked(content.data)));
     const view = content.summary ? await recordingView(content, data) : data ? rowsView(content, data) : modelView(content);
-    const lead = content.summary && `${content.summary.lead ? `Lead ${content.summary.lead}, ` : ""}${+content.summary.fs.toFixed(3)} Hz · `;
+    const lead = content.summary && `${content.summary.lead ? `Lead ${content.summary.leads.join(" and ")}, ` : ""}${+content.summary.fs.toFixed(3)} Hz · `;
     root.replaceChildren(
       make("header", {}, make("h1", {}, content.title), aside(`${lead ?? ""}Model ${content.name}, version ${content.version}`)),
       ...(content.omissions ?? []).map((words) => make("p", { className: "warning" }, words)), view,

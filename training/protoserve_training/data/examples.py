@@ -1,8 +1,10 @@
 """Labelled examples, cut into elements."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor
 
 from protoserve._core.arrays import Array
@@ -25,6 +27,17 @@ class Examples:
             self.elements.take(rows), self.labels[rows], self.references[rows], self.groups[rows]
         )
 
+    @staticmethod
+    def join(pieces: Sequence["Examples"]) -> "Examples":
+        elements = [piece.elements for piece in pieces]
+        return Examples(
+            type(elements[0]).join(elements),
+            *(
+                np.concatenate([getattr(piece, name) for piece in pieces])
+                for name in ("labels", "references", "groups")
+            ),
+        )
+
 
 class Dataset(NamedTuple):
     train: Examples
@@ -34,3 +47,4 @@ class Dataset(NamedTuple):
     fingerprint: str
     word_table: Tensor | None = None
     stages: StageFiles | None = None  # what cut the examples from their recordings
+    records: dict[str, list[str]] | None = None  # the sets and records that they come from

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
@@ -10,6 +11,30 @@ from protoserve.bundle.opening import checksum
 from protoserve.errors import ProtoserveError, first_line
 
 _INDEX = "SHA256SUMS.txt"
+_RECORDS = r"\w+\.(?:hea|dat|atr)"
+
+
+class Published(NamedTuple):
+    path: str  # under PhysioNet's files
+    files: str  # a pattern for the names that are needed
+    credit: str
+
+
+PUBLISHED = {
+    "mitdb": Published("mitdb/1.0.0", _RECORDS, "Moody and Mark (2001)"),
+    "svdb": Published("svdb/1.0.0", _RECORDS, "Greenwald (1990)"),
+    "vfdb": Published("vfdb/1.0.0", _RECORDS, "Greenwald (1986)"),
+    "nstdb": Published(
+        "nstdb/1.0.0", r"(?:em|ma|bw)\.(?:hea|dat)", "Moody, Muldrow and Mark (1984)"
+    ),
+    "afdb": Published("afdb/1.0.0", r"\w+\.(?:hea|atr|qrs)", "Moody and Mark (1983)"),
+    "ludb": Published("ludb/1.0.1", r"data/\d+\.\w+", "Kalyakulina et al. (2020)"),
+    "cinc2017": Published(
+        "challenge-2017/1.0.0",
+        r"training2017\.zip|REFERENCE-v3\.csv",
+        "AliveCor, Clifford et al. (2017)",
+    ),
+}
 
 
 class Database(httpx.Client):
@@ -25,10 +50,10 @@ class Database(httpx.Client):
                 "Check the connection; a second run keeps what has arrived."
             ) from None
 
-    def record_files(self) -> dict[str, str]:
-        """The names of headers, signals and annotations, with their checksums."""
+    def record_files(self, pattern: str) -> dict[str, str]:
+        """The names that match, with their checksums."""
         index = self._content(_INDEX).decode(errors="replace")
-        found = re.findall(r"(?m)^([0-9a-f]{64})[ *]+(\w+\.(?:hea|dat|atr))\s*$", index)
+        found = re.findall(rf"(?m)^([0-9a-f]{{64}})[ *]+({pattern})\s*$", index)
         if not found:
             raise ProtoserveError(f"{self.base_url}{_INDEX} lists no records. Check --url.")
         return {name: digest for digest, name in found}

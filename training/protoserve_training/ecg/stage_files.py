@@ -1,24 +1,47 @@
-"""The stages before the beat model, as they travel from a bundle through a run to a bundle."""
+"""The stages before the beat model, as they travel from a folder through a run to a bundle."""
 
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 
 from protoserve._core.device import Session
-from protoserve.bundle import open_bundle
-from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle import find_bundle, read_manifest
+from protoserve.bundle.opening import DETECTOR, PASSAGE, WINDOW
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.ecg.signal.stages import Stages
+from protoserve.model import load
 
 
 @dataclass(frozen=True)
 class StageFiles:
     settings: Pipeline
-    files: dict[str, bytes]  # by their names in a bundle
+    folder: Path  # with the detector and, as far as they are trained, the bundles within
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """By their names in a bundle."""
+        inner = [path for name in (WINDOW, PASSAGE) for path in (self.folder / name).glob("[!.]*")]
+        paths = [self.folder / DETECTOR, *sorted(inner)]
+        return {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
 
     def running(self) -> Stages:
-        return Stages(self.settings, Session(self.files[DETECTOR], threads=1))
+        networks = (
+            load(path, device="cpu", threads=1).network if path.is_dir() else None
+            for path in (self.folder / WINDOW, self.folder / PASSAGE)
+        )
+        detector = Session((self.folder / DETECTOR).read_bytes(), threads=1)
+        return Stages(self.settings, detector, *networks)
 
 
 def shipped_stages() -> StageFiles:
-    bundle, graphs = open_bundle("ecg")
-    assert bundle.manifest.ecg is not None
-    return StageFiles(bundle.manifest.ecg, {DETECTOR: graphs[DETECTOR]})
+    folder = find_bundle("ecg")
+    settings = read_manifest(folder).ecg
+    assert settings is not None
+    return StageFiles(settings, folder)
+
+
+def pipeline() -> Pipeline:
+    """The numbers for a bundle whose stages are all trained anew."""
+    return Pipeline.model_validate(
+        tomllib.loads(Path(__file__).with_name("pipeline.toml").read_text())
+    )

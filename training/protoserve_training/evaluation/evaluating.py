@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from protoserve.ecg.choice import LeadChoice
 from protoserve.ecg.scored import join
 from protoserve.model import Model, load
 from protoserve.results import Results
@@ -17,10 +18,11 @@ _MOST_EXPLAINED = 5000  # rows of a file that the faithfulness tests run on
 
 
 def _ecg(
-    model: Model, folder: Path, records: Sequence[str], lead: str | None, given: bool
+    model: Model, folder: Path, records: Sequence[str], lead: LeadChoice, given: bool
 ) -> tuple[dict[str, Any], Results]:
-    if not records and all((folder / f"{name}.atr").is_file() for name in SETS["DS2"]):
-        records = ["DS2"]
+    for reported in ("DS2", "svdb-test"):
+        if not records and all((folder / f"{name}.atr").is_file() for name in SETS[reported]):
+            records = [reported]
     headers = annotated_records(folder, records)
     compared = [ec57.compare(model, header, lead, given) for header in headers]
     figures = ec57.report([header.stem for header in headers], compared)
@@ -45,7 +47,7 @@ def evaluate(
     data: str | Path,
     *,
     records: Sequence[str] = (),
-    lead: str | None = None,
+    lead: LeadChoice = None,
     reference_beats: bool = False,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
@@ -54,8 +56,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure a bundle on a labelled file or, for ECG, on a folder of annotated WFDB records.
 
-    `records` are names or sets (DS1, DS2, paced-train, paced-test). Left empty, it means DS2 in
-    a folder that holds MIT-BIH, and every annotated record elsewhere.
+    `records` are names or sets (DS1, DS2, paced-test, svdb-test). Left empty, it means DS2 in
+    a folder that holds MIT-BIH, svdb-test in one that holds `svdb`, and every annotated record
+    elsewhere.
     """
     model = load(bundle, device=device)
     if model.manifest.ecg:

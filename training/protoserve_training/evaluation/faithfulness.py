@@ -88,9 +88,11 @@ def _prototypes(model: Model, results: Results) -> dict[str, Any]:
     labels = np.array(
         [[model.prototypes[name].label for name in slot.prototypes] for slot in slots]
     )
-    prototypes = model.prototypes.values()
+    prototypes = model.bundle.catalogue.prototypes
     return {
-        "nearest_has_the_label": _by_class(labels[lead, nearest] == results.labels, results),
+        "nearest_has_the_label": _by_class(
+            labels[lead % len(slots), nearest] == results.labels, results
+        ),
         "count": len(prototypes),
         "distinct": len({(p.head, repr(p.input or p.references)) for p in prototypes}),
     }
@@ -103,7 +105,7 @@ def _conciseness(results: Results, masks: Array) -> dict[str, Any]:
     used = results.weights > 0
     alike = [
         float(_overlap(masks[either, a], masks[either, b]).mean())
-        for a, b in combinations(range(masks.shape[1]), 2)
+        for a, b in combinations(range(len(results.bundle.manifest.slots)), 2)
         if (either := used[:, a] | used[:, b]).any()
     ]
     figures = {

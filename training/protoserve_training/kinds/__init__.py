@@ -21,8 +21,9 @@ class Kind:
     load: Callable[[Recipe, Path, Path | None], Dataset]
     # The spec, the model's width, and the shape of any word table.
     embedding: Callable[[Any, int, tuple[int, int] | None], nn.Module]
-    # The graph's inputs to the model's `elements` and `segments`. It becomes part of the graph.
-    features: Callable[[Feed], Feed] = dict
+    # For a spec, what turns the graph's inputs into the model's `elements` and `segments`. It
+    # becomes part of the graph.
+    features: Callable[[Any], Callable[[Feed], Feed]] = lambda spec: dict
     # Several inputs' mean shape, as an input. Words have none.
     average: Callable[[Elements], Any] = lambda members: None
 

@@ -103,7 +103,7 @@ class Sesm(Classifier):
         super().__init__(heads, width, classes)
         self.settings = settings
         kind = kind_of(spec.kind)
-        self.features = kind.features
+        self.features = kind.features(spec)
         self.embedding = kind.embedding(spec, width, table)
         # Where elements have fixed meanings, as a beat's do, the weights read them all at once.
         self.surroundings = None if spec.positions else Surroundings(width, settings.kernel)

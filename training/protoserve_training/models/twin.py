@@ -30,7 +30,7 @@ class SesmTwin(Twin):
     ) -> None:
         super().__init__(settings.width, settings.heads * settings.width, classes)
         kind = kind_of(spec.kind)
-        self.features = kind.features
+        self.features = kind.features(spec)
         self.embedding = kind.embedding(spec, settings.width, table)
         self.part_encoder = PartEncoder(settings, 1, pairs=len(spec.text_names) == 2)
 

@@ -73,7 +73,7 @@ def _prototype(
     averaged, elements = model.settings.average_over > 1, members.elements
     shown = kind_of(cut.spec.kind).average(elements) if averaged else elements.source(0)
     return Prototype(
-        id=f"h{head}-p{number}",
+        id=f"{cut.spec.id_prefix}h{head}-p{number}",
         head=head,
         label=names[members.labels[0]],
         input=shown,

@@ -1,0 +1,115 @@
+"""Opening the leads of a file that are to be scored."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.formats import Recording, open_recording
+from protoserve.ecg.signal.detector import FRAME, Detector
+from protoserve.ecg.signal.resample import Resampler, State
+from protoserve.ecg.signal.stages import Stages
+from protoserve.errors import InputError, InputWarning, UsageError
+
+LeadChoice = str | int | Sequence[str | int] | None
+MOST_LEADS = 2
+_MOST_TRIED = 15  # channels
+_SURE_LOGIT = 3
+
+
+class Leads(NamedTuple):
+    """One lead or two, of one recording and at one rate."""
+
+    each: Sequence[Recording]
+
+    @property
+    def fs(self) -> float:
+        return self.each[0].fs
+
+    @property
+    def names(self) -> list[str]:
+        """Two of the same name are told apart."""
+        names = [recording.lead or "" for recording in self.each]
+        return [names[0], f"{names[1]} (2)"] if names[1:] == names[:1] else names
+
+    def blocks(self) -> Iterator[Array]:
+        """(sample, lead). Where one lead ends before the other, it is missing."""
+        coming = [filter(len, recording.blocks()) for recording in self.each]
+        held = [np.zeros(0)] * len(coming)
+        while True:
+            held = [
+                one if len(one) else next(rest, one) for one, rest in zip(held, coming, strict=True)
+            ]
+            if not (count := min(filter(None, map(len, held)), default=0)):
+                return
+            yield np.stack([one[:count] if len(one) else np.full(count, np.nan) for one in held]).T
+            held = [one[count:] for one in held]
+
+
+def named_leads(lead: LeadChoice) -> list[str]:
+    wanted = [] if lead is None else [lead] if isinstance(lead, str | int | np.integer) else lead
+    names = list(dict.fromkeys(map(str, wanted)))
+    if len(names) > MOST_LEADS:
+        raise UsageError(f"{len(names)} leads were named, and at most two are read. Name fewer.")
+    return names
+
+
+def _noise(recording: Recording, stages: Stages) -> float:
+    """The detector's mean noise logit over the start of a channel, where it finds beats."""
+    settings = stages.settings
+    wanted, resampler = (
+        settings.leads.audition_s * recording.fs,
+        Resampler(recording.fs, settings.resampling),
+    )
+    detector = Detector(stages.detector, settings.detection)
+    before, after = (
+        (np.zeros(frames * FRAME, np.float32), np.full(frames * FRAME, State.OUTSIDE, np.int8))
+        for frames in (detector.history, detector.lookahead + 2)
+    )
+    pieces = [before]
+    for block in recording.blocks():
+        pieces.append(resampler.push(block[: int(wanted) - resampler.received]))
+        if resampler.received >= int(wanted):
+            break
+    samples, states = (np.concatenate(column) for column in zip(*pieces, after, strict=True))
+    usable = len(samples) // FRAME * FRAME
+    reading = detector.read(samples[:usable], states[:usable])
+    low, high = settings.detection.doubt_range
+    noise = np.where(reading.states == State.READABLE, reading.noise.clip(2 * low, high), high)
+    return float(noise[detector.decided].mean()) if (reading.peaks > _SURE_LOGIT).any() else high
+
+
+def _others(path: Path, fs: float | None, first: Recording) -> Iterator[Recording]:
+    """The file's other ECG channels, as far as they can be read along with the first."""
+    for number in first.others[:_MOST_TRIED]:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", InputWarning)  # the first lead has given them
+            try:
+                other = open_recording(path, fs, number)
+            except InputError:
+                continue
+        if other.fs == first.fs:
+            yield other
+
+
+def open_leads(path: Path, fs: float | None, lead: LeadChoice, stages: Stages) -> Leads:
+    """Those that are named. If none is: of two, both, and of more, the two with the least noise.
+
+    The lead with the best name stays unless others are far cleaner, and comes first.
+    """
+    if names := named_leads(lead):
+        leads = Leads([open_recording(path, fs, name) for name in names])
+        if leads.each[-1].fs != leads.fs:
+            raise InputError(f"{path}: its leads {' and '.join(names)} differ in rate. Name one.")
+        return leads
+    settings, every = stages.settings.leads, [open_recording(path, fs)]
+    every += _others(path, fs, every[0]) if settings.count > 1 else []
+    if len(every) <= settings.count:
+        return Leads(every)
+    noise = np.array([_noise(recording, stages) for recording in every])
+    if noise[0] < max(np.sort(noise)[1] + settings.margin, settings.noisy_logit - settings.margin):
+        noise[0] = -np.inf
+    return Leads([every[i] for i in np.sort(np.argsort(noise, kind="stable")[: settings.count])])

@@ -1,0 +1,28 @@
+"""What a network or a rule has found in a stretch of time, before it is joined into an episode."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.results import Results
+
+
+class Finding(NamedTuple):
+    label: str
+    start_s: float
+    end_s: float
+    merit: float  # of `example`, against the others of its episode
+    example: Results  # one row, which explains it
+    sure: bool = True  # if not, it only lengthens an episode that another finding makes
+    rule: str | None = None  # None if a network decided
+
+
+def one_row(results: Results, row: int) -> Results:
+    """A copy, which keeps none of the other rows alive."""
+    return results[np.array([row])]
+
+
+def margins(logits: Array, label: int) -> Array:
+    """How far a class leads the best of the others."""
+    return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))

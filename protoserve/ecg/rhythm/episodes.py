@@ -1,0 +1,92 @@
+"""Episodes: findings of one label that touch, joined as they arrive."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from protoserve.results import Results
+from protoserve.results.explanation import Explanation
+
+# The most serious first.
+LABELS = (
+    "VF",
+    "VT",
+    "pause",
+    "AF",
+    "SVT",
+    "bradycardia",
+    "tachycardia",
+    "bigeminy",
+    "trigeminy",
+    "paced",
+)
+FIELDS = ("label", "time", "duration_s", "beats", "rate")
+
+
+@dataclass(frozen=True)
+class Episode:
+    label: str
+    time: float  # of its start, in seconds
+    duration_s: float
+    beats: int
+    rate: float  # a minute: of its beats or, where too few are found, of its waves
+    rule: str | None  # None if a network decided it
+    example: Results = field(compare=False, repr=False)  # its clearest window, passage or beat
+
+    @property
+    def explanation(self) -> Explanation:
+        return self.example[0]
+
+    def figures(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FIELDS}
+
+    def to_dict(self, *, inputs: bool = False, top: int | None = None) -> dict[str, Any]:
+        """As JSON values, with the explanation."""
+        (explanation,) = self.example.top(top).to_dicts(inputs=inputs)
+        return {**self.figures(), "rule": self.rule, "explanation": explanation}
+
+
+class Log:
+    """Episodes as they are reported. One that has grown replaces those that it has taken in."""
+
+    def __init__(self, episodes: Iterable[Episode] = ()) -> None:
+        self._by_label: dict[str, list[Episode]] = {}
+        self.add(episodes)
+
+    def add(self, episodes: Iterable[Episode]) -> None:
+        for episode in episodes:
+            own = self._by_label.setdefault(episode.label, [])
+            first = last = len(own)
+            while first and own[first - 1].time >= episode.time:
+                first -= 1
+            while last > first and own[last - 1].time >= episode.time + episode.duration_s - 2e-3:
+                last -= 1
+            own[first:last] = [episode]
+
+    def in_order(self) -> list[Episode]:
+        every = (episode for own in self._by_label.values() for episode in own)
+        return sorted(every, key=lambda episode: (episode.time, LABELS.index(episode.label)))
+
+
+def changes(episodes: Iterable[Episode], fs: float) -> list[tuple[int, str | None]]:
+    """The samples at which the most serious episode under way changes; None if none is."""
+    steps: dict[int, Counter[str]] = defaultdict(Counter)
+    for episode in episodes:
+        steps[round(episode.time * fs)][episode.label] += 1
+        # One later, so that an episode's last beat lies within it.
+        steps[round((episode.time + episode.duration_s) * fs) + 1][episode.label] -= 1
+    under_way, found = Counter[str](), []
+    for sample in sorted(steps):
+        under_way.update(steps[sample])
+        found.append((sample, next((label for label in LABELS if under_way[label] > 0), None)))
+    return [next(same) for _, same in groupby(found, key=lambda change: change[1])]
+
+
+def by_label(figures: Iterable[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """A summary's episodes under every label, the most serious first."""
+    groups: dict[str, list[dict[str, Any]]] = {label: [] for label in LABELS}
+    for episode in figures:
+        groups[episode["label"]].append(episode)
+    return groups

@@ -1,0 +1,80 @@
+"""The two halves of scoring, which may run on two threads: cutting beats, and explaining them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.extraction import Extractor, Piece
+from protoserve.ecg.rhythm.tracker import Tracker
+from protoserve.ecg.scored import Beats
+from protoserve.ecg.signal.stages import stages_of
+from protoserve.ecg.summary.stretches import Stretch
+from protoserve.errors import InputError
+from protoserve.model import Model
+from protoserve.results import Results
+
+
+def _positions(beats: ArrayLike) -> Array:
+    array = np.asarray(beats)
+    sound = array.dtype.kind in "fiu" and array.ndim == 1
+    if not (sound and ((array >= 0) & (array < 2**53) & (array == array.round())).all()):
+        raise InputError("beat positions must be whole sample numbers from 0, not seconds.")
+    return np.unique(array.astype(np.int64))
+
+
+class Scorer:
+    def __init__(
+        self, fs: float, model: Model, beats: ArrayLike | None, leads: Sequence[str]
+    ) -> None:
+        stages = stages_of(model)
+        self._model, self._fs, self.leads = model, float(fs), leads
+        self._given = None if beats is None else _positions(beats)
+        self._extractor = Extractor(fs, stages, leads, self._given)
+        self._tracker = Tracker(stages.settings.rules, self._fs)
+        self._traced = 0
+
+    @property
+    def received(self) -> int:
+        return self._extractor.received
+
+    def cut(self, samples: Array) -> Iterator[Piece]:
+        """`samples` is (sample, lead)."""
+        return self._extractor.push(samples)
+
+    def last(self) -> Piece:
+        if self._given is not None and (past := (self._given >= self.received).sum()):
+            raise InputError(
+                f"{past} beat positions lie past the recording's {self.received:,} samples. Give "
+                "sample numbers at the recording's own rate."
+            )
+        return self._extractor.close()
+
+    def nothing(self) -> Piece:
+        return self._extractor.nothing()
+
+    def explain(self, piece: Piece) -> Beats:
+        cut, samples, before_s, _ = piece.beats
+        plain = self._model.network.explain(cut)
+        leading = {"sample": samples, "time": (samples / self._fs).round(3)}
+        columns = plain.bundle, plain.bias, cut, plain.outputs, leading
+        episodes = self._tracker.push(
+            Results(*columns), before_s, piece.findings, piece.silences, piece.received / self._fs
+        )
+        stretch = Stretch(
+            self._fs,
+            self.leads,
+            piece.received,
+            self._extractor.step,
+            self._traced,
+            piece.trace,
+            piece.unreadable,
+            samples,
+            plain.labels,
+            before_s,
+            episodes,
+            piece.votes,
+        )
+        self._traced += piece.trace.shape[1]
+        return Beats(*columns, stretches=[stretch])

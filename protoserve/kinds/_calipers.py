@@ -1,0 +1,45 @@
+"""What a reader measures on a beat: the width of its QRS, and whether it has a P wave.
+
+A small network, fitted to the bounds that `ludb` annotates; thresholds on slopes did no better
+than a constant. It puts the evidence into words, and has no say in any label or contribution.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+
+WEIGHTS = Path(__file__).with_suffix(".npz")
+TYPICAL_MS = 100
+_CENTRE, _SEEN = 45, 72  # samples of a cut beat
+
+
+def inputs_of(waves: Array) -> Array:
+    """A beat up to its ST stretch, with a QRS of height 1 that points upwards, and its slopes."""
+    qrs = waves[:, _CENTRE - 12 : _CENTRE + 13]
+    high, low = qrs.max(axis=1, keepdims=True), qrs.min(axis=1, keepdims=True)
+    height = np.maximum(high - low, np.float32(1e-20))
+    upright = waves[:, :_SEEN].clip(-3 * height, 3 * height) / np.where(
+        high >= -low, height, -height
+    )
+    slopes = np.abs(np.diff(upright, axis=1))
+    return np.hstack([upright / (0.15 + 0.35 * np.abs(upright)), 3 * slopes / (0.04 + slopes) - 1])
+
+
+@cache
+def _layers() -> list[Array]:
+    with np.load(WEIGHTS) as file:
+        return [file[name].astype(np.float32) for name in file.files]
+
+
+def measured(waves: Array) -> tuple[Array, Array]:
+    """Each beat's QRS in milliseconds, and the probability that a P wave comes before it."""
+    *hidden, last = _layers()  # each has its biases as its last row
+    seen = inputs_of(waves)
+    for layer in hidden:
+        seen = np.maximum(seen @ layer[:-1] + layer[-1], 0)
+    log_width, p_wave = (seen @ last[:-1] + last[-1]).T
+    width_ms = (TYPICAL_MS * np.exp(log_width.clip(-1, 1))).round()
+    return width_ms, (1 + np.tanh(p_wave / 2)) / 2

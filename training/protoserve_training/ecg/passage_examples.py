@@ -1,0 +1,221 @@
+"""Passages of beats, labelled as sinus rhythm, atrial fibrillation or another rhythm.
+
+The three are those of the 2017 CinC Challenge, where ectopic beats and a rate that is too fast or
+too slow make a rhythm "other". Passages from other sources are labelled by that convention.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.beats.context import Finished
+from protoserve.ecg.extraction import cut_signal
+from protoserve.ecg.formats.annotations import read_annotations, within
+from protoserve.ecg.rhythm.passages import passages_of, row_of
+from protoserve.ecg.signal.stages import Stages
+from protoserve.kinds import Cutter
+from protoserve.kinds.beat import FS
+from protoserve.kinds.passage import AF, BEATS, LABELS, OTHER, SINUS, PassageSpec
+from protoserve_training.data.examples import Dataset, Examples
+from protoserve_training.ecg import rhythms
+from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus, Handheld, Resting
+from protoserve_training.ecg.patients import N, S, annotations_of, is_plain, leads_of, resampled
+from protoserve_training.ecg.rhythms import Maker, Rhythm, any_rhythm, between
+from protoserve_training.ecg.scene import Scene
+from protoserve_training.ecg.stage_files import StageFiles, shipped_stages
+from protoserve_training.ecg.studio import Spoilers, Studio
+from protoserve_training.evaluation.ec57 import WINDOW_S, match
+from protoserve_training.recipe import Recipe
+
+_HANDHELD = {"N": SINUS, "A": AF, "O": OTHER}
+_COPIES, _FEWEST, _MADE_UP_BEATS = 3, 6, 110
+_SURELY_ORDINARY_BPM, _ORDINARY_BPM = (55, 95), (46, 108)
+_SPOILERS: Spoilers = {
+    Scene.add_bumps: 0.1,
+    Scene.add_noise: 0.4,
+    Scene.add_hiss: 0.4,
+    Scene.filter_like_a_watch: 0.3,
+}
+_RHYTHMS: dict[Maker, float] = {
+    rhythms.sinus: 8,
+    rhythms.fibrillation: 3,
+    rhythms.undisturbed: 2,
+    rhythms.sustained: 1,
+    rhythms.blocked: 1,
+    rhythms.paced: 0.5,
+    rhythms.extreme: 0.3,
+}
+_UNTAUGHT = -1
+
+
+def _examples(
+    beats: Finished, ends: Array, longest: Array, labels: Array | int, name: str, real: bool
+) -> Iterator[Examples]:
+    labels = np.where(np.minimum(ends, longest) < _FEWEST, _UNTAUGHT, labels)
+    if len(taught := np.flatnonzero(labels != _UNTAUGHT)):
+        ends, longest = ends[taught], longest[taught]
+        references = [f"{name}@{beats.samples[end - 1]}" * real for end in ends]
+        passages = passages_of(row_of(beats), ends, longest)
+        groups = np.full(len(ends), name.partition("/")[0])
+        yield Examples(passages, labels[taught], np.array(references, str), groups)
+
+
+def _lengths(count: int, rng: np.random.Generator) -> Array:
+    """Mostly whole, and now and then as short as at the start of a recording."""
+    return np.where(rng.random(count) < 0.75, BEATS, rng.integers(_FEWEST, BEATS, count))
+
+
+def _handheld(
+    recording: Handheld, stages: Stages, studio: Studio, copies: int, rng: np.random.Generator
+) -> Iterator[Examples]:
+    label = _HANDHELD[recording.label]
+    for copy in range(copies + 1):
+        speed = np.exp(rng.uniform(-0.05, 0.05)) if copy else 1
+        signal = resampled(recording.signal, HANDHELD_FS * speed, stages.settings)[0]
+        if copy:
+            height = np.median(np.ptp(signal[: len(signal) // 250 * 250].reshape(-1, 250), axis=1))
+            signal += studio.noises.mixed(len(signal), rng) * height * between(0.005, 0.07, rng)
+            signal = signal[rng.integers(FS) :]
+        beats = cut_signal(signal, FS, stages)
+        count = len(beats.samples)
+        ends, longest = (
+            np.array([count, rng.integers(min(BEATS, count), count + 1)]),
+            [BEATS, BEATS],
+        )
+        if copy and (label != OTHER or rng.random() < 0.3):  # what made it "other" may be cut off
+            longest[1] = int(rng.integers(_FEWEST, BEATS))
+        kept = 1 + (count > BEATS or longest[1] < BEATS)
+        yield from _examples(
+            beats, ends[:kept], np.array(longest[:kept]), label, recording.name, not copy
+        )
+
+
+def _resting(lead: Resting, stages: Stages) -> Iterator[Examples]:
+    said, label = lead.diagnoses, _UNTAUGHT
+    if "rhythm: atrial fibrillation" in said and "pacing" not in said:
+        label = AF
+    elif "extrasystole" in said or "pacing" in said:
+        label = OTHER
+    elif is_plain(lead) and "rhythm: sinus rhythm" in said and " complete " not in f" {said}":
+        label = SINUS
+    beats, name = cut_signal(lead.signal, lead.fs, stages), f"{lead.name}/{lead.lead}"
+    yield from _examples(
+        beats, np.array([len(beats.samples)]), np.array([BEATS]), label, name, True
+    )
+
+
+def _by_beats(
+    beats: Finished, fibrillating: Array, ectopic: Array, ends: Array, longest: Array
+) -> Array:
+    """Each passage's label, from what is known of its beats."""
+    labels = []
+    for end, length in zip(ends.tolist(), longest.tolist(), strict=True):
+        own = slice(max(end - length, 0), end)
+        intervals_s = beats.before_s[own][beats.before_s[own] > 0]
+        share, count = fibrillating[own].mean(), ectopic[own].sum()
+        bpm = 60 / intervals_s.mean() if len(intervals_s) else np.nan
+        if share > 0.6:
+            labels.append(AF)
+        elif share > 0.35 or np.isnan(bpm):
+            labels.append(_UNTAUGHT)
+        elif (
+            share
+            or count > 1
+            or not _ORDINARY_BPM[0] < bpm < _ORDINARY_BPM[1]
+            or intervals_s.max() > 1.7 * np.quantile(intervals_s, 0.2)
+        ):
+            labels.append(OTHER)
+        else:
+            plain = not count and _SURELY_ORDINARY_BPM[0] < bpm < _SURELY_ORDINARY_BPM[1]
+            labels.append(SINUS if plain else _UNTAUGHT)
+    return np.array(labels, int)
+
+
+def _annotated(header: Path, stages: Stages, rng: np.random.Generator) -> Iterator[Examples]:
+    reference = annotations_of(header)
+    for lead in leads_of(header):
+        beats = cut_signal(lead.whole(), lead.fs, stages, reference.samples)
+        ends = np.arange(BEATS, len(beats.samples), 20)
+        longest, fibrillating = (
+            _lengths(len(ends), rng),
+            within(beats.samples, reference.fibrillation),
+        )
+        labels = _by_beats(beats, fibrillating, reference.labels != N, ends, longest)
+        labels[within(beats.samples[ends], reference.during("AFL"))] = _UNTAUGHT
+        yield from _examples(beats, ends, longest, labels, f"{header.stem}/{lead.lead}", True)
+
+
+def _timing(header: Path) -> Rhythm:
+    """An `afdb` record's intervals, less flutter. Outside AF, an early beat is taken for S."""
+    times = read_annotations(header.with_suffix(".qrs"))
+    rhythm = read_annotations(header.with_suffix(".atr"))
+    intervals_s, samples = np.diff(times.samples) / (times.fs or 250), times.samples[1:]
+    fibrillating = within(samples, rhythm.fibrillation)
+    early = (intervals_s < 0.82 * median_filter(intervals_s, 9)) & ~fibrillating
+    sound = (intervals_s > 0.27) & (intervals_s < 2.5) & ~within(samples, rhythm.during("AFL", "J"))
+    return Rhythm(intervals_s[sound], np.where(early, S, N)[sound], fibrillating[sound])
+
+
+def _borrowed(timings: list[Rhythm], rng: np.random.Generator) -> Rhythm:
+    """A stretch of real timing: in AF, at its onset or end, or among ectopic beats."""
+    whole = timings[rng.integers(len(timings))]
+    marks = (whole.fibrillating, np.diff(whole.fibrillating), whole.labels == S)
+    places = np.flatnonzero(marks[rng.choice(3, p=[0.45, 0.15, 0.4])])
+    first = max(int(rng.choice(places)) - _MADE_UP_BEATS // 2, 0) if len(places) else 0
+    return Rhythm._make(column[first : first + _MADE_UP_BEATS] for column in whole)
+
+
+def _made_up(
+    studio: Studio, stages: Stages, timings: list[Rhythm], rng: np.random.Generator
+) -> Iterator[Examples]:
+    borrow = timings and rng.random() < 0.45
+    rhythm = _borrowed(timings, rng) if borrow else any_rhythm(_RHYTHMS, _MADE_UP_BEATS, rng)
+    while not (lender := studio.lender(rng)).sinus:
+        pass  # only someone with P waves can lend beats to every rhythm
+    scene = studio.whole(studio.retimed(lender, rhythm, rng), rng, _SPOILERS)
+    beats = cut_signal(scene.signal, FS, stages)
+    if (count := len(beats.samples)) > BEATS:
+        nearest = np.searchsorted(scene.places, beats.samples).clip(max=len(scene.places) - 1)
+        partners = match(scene.places, beats.samples, WINDOW_S * FS)
+        ectopic = np.append(scene.labels, N)[partners] != N
+        ends, longest = rng.integers(BEATS // 2, count + 1, 5), _lengths(5, rng)
+        labels = _by_beats(beats, rhythm.fibrillating[nearest], ectopic, ends, longest)
+        yield from _examples(beats, ends, longest, labels, lender.name, False)
+
+
+def _part(
+    corpus: Corpus, part: Literal["train", "validation"], stages: Stages, scenes: int
+) -> Examples:
+    studio, rng = Studio(corpus, part, stages.settings), np.random.default_rng(0)
+    pieces: list[Examples] = []
+    for recording in corpus.handheld(part):
+        if recording.label in _HANDHELD:
+            pieces += _handheld(recording, stages, studio, _COPIES * (part == "train"), rng)
+    for lead in corpus.resting(part):
+        pieces += _resting(lead, stages)
+    for header in corpus.annotated(part):
+        pieces += _annotated(header, stages, rng)
+    timings = [_timing(header) for header in corpus.timings(part)]
+    for _ in range(scenes):
+        pieces += _made_up(studio, stages, timings, rng)
+    return Examples.join(pieces)
+
+
+def load_passages(
+    recipe: Recipe, folder: Path, validation: Path | None, files: StageFiles | None = None
+) -> Dataset:
+    """`files` are the stages that cut the beats; the shipped ones, unless others are given."""
+    corpus, scenes = Corpus(folder, recipe.data, validation), recipe.data.scenes
+    stages = (files or shipped_stages()).running()._replace(passage=None)
+    return Dataset(
+        _part(corpus, "train", stages, scenes),
+        _part(corpus, "validation", stages, scenes // 40 + 8),
+        list(LABELS),
+        Cutter(PassageSpec()),
+        corpus.fingerprint(),
+        records=corpus.used(),
+    )
