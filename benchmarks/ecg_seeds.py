@@ -1,6 +1,6 @@
 """Train the beat and passage models and their twins with three seeds, and report them.
 
-    python benchmarks/ecg_seeds.py --data DATA [--work runs/ecg]
+    python benchmarks/ecg_seeds.py --data DATA [--work runs/ecg] [--seeds 3]
 
 The detector and the window model are the shipped ones. Seed 0 is shipped too, and the twins
 have the seeds of its teachers.
@@ -25,8 +25,6 @@ from protoserve_training.evaluation import ec57
 from protoserve_training.kinds import kind_of
 from protoserve_training.recipe import load_recipe
 from protoserve_training.training import train_on
-
-SEEDS = range(3)
 
 
 @cache
@@ -88,9 +86,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs/ecg"))
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     columns = [
-        [figures_of(options.data, options.work, seed, twin) for seed in SEEDS]
+        [figures_of(options.data, options.work, seed, twin) for seed in range(options.seeds)]
         for twin in (False, True)
     ]
     print("| | Seed 0 | SESM | Twin |\n|---|---|---|---|")

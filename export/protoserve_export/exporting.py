@@ -16,6 +16,7 @@ from protoserve.bundle.opening import (
     MANIFEST,
     PASSAGE,
     TOKENIZER,
+    WEIGHTS,
     WINDOW,
     checksum,
     seal_of,
@@ -75,7 +76,7 @@ def _write(
 
 def _check_target(out: Path) -> None:
     ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, DETECTOR}
-    ours |= {WINDOW, PASSAGE}
+    ours |= {WEIGHTS, WINDOW, PASSAGE}
     found = {path.name for path in out.rglob("*")}
     if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
         raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")
@@ -121,6 +122,7 @@ def export(
         provenance=_provenance(trained),
     )
     content = {GRAPH: graph.SerializeToString(), **read_stages(Path(run), trained)}
+    content |= {WEIGHTS: Path(run, WEIGHTS).read_bytes()} if trained.ecg else {}
     with whole(Path(out)) as draft:
         _write(draft, manifest, trained, catalogue, content)
         parity = manifest.metrics["parity"] = check_parity(

@@ -42,7 +42,10 @@ def on_ray(tasks: list[Task], options: Options) -> Iterator[Outcome]:
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     ray.data.DataContext.get_current().enable_progress_bars = False
     remote = replace(
-        options, model=_absolute(options.model), beats=options.beats and _absolute(options.beats)
+        options,
+        model=_absolute(options.model),
+        beats=options.beats and _absolute(options.beats),
+        corrections=options.corrections and _absolute(options.corrections),
     )
     folder = tasks[0].folder.resolve()
 

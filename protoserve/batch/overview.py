@@ -33,7 +33,8 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
         row["longest_pause_s"] = max(
             (pause["duration_s"] for pause in summary["pauses"]), default=None
         )
-        row |= {key: summary[key] for key in ("verdict", "af_burden")}
+        row |= {key: summary[key] for key in ("verdict", "af_burden", "start", "corrections")}
+        row |= {f"hrv_{name}": figure for name, figure in summary["hrv"].items()}
         row["second_lead"] = next(iter(summary["leads"][1:]), None)
         for label, episodes in by_label(summary["episodes"]).items():
             row[f"episodes_{label}"] = len(episodes)

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from protoserve.batch.plan import Task
 from protoserve.batch.receipts import Receipt, digest
-from protoserve.batch.scoring import Options, beats_file, score_file
+from protoserve.batch.scoring import Options, beats_file, corrections_file, score_file
 from protoserve.ecg.formats import files_of
 from protoserve.errors import ProtoserveError, first_line
 from protoserve.model import Model, load
-from protoserve.writers import write
 
 
 class Outcome(NamedTuple):
@@ -32,7 +31,9 @@ def receipt_of(task: Task) -> Receipt:
 def settings_of(task: Task, options: Options, version: str) -> dict[str, Any]:
     """All but the recording that a result depends on."""
     beats = options.beats and digest([beats_file(task.source, options.beats)])
-    return {**asdict(options), "model": version, "device": None, "beats": beats}
+    file = corrections_file(task.source, options)
+    files = {"beats": beats, "corrections": file and digest([file])}
+    return {**asdict(options), "model": version, "device": None, **files}
 
 
 def run_task(task: Task, options: Options) -> Outcome:
@@ -42,7 +43,7 @@ def run_task(task: Task, options: Options) -> Outcome:
         receipt = receipt_of(task)
         description = receipt.describe(settings_of(task, options, model.version))
         scoring = score_file(task.source, options, model)
-        write(scoring, target, task.source.name)
+        scoring.write(target, task.source.name)
         receipt.write(description, summary := scoring.summary)
     except ProtoserveError as error:
         return Outcome(task, None, str(error))

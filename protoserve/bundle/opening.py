@@ -16,6 +16,7 @@ from protoserve.errors import BundleError, first_line
 
 MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
 TOKENIZER, CARD, DETECTOR = "tokenizer.json", "README.md", "detector.onnx"
+WEIGHTS = "model.safetensors"  # for tuning; scoring never reads it
 WINDOW, PASSAGE = "window", "passage"  # the folders of the bundles within an ECG bundle
 _SHIPPED = {"ecg": Path(__file__).parents[1] / "models" / "ecg"}
 _CURE = "Copy or export the bundle again."

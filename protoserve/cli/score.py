@@ -27,6 +27,15 @@ def score(
     beats: Annotated[
         str | None, Option(help="Your own beat positions: a file, or a suffix such as atr.")
     ] = None,
+    corrections: Annotated[
+        str | None, Option(help="A report's corrections file, or a folder of them.")
+    ] = None,
+    start: Annotated[
+        str | None, Option(help="When the recording began: 2025-03-01T08:30, or 08:30.")
+    ] = None,
+    table: Annotated[
+        Literal["intervals", "episodes"] | None, Option(help="Write this in place of the beats.")
+    ] = None,
     top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
     abnormal: Annotated[bool, Option("--abnormal", help="Leave normal beats out.")] = False,
     format: Annotated[str, Option(help="The results' suffix, with -o FOLDER/.")] = "parquet",
@@ -49,7 +58,7 @@ def score(
     loaded = load(model, device=device)
     ecg = loaded.manifest.ecg is not None
     if target:
-        check_format(suffix or target.suffix, ecg)
+        check_format(suffix or target.suffix, ecg, table)
     if engine == "ray" and not (ecg and to_folder):
         raise UsageError("--engine ray scores recordings into a folder. Pass -o FOLDER/.")
     if loaded.device != "cpu":
@@ -58,17 +67,21 @@ def score(
         from protoserve.batch.scoring import Options
         from protoserve.cli.score_ecg import score_recordings
         from protoserve.ecg.choice import named_leads
+        from protoserve.ecg.formats.recording import start_in
 
-        options = Options(model, device, fs, named_leads(lead) or None, beats, top, abnormal)
+        if start and not (start := start_in(start)):
+            raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
+        leads = named_leads(lead) or None
+        options = Options(model, device, fs, leads, beats, top, abnormal, corrections, start, table)
         done = score_recordings(inputs, target, suffix, options, loaded, engine)
     else:
         from protoserve.cli.score_rows import score_rows
         from protoserve.tables.files import Columns
 
-        if fs or lead or beats or abnormal:
-            raise UsageError(
-                f"--fs, --lead, --beats and --abnormal are for ECG, and {model} is not."
-            )
+        flags = {"fs": fs, "lead": lead, "beats": beats, "abnormal": abnormal}
+        flags |= {"corrections": corrections, "start": start, "table": table}
+        if given := [f"--{name}" for name, value in flags.items() if value]:
+            raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
         columns = Columns(text=text_column or [], id=id_column)
         done = score_rows(inputs, target, suffix, columns, loaded, top)
     raise Exit(0 if done else 1)

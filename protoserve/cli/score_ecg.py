@@ -10,7 +10,7 @@ from protoserve.batch.archive import score_archive
 from protoserve.batch.overview import write_summary
 from protoserve.batch.plan import check_plan, check_targets, plan
 from protoserve.batch.receipts import SUMMARY
-from protoserve.batch.scoring import Options, Scoring, score_file
+from protoserve.batch.scoring import Options, Scoring, corrections_file, score_file
 from protoserve.batch.task import Outcome
 from protoserve.cli.summary import alerts, describe
 from protoserve.cli.terminal import duration, print_table, say
@@ -18,7 +18,8 @@ from protoserve.ecg.formats.pipe import piped_samples
 from protoserve.ecg.stream import score_chunks
 from protoserve.errors import InputError, UsageError
 from protoserve.model import Model
-from protoserve.writers import write, write_jsonl
+from protoserve.writers import write_jsonl
+from protoserve.writers.tables import write_lines
 
 _LISTED = 20  # beats shown in a terminal
 
@@ -48,12 +49,16 @@ def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
         if options.fs is None or options.beats:
             raise UsageError("standard input needs --fs, and cannot take --beats.")
         samples = piped_samples(cast(io.BufferedIOBase, sys.stdin.buffer))
-        scoring = Scoring(score_chunks(samples, options.fs, model), options)
+        scoring = Scoring(
+            score_chunks(samples, options.fs, model), options, corrections_file(path, options)
+        )
     else:
         scoring = score_file(path, options, model)
     abnormal = []
     if out:
-        write(scoring, out, path.name)
+        scoring.write(out, path.name)
+    elif options.table:
+        write_lines(scoring.table(options.table), sys.stdout.buffer)
     elif sys.stdout.isatty() and not piped:
         abnormal = _first_abnormal(scoring)
     else:

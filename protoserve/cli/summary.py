@@ -58,7 +58,9 @@ def describe(name: str, summary: dict[str, Any]) -> list[str]:
     lines = [
         *_verdict(name, summary),
         f"{name}: {lead}{summary['fs']:g} Hz, {duration(summary['duration_s'])} long, "
-        f"{duration(summary['analysable_s'])} analysable, {summary['beats']:,} beats",
+        f"{duration(summary['analysable_s'])} analysable, {summary['beats']:,} beats"
+        + f", from {summary['start']}".replace("T", " ") * bool(summary["start"])
+        + f", with {summary['corrections']:,} corrections" * bool(summary["corrections"]),
         *_episodes(summary),
     ]
     if summary["heart_rate"]["mean"]:
@@ -67,6 +69,9 @@ def describe(name: str, summary: dict[str, Any]) -> list[str]:
                 **summary["heart_rate"]
             )
         )
+    if known := [name for name in ("sdnn", "rmssd") if summary["hrv"][f"{name}_ms"] is not None]:
+        figures = (f"{name.upper()} {summary['hrv'][f'{name}_ms']:.0f} ms" for name in known)
+        lines.append(f"  variability: {', '.join(figures)}")
     for label, count in summary["counts"].items():
         found = summary["patterns"].get(label)
         patterns = (

@@ -26,6 +26,9 @@ def train(
     validation: Annotated[
         Path | None, Option(help="Validation data; otherwise it is split off.")
     ] = None,
+    start: Annotated[
+        str | None, Option("--from", help="An ECG run or bundle to tune, or ecg.")
+    ] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     seed: Annotated[int | None, Option(help="Short for --set training.seed=N.")] = None,
@@ -47,6 +50,6 @@ def train(
     overrides = dict(map(parse_override, settings or [])) | {
         k: v for k, v in flags.items() if v is not None
     }
-    figures = run(recipe, data, out, validation=validation, overrides=overrides)
+    figures = run(recipe, data, out, validation=validation, overrides=overrides, start=start)
     say(f"Validation: accuracy {figures['accuracy']:.4f}, macro F1 {figures['macro_f1']:.4f}.")
     say(f"Next: protoserve export {out} --out BUNDLE")

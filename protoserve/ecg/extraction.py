@@ -1,6 +1,6 @@
 """A raw signal to cut beats. Training, files and live streams all come through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +81,10 @@ class Extractor:
 
 def cut_signal(signal: Array, fs: float, stages: Stages, given: Array | None = None) -> Finished:
     """One lead, all at once."""
-    extractor = Extractor(fs, stages, [""], given)
-    pieces = [*extractor.push(signal[:, None]), extractor.close()]
-    cuts, samples, before_s, _ = zip(*(piece.beats for piece in pieces), strict=True)
+    return cut_blocks([signal[:, None]], Extractor(fs, stages, [""], given))
+
+
+def cut_blocks(blocks: Iterable[Array], extractor: Extractor) -> Finished:
+    beats = [piece.beats for block in blocks for piece in extractor.push(block)]
+    cuts, samples, before_s, _ = zip(*beats, extractor.close().beats, strict=True)
     return Finished(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(before_s))

@@ -16,6 +16,7 @@ class Finding(NamedTuple):
     example: Results  # one row, which explains it
     sure: bool = True  # if not, it only lengthens an episode that another finding makes
     rule: str | None = None  # None if a network decided
+    waves_bpm: float | None = None  # the rate of a window's waves, for where few beats are found
 
 
 def one_row(results: Results, row: int) -> Results:

@@ -1,21 +1,38 @@
 """Explained beats, with what is known about the signal that they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
+from protoserve.ecg.formats.annotations import ARTEFACT
+from protoserve.ecg.review.amending import Amended, amended, amended_beats, intervals_of
+from protoserve.ecg.review.corrections import (
+    Correction,
+    Corrections,
+    correction_of,
+    read_corrections,
+)
 from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
+from protoserve.ecg.summary.tables import TableName, table_of
+from protoserve.errors import UsageError
+from protoserve.kinds import Cutter
 from protoserve.kinds.beat import CutBeats
 from protoserve.results import Results
 from protoserve.results.evidence import Outputs
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _AROUND_S = 2.6  # of the neighbours, on each side of a beat's picture
 
@@ -28,6 +45,9 @@ def summary_of(stretches: Sequence[Stretch], manifest: Manifest) -> dict[str, An
 @dataclass(frozen=True, eq=False, repr=False)
 class Beats(Results):
     stretches: Sequence[Stretch] = field(kw_only=True)
+    # After `relabel`: all the beats as the model gave them, and what has been corrected.
+    original: "Beats | None" = field(default=None, kw_only=True)
+    corrections: Sequence[Correction] = field(default=(), kw_only=True)
 
     @property
     def samples(self) -> Array:
@@ -53,7 +73,24 @@ class Beats(Results):
         return summary_of(self.stretches, self.bundle.manifest)
 
     def abnormal(self) -> "Beats":
-        return self[np.flatnonzero(self.labels != "N")]
+        return self[np.flatnonzero(~np.isin(self.labels, ("N", ARTEFACT)))]
+
+    def relabel(self, corrections: Mapping[int, str] | str | PathLike[str]) -> "Beats":
+        """New beats with a person's labels, and the summary and episodes that follow from them.
+
+        `corrections` gives a label, or "artefact", by sample; or it is a corrections file.
+        """
+        if isinstance(corrections, str | PathLike):
+            return corrected(self, read_corrections(Path(corrections)))
+        if not hasattr(corrections, "items"):
+            raise UsageError('relabel takes labels by sample, such as {51251: "N"}, or a file.')
+        pairs = corrections.items()
+        each = [correction_of({"sample": at, "label": to}, f"sample {at}") for at, to in pairs]
+        return corrected(self, Corrections(each))
+
+    def table(self, name: TableName) -> "pd.DataFrame":
+        """The whole recording's "intervals" or "episodes"."""
+        return table_of(merged(self.stretches), name, self.bundle.manifest)
 
     def _drawn_input(self, row: int) -> Any:
         beat = self.elements.source(row)
@@ -66,6 +103,43 @@ class Beats(Results):
             for lead, values in zip([beat, beat.get("second")], traces, strict=False):
                 lead["trace"] = {"start": start, "step": step, "values": values}
         return beat
+
+
+def _rows_of(original: Beats, beats: Amended) -> Beats:
+    """The model's rows, and among them an empty one for each beat that was added."""
+    spec, fs = original.bundle.manifest.input, original.stretches[0].fs
+    blank = Outputs._make(
+        None if column is None else np.zeros((1, *column.shape[1:]), column.dtype)
+        for column in original.outputs
+    )
+    blank.logits[:] = np.nan
+    cut, stand_in = original.elements, Cutter(spec)([spec.example()])
+    assert isinstance(cut, CutBeats)
+    assert isinstance(stand_in, CutBeats)
+    return replace(
+        original,
+        elements=CutBeats.join([cut, stand_in]).take(beats.rows),
+        outputs=Outputs.join([original.outputs, blank]).take(beats.rows),
+        leading={"sample": beats.samples, "time": (beats.samples / fs).round(3)},
+        corrected=beats.corrected,
+    )
+
+
+def corrected(beats: Beats, corrections: Corrections) -> Beats:
+    original = beats if beats.original is None else beats.original
+    whole, settings = merged(original.stretches), original.bundle.manifest.ecg
+    assert settings is not None
+    if original.stretches[0].start or not np.array_equal(original.samples, whole.samples):
+        raise UsageError("relabel needs all the beats that `score` gave. Pick rows afterwards.")
+    corrections.check(whole.about.fingerprint)
+    amends = amended_beats(whole, [*beats.corrections, *corrections.each])
+    rows = _rows_of(original, amends)
+    true = Labelled.of(rows[amends.labels != ARTEFACT], intervals_of(whole, amends, settings))
+    stretches = [stretch.trace_alone() for stretch in original.stretches]
+    stretches.append(amended(whole, amends, true, settings))
+    return replace(
+        rows, stretches=stretches, original=original, corrections=amends.corrections
+    ).top(beats.kept)
 
 
 def selected(beats: Beats, abnormal: bool, top: int | None) -> Beats:

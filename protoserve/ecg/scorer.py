@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.extraction import Extractor, Piece
-from protoserve.ecg.rhythm.tracker import Tracker
+from protoserve.ecg.review.fingerprint import Fingerprint
+from protoserve.ecg.rhythm.tracker import Labelled, Tracker
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.signal.stages import stages_of
-from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.errors import InputError
 from protoserve.model import Model
 from protoserve.results import Results
@@ -26,14 +27,19 @@ def _positions(beats: ArrayLike) -> Array:
 
 class Scorer:
     def __init__(
-        self, fs: float, model: Model, beats: ArrayLike | None, leads: Sequence[str]
+        self,
+        fs: float,
+        model: Model,
+        beats: ArrayLike | None,
+        leads: Sequence[str],
+        about: About | None = None,
     ) -> None:
         stages = stages_of(model)
         self._model, self._fs, self.leads = model, float(fs), leads
         self._given = None if beats is None else _positions(beats)
         self._extractor = Extractor(fs, stages, leads, self._given)
         self._tracker = Tracker(stages.settings.rules, self._fs)
-        self._traced = 0
+        self._traced, self._about, self._fingerprint = 0, about or About(), Fingerprint(len(leads))
 
     @property
     def received(self) -> int:
@@ -41,6 +47,7 @@ class Scorer:
 
     def cut(self, samples: Array) -> Iterator[Piece]:
         """`samples` is (sample, lead)."""
+        self._fingerprint.push(samples)
         return self._extractor.push(samples)
 
     def last(self) -> Piece:
@@ -49,6 +56,7 @@ class Scorer:
                 f"{past} beat positions lie past the recording's {self.received:,} samples. Give "
                 "sample numbers at the recording's own rate."
             )
+        self._about = self._about._replace(fingerprint=str(self._fingerprint))
         return self._extractor.close()
 
     def nothing(self) -> Piece:
@@ -59,9 +67,8 @@ class Scorer:
         plain = self._model.network.explain(cut)
         leading = {"sample": samples, "time": (samples / self._fs).round(3)}
         columns = plain.bundle, plain.bias, cut, plain.outputs, leading
-        episodes = self._tracker.push(
-            Results(*columns), before_s, piece.findings, piece.silences, piece.received / self._fs
-        )
+        labelled, now_s = Labelled.of(Results(*columns), before_s), piece.received / self._fs
+        episodes = self._tracker.push(labelled, piece.findings, piece.silences, now_s)
         stretch = Stretch(
             self._fs,
             self.leads,
@@ -71,10 +78,12 @@ class Scorer:
             piece.trace,
             piece.unreadable,
             samples,
-            plain.labels,
+            labelled.labels,
             before_s,
             episodes,
             piece.votes,
+            piece.silences,
+            self._about,
         )
         self._traced += piece.trace.shape[1]
         return Beats(*columns, stretches=[stretch])

@@ -1,7 +1,7 @@
 """Scoring an ECG. A file is a stream whose chunks come from disk."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from os import PathLike
@@ -18,6 +18,7 @@ from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.scored import Beats, join
 from protoserve.ecg.scorer import Scorer
 from protoserve.ecg.signal.stages import stages_of
+from protoserve.ecg.summary.stretches import About
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.model import Model, load
 
@@ -133,9 +134,12 @@ def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
             yield item
 
 
-def score_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+def score_leads(
+    leads: Leads, model: Model, beats: ArrayLike | None, notes: Sequence[str] = ()
+) -> Iterator[Beats]:
     """With cores to spare, reading, finding beats and explaining them overlap."""
-    scorer = Scorer(leads.fs, model, beats, leads.names)
+    about = About(leads.each[0].start, [lead.millivolts for lead in leads.each], notes)
+    scorer = Scorer(leads.fs, model, beats, leads.names, about)
     overlap = model.threads > 1
     blocks = _ahead(leads.blocks()) if overlap else leads.blocks()
     pieces = (piece for block in blocks for piece in scorer.cut(block))

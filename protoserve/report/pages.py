@@ -5,19 +5,52 @@ from html import escape
 from typing import Any
 
 import jinja2
+from markdown_it import MarkdownIt
 
 from protoserve.bundle import Bundle
 from protoserve.report.content import model_content, report_content
 from protoserve.report.svg import STATIC
 from protoserve.results import Results
 
+# Each script that a page loads, and its modules in the order in which they need one another.
+SCRIPTS = {
+    "protoserve.js": ["protoserve"],
+    "report.js": [
+        f"report/{name}"
+        for name in [
+            "dom",
+            "charts",
+            "trace",
+            "corrections",
+            "viewer",
+            "findings",
+            "groups",
+            "print",
+            "recording",
+            "show",
+        ]
+    ],
+    "ui.js": ["ui/monitor", "ui/forms"],
+}
+
+
+def script(name: str) -> str:
+    modules = ((STATIC / f"{one}.js").read_text(encoding="utf-8") for one in SCRIPTS[name])
+    return "".join(['"use strict";\n', *modules])
+
+
+def _rendered(card: str) -> str:
+    """Markup in it stays text, and a link is its words alone: the page has nothing beside it."""
+    markdown = MarkdownIt("js-default").disable("image")
+    for rule in ("link_open", "link_close"):
+        markdown.add_render_rule(rule, lambda *_: "")
+    return str(markdown.render(card))
+
 
 def _page(content: dict[str, Any]) -> str:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(STATIC), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    scripts = "\n".join(
-        (STATIC / name).read_text(encoding="utf-8") for name in ("protoserve.js", "report.js")
-    )
+    scripts = script("protoserve.js") + script("report.js")
     return environment.get_template("page.html").render(content=content, scripts=scripts)
 
 
@@ -26,7 +59,7 @@ def report_page(blocks: Iterable[Results], title: str) -> str:
 
 
 def model_page(bundle: Bundle) -> str:
-    return _page(model_content(bundle))
+    return _page({**model_content(bundle), "card": _rendered(bundle.card)})
 
 
 def notebook_table(rows: list[dict[str, Any]], total: int) -> str:

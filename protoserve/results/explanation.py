@@ -86,6 +86,10 @@ class Explanation(BaseModel):
     id: str | int | None = Field(None, description="The row's id, when scoring a file.")
     sample: int | None = Field(None, description="An ECG beat's place in its recording.")
     time: float | None = Field(None, description="The same, in seconds.")
+    labelled_by: str | None = Field(None, description="After corrections: model, or person.")
+    model_label: str | None = Field(
+        None, description="After corrections: what the evidence is for. Null if a person added it."
+    )
     input: Any = Field(None, description="The input, or the cut beat, if it was asked for.")
 
     _source: Any = PrivateAttr(default=None)

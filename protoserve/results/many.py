@@ -10,12 +10,12 @@ from protoserve._core.arrays import Array, softmax
 from protoserve.bundle import Bundle
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
-from protoserve.results.cells import Objects
+from protoserve.results.cells import Column, Objects
 from protoserve.results.display import pictures
-from protoserve.results.evidence import Outputs, flatten
+from protoserve.results.evidence import Flat, Outputs, flatten
 from protoserve.results.explanation import Explanation, drawable
-from protoserve.results.rows import evidence_column, row_fields
-from protoserve.results.sentence import tell
+from protoserve.results.rows import evidence_column, row_fields, with_corrections
+from protoserve.results.sentence import added, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +35,8 @@ class Results(Sequence[Explanation]):
     outputs: Outputs
     leading: Mapping[str, Array] = field(default_factory=dict)  # id, or sample and time
     kept: int | None = None  # pieces of evidence a row
+    # A person's label for each row, or "". A row that a person added has NaN for its logits.
+    corrected: Array | None = None
 
     @property
     def classes(self) -> list[str]:
@@ -43,7 +45,10 @@ class Results(Sequence[Explanation]):
 
     @property
     def labels(self) -> Array:
+        """The model's, or a person's where there is one."""
         labels: Array = np.array(self.classes)[self.logits.argmax(axis=1)]
+        if self.corrected is not None:
+            labels = np.where(self.corrected == "", labels, self.corrected)
         labels.flags.writeable = False  # they follow from the logits, so a change would be lost
         return labels
 
@@ -94,6 +99,7 @@ class Results(Sequence[Explanation]):
             elements=elements,
             outputs=outputs,
             leading={name: column[rows] for name, column in self.leading.items()},
+            corrected=None if self.corrected is None else self.corrected[rows],
         )
 
     def __iter__(self) -> Iterator[Explanation]:
@@ -112,13 +118,16 @@ class Results(Sequence[Explanation]):
         if not len(self):
             return []
         manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
-        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
-        rows = told = Objects(fields).to_json()
+        rows = told = Objects(self._fields(flat)).to_json()
         if self.kept is not None:  # a sentence about some of the evidence could be false
             every = evidence_column(manifest, flatten(self.outputs, self.elements, None)).to_json()
             told = [row | {"evidence": pieces} for row, pieces in zip(rows, every, strict=True)]
         spec, prototypes = manifest.input, self.bundle.prototypes
         for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True)):
+            if "logits" not in row:
+                row |= {"probabilities": {}, "logits": {}, "bias": {}, "sentence": added(row, spec)}
+                row |= {"input": None} if inputs else {}
+                continue
             source = self.elements.source(i) if inputs or spec.text_names else None
             row["sentence"] = tell(told[i], manifest.labels[rival], spec, source, prototypes)
             if inputs:
@@ -130,15 +139,19 @@ class Results(Sequence[Explanation]):
         import pyarrow as pa
 
         manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
-        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
         return pa.table(
-            {name: column.to_arrow() for name, column in fields.items()},
+            {name: column.to_arrow() for name, column in self._fields(flat).items()},
             metadata={"model": manifest.name, "version": manifest.version},
         )
 
     def to_pandas(self) -> "pd.DataFrame":
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
         return frame
+
+    def _fields(self, flat: Flat) -> dict[str, Column]:
+        manifest = self.bundle.manifest
+        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
+        return fields if self.corrected is None else with_corrections(fields, self.corrected)
 
     def _drawn_input(self, row: int) -> Any:
         return self.elements.source(row)

@@ -1,6 +1,7 @@
 """The fields of a row, said once for JSON and Arrow alike."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,3 +71,22 @@ def row_fields(
     if manifest.input.truncates:
         fields["truncated"] = Plain(elements.truncated)
     return fields
+
+
+def with_corrections(fields: dict[str, Column], corrected: Array) -> dict[str, Column]:
+    """`label` becomes the person's. A row that they added has nothing of the model's."""
+    model, logits = fields["label"], fields["logits"]
+    assert isinstance(model, Choices)
+    assert isinstance(logits, Figures)
+    theirs, seen, count = corrected != "", ~np.isnan(logits.values[:, 0]), len(model.names)
+    names, picks = np.unique(corrected, return_inverse=True)
+    return {
+        name: replace(column, present=seen) if isinstance(column, Figures) else column
+        for name, column in fields.items()
+    } | {
+        "label": Choices(
+            [*model.names, *names.tolist()], np.where(theirs, count + picks, model.picks)
+        ),
+        "labelled_by": Choices(["model", "person"], theirs.astype(int)),
+        "model_label": Choices([*model.names, None], np.where(seen, model.picks, count)),
+    }

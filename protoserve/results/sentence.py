@@ -22,7 +22,7 @@ def tell(
     row: dict[str, Any], rival: str, spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
 ) -> str:
     """Pieces of evidence about the same thing are told as one, with their supports added."""
-    label = row["label"]
+    label = row.get("model_label", row["label"])
     supports: dict[str, float] = {}
     for evidence in spec.pooled(row["evidence"]):
         subject = _subject(evidence, spec, source, prototypes)
@@ -38,4 +38,14 @@ def tell(
     )
     if len(ranked) > 1 and ranked[-1][1] < -WORTH_TELLING * abs(ranked[0][1]):
         sentence += ", despite {} [{:+.1f}]".format(*ranked[-1])
+    if row.get("labelled_by") == "person":
+        return f"{_by_a_person(row, spec)} The model said: {sentence}."
     return sentence + "."
+
+
+def _by_a_person(row: dict[str, Any], spec: Spec) -> str:
+    return f"A person labelled it {spec.class_names(row['label'], row['label'])[1]}."
+
+
+def added(row: dict[str, Any], spec: Spec) -> str:
+    return f"{_by_a_person(row, spec)} They added it, so the model says nothing about it."

@@ -15,7 +15,7 @@ import numpy as np
 import orjson
 
 from protoserve.batch.scoring import Options, Scoring, score_file
-from protoserve.ecg.formats import recordings_in
+from protoserve.ecg.formats import CORRECTIONS, recordings_in
 from protoserve.ecg.scored import Beats, selected
 from protoserve.ecg.stream import PAIR, score_chunks
 from protoserve.errors import InputError
@@ -47,7 +47,7 @@ def _answer(
         for beats in scoring:
             if beats.stretches[-1].received > hours * 3600 * beats.stretches[-1].fs:
                 raise _too_long(hours, "file")
-            seen.append(observed(beats))
+            seen.append(observed(beats if beats.original is None else beats.original))
             yield selected(beats, request.abnormal, request.top)
 
     def rows(pieces: Iterable[Beats]) -> Iterator[bytes]:
@@ -88,7 +88,9 @@ def score_upload(
 ) -> tuple[str, Observed]:
     name, model = pick(request.model)
     files = sorted(folder.iterdir())
-    found = files if len(files) == 1 else recordings_in(folder)
+    fixes = [path for path in files if CORRECTIONS.removesuffix(".csv") in path.name]
+    files = [path for path in files if path not in fixes[:1]]
+    found = files if len(files) == 1 else [one for one in recordings_in(folder) if one in files]
     if len(found) != 1:
         raise Refusal(
             422,
@@ -97,7 +99,10 @@ def score_upload(
         )
     try:
         options = Options(
-            fs=request.fs, lead=[one for one in (request.lead, request.second_lead) if one]
+            fs=request.fs,
+            lead=[one for one in (request.lead, request.second_lead) if one],
+            corrections=str(fixes[0]) if fixes else None,
+            start=request.start,
         )
         scoring = score_file(found[0], options, model)
         return name, _answer(scoring, request, hours, out, found[0].name)

@@ -14,7 +14,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS, start_in
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
 
@@ -84,10 +84,19 @@ class SignalRequest(_BeatRequest):
     beats: list[int] | None = Field(None, fail_fast=True, description="Your own beat positions.")
 
 
+def _start(text: str) -> str:
+    if start := start_in(text):
+        return start
+    raise ValueError("write it as 2025-03-01T08:30:00, or as 08:30")
+
+
 class UploadOptions(_BeatRequest):
     fs: Rate | None = None
     lead: str | None = Field(None, max_length=200, description="Send it twice for two leads.")
     second_lead: str | None = Field(None, max_length=200, description="The same as a second lead.")
+    start: Annotated[str, AfterValidator(_start)] | None = Field(
+        None, max_length=50, description="When it began, in ISO 8601."
+    )
     report: bool = Field(False, description="Return what the report page draws, in place of beats.")
 
 

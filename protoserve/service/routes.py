@@ -9,18 +9,17 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from protoserve.report.pages import SCRIPTS, script
+from protoserve.report.svg import STATIC
 from protoserve.service.gate import VERSION_HEADER, refused
 from protoserve.service.messages import Refusal
 from protoserve.service.openapi import openapi
+from protoserve.service.review import review
 from protoserve.service.settings import Limits
 from protoserve.service.stream import stream
 from protoserve.service.worker import Worker
 
-_STATIC = Path(__file__).parents[1] / "report" / "static"
-_FILES = {
-    "/ui": "ui.html",
-    **{f"/ui/{name}": name for name in ("protoserve.js", "report.js", "ui.js", "page.css")},
-}
+_FILES = {"/ui": "ui.html", "/ui/page.css": "page.css"}
 _POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'self'"
 )
@@ -61,8 +60,16 @@ async def _schema(request: Request) -> Response:
 
 async def _static(request: Request) -> Response:
     return FileResponse(
-        _STATIC / _FILES[request.scope["path"]], headers={"content-security-policy": _POLICY}
+        STATIC / _FILES[request.scope["path"]], headers={"content-security-policy": _POLICY}
     )
+
+
+async def _script(request: Request) -> Response:
+    return Response(script(Path(request.scope["path"]).name), media_type="text/javascript")
+
+
+async def _review(request: Request) -> Response:
+    return await review(_worker(), request)
 
 
 async def _stream(socket: WebSocket) -> None:
@@ -80,6 +87,8 @@ routes = Starlette(
         Route("/docs.json", _schema),
         WebSocketRoute("/ecg/stream", _stream),
         *(Route(path, _static) for path in _FILES),
+        *(Route(f"/ui/{name}", _script) for name in SCRIPTS),
+        Route("/ecg/review", _review, methods=["POST"]),
     ],
     exception_handlers={Refusal: _refusal},
 )

@@ -72,7 +72,7 @@ def test_recordings_that_share_a_name_keep_their_own_results(archive, tmp_path):
 
 
 def test_a_second_run_after_a_kill_does_only_what_is_left(data, tmp_path):
-    command = ["score", data / "mitdb", "-o", f"{tmp_path}/out/"]
+    command = ["score", data / "mitdb", "--lead", "1", "-o", f"{tmp_path}/out/"]
     with subprocess.Popen([BIN / "protoserve", *command]) as process:
         wait_for(lambda: len(list(tmp_path.glob("out/.protoserve/*.json"))) > 3)
         process.kill()

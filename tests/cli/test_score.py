@@ -30,13 +30,13 @@ def test_every_format_holds_the_librarys_beats(own_record, tmp_path):
     for suffix in ("jsonl", "csv", "parquet", "ann"):
         done = cli("score", own_record, "-o", tmp_path / f"out.{suffix}")
         assert (done.returncode, done.stdout) == (0, "")
-        assert "lead MLII" in done.stderr
+        assert "leads MLII and V1" in done.stderr
     rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert_adds_up(rows[0])
     assert rows[0] == beats[0].to_dict()
     marks = wfdb.rdann(str(tmp_path / "out"), "ann")
     assert marks.fs == 360
-    annotated = pd.DataFrame({"sample": marks.sample, "label": marks.symbol})
+    annotated = pd.DataFrame({"sample": marks.sample, "label": marks.symbol}).query("label != '+'")
     for table in (
         pd.DataFrame(rows),
         pd.read_csv(tmp_path / "out.csv"),
@@ -154,5 +154,5 @@ def test_a_terminal_gets_a_table_with_marked_words(tmp_path):
 
 def test_inspect_prints_the_card_and_the_prototypes():
     shown = cli("inspect", "ecg").stdout
-    for words in ("no medical device", "Moody", "h0-p0", "fibrillation"):
+    for words in ("no medical device", "Moody", "h0-p0", "no alarm"):
         assert words in shown

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protoserve.ecg.rhythm.episodes import Log, changes
-from protoserve.ecg.rhythm.tracker import Tracker
+from protoserve.ecg.rhythm.tracker import Labelled, Tracker
 
 FS = 1000
 
@@ -26,7 +26,7 @@ def found(ecg, labels, intervals_s, cuts=()):
     beats = replace(one, outputs=outputs, leading={"sample": samples})
     tracker, log = Tracker(ecg.manifest.ecg.rules, FS), Log()
     for rows in np.split(np.arange(len(labels)), sorted(cuts)):
-        log.add(tracker.push(beats[rows], before_s[rows], [], [], samples[-1] / FS))
+        log.add(tracker.push(Labelled.of(beats[rows], before_s[rows]), [], [], samples[-1] / FS))
     return log.in_order()
 
 

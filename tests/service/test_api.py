@@ -82,7 +82,7 @@ def test_five_bad_requests_among_a_hundred_fail_alone(server, gaprotonet):
         ("/explain", json.dumps({"inputs": ["a"] * 1025, "model": "sesm"}), 422, "inputs"),
         ("/explain", json.dumps({"inputs": ["a" * 100_001], "model": "sesm"}), 422, "inputs[0]"),
         ("/ecg/score", '{"signal": [], "fs": 360}', 422, "signal"),
-        ("/ecg/score", '{"signal": [[1, 2]], "fs": 360}', 422, "signal[0]"),
+        ("/ecg/score", '{"signal": [[1, 2, 3]], "fs": 360}', 422, "signal[0]"),
         ("/ecg/score", '{"signal": [1], "fs": 0}', 422, "fs"),
         ("/ecg/score", '{"signal": [1], "fs": 360, "beats": [7]}', 422, "beats"),
         ("/ecg/score", '{"signal": [1], "fs": 360, "model": "sesm"}', 404, "model"),

@@ -25,7 +25,7 @@ def test_nothing_that_is_kept_for_reporting_is_trained_on_or_held_out(data):
         *SETS["svdb-test"],
     }
     assert not {*used["train"]} & {*used["validation"]}
-    assert {int(one.name[1:]) % 8 for one in corpus.handheld("train")} == {0, 2, 3, 4, 5, 6, 7}
+    assert min(abs(int(one.name[1:]) % 8 - 1) for one in corpus.handheld("train")) == 1
     lengths = [corpus.noises(part)["em"].shape[1] for part in ("train", "validation", "reporting")]
     assert (sum(lengths), lengths[-1]) == (650_000, 600 * 360)
 

@@ -46,6 +46,7 @@ class Data(Section):
     scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
     synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
     false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
+    fs: PositiveFloat | None = None  # ECG tuning: the rate of recordings that state none
     credit: str = ""
     limits: str = ""
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_model, save_model
 from protoserve._core.atomic import whole, write_whole
 from protoserve.bundle import format1
 from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue
-from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle.opening import DETECTOR, WEIGHTS
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
@@ -22,7 +22,7 @@ from protoserve_training.models.twin import EncoderTwin, SesmTwin
 from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
 
-RUN, WEIGHTS, RESUME = "run.json", "model.safetensors", "resume.safetensors"
+RUN, RESUME = "run.json", "resume.safetensors"
 _STAGES = "stages"  # a folder of the files that go into the bundle as they are
 
 
@@ -62,6 +62,10 @@ def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
         with whole(folder / WEIGHTS) as draft:
             save_model(model, str(draft))
     write_whole(folder / RUN, run.model_dump_json())
+
+
+def stages_folder(folder: Path) -> Path:
+    return folder / _STAGES
 
 
 def save_stages(folder: Path, files: dict[str, bytes]) -> None:

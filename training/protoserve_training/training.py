@@ -16,6 +16,7 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Catalogue
 from protoserve.errors import InputWarning, UsageError
 from protoserve_training.data.examples import Dataset, Examples
+from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
 from protoserve_training.evaluation.scores import classification
 from protoserve_training.inference import gather, summed
 from protoserve_training.kinds import kind_of
@@ -31,6 +32,7 @@ from protoserve_training.prototypes.projection import project, seed_prototypes
 from protoserve_training.recipe import GAProtoNet as GAProtoNetSettings
 from protoserve_training.recipe import Recipe, load_recipe
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
+from protoserve_training.start import Start, open_start
 
 _SAMPLES = 300
 _LEAST_BATCHES, _LEAST_ROWS = 50, 16
@@ -43,15 +45,23 @@ def train(
     *,
     validation: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    start: str | Path | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `out`, or resume there, and return the validation figures.
 
     `recipe` is a built-in name or a TOML file. `overrides` maps dotted keys to values, such as
-    `{"training.epochs": 3, "twin": True}`.
+    `{"training.epochs": 3, "twin": True}`. `start` is an ECG run or bundle to tune.
     """
-    settings = load_recipe(recipe, overrides)
+    settings = load_recipe(recipe, (TUNING if start else {}) | dict(overrides or {}))
     torch.manual_seed(settings.training.seed)
     held_out = None if validation is None else Path(validation)
+    if start:
+        trained = open_start(start)
+        if settings.data.kind != trained.run.recipe.data.kind:
+            raise UsageError(f"the recipe {recipe} cannot tune {start}. Use the recipe ecg.")
+        settings = tuned_recipe(settings, trained)
+        dataset = load_tuning(settings, Path(data), held_out, trained)
+        return train_on(settings, dataset, Path(out), trained)
     dataset = kind_of(settings.data.kind).load(settings, Path(data), held_out)
     return train_on(settings, dataset, Path(out))
 
@@ -150,14 +160,21 @@ def _catalogue(model: Classifier, dataset: Dataset, recipe: Recipe) -> Catalogue
 
 
 def _finish(
-    model: Classifier, dataset: Dataset, recipe: Recipe, history: list[dict[str, Any]]
+    model: Classifier,
+    dataset: Dataset,
+    recipe: Recipe,
+    history: list[dict[str, Any]],
+    start: Start | None,
 ) -> Outcome:
     torch.manual_seed(recipe.training.seed)
     for label, offset in recipe.training.logit_offsets.items():
         model.bias.data[dataset.labels.index(label)] += offset
-    catalogue = _catalogue(model, dataset, recipe)
+    if start:
+        start.move_prototypes(model)
+    catalogue = start.catalogue if start else _catalogue(model, dataset, recipe)
     figures, logits = _validate(model, dataset, recipe.training.watch_labels)
-    figures["temperature"] = _temperature(logits, dataset.validation.labels)
+    # Tuning validates on the patients that it trains on, who would make the model too sure.
+    figures["temperature"] = 1.0 if start else _temperature(logits, dataset.validation.labels)
     model.fold_temperature(figures["temperature"])
     samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
     return Outcome(
@@ -170,10 +187,15 @@ def _finish(
 
 
 def _fitted(
-    run: Run, dataset: Dataset, accelerator: Accelerator, resume: Path, taught: Array | None = None
+    run: Run,
+    dataset: Dataset,
+    accelerator: Accelerator,
+    resume: Path,
+    taught: Array | None = None,
+    start: Start | None = None,
 ) -> tuple[Classifier, list[dict[str, Any]]]:
     settings, examples = run.recipe.training, dataset.train
-    model = _starting_model(run, dataset)
+    model = start.new_model() if start else _starting_model(run, dataset)
     objective = Objective(model, run.recipe, examples.labels)
     lengths = examples.elements.lengths
 
@@ -216,7 +238,9 @@ def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> A
     return torch.stack(answers).mean(dim=0).numpy() if answers else None
 
 
-def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
+def train_on(
+    recipe: Recipe, dataset: Dataset, out: Path, start: Start | None = None
+) -> dict[str, Any]:
     for key in ("watch_labels", "logit_offsets"):
         if unknown := set(getattr(recipe.training, key)) - set(dataset.labels):
             raise UsageError(f"training.{key}: the data has no label {min(unknown)!r}.")
@@ -229,9 +253,9 @@ def train_on(recipe: Recipe, dataset: Dataset, out: Path) -> dict[str, Any]:
     if accelerator.is_main_process:
         save_run(out, run)
         save_stages(out, dataset.stages.files if dataset.stages else {})
-    taught = _teach(run, dataset, accelerator, out)
-    model, history = _fitted(run, dataset, accelerator, out / RESUME, taught)
-    outcome = _finish(model, dataset, recipe, history)
+    taught = start.taught(dataset.train) if start else _teach(run, dataset, accelerator, out)
+    model, history = _fitted(run, dataset, accelerator, out / RESUME, taught, start)
+    outcome = _finish(model, dataset, recipe, history, start)
     if accelerator.is_main_process:
         save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
         for checkpoint in out.glob(f"*{RESUME}"):

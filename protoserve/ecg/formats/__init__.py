@@ -13,8 +13,9 @@ from protoserve.errors import InputError, first_line
 from protoserve.tables.files import files_in
 from protoserve.tables.textfile import suffix_of
 
-__all__ = ["Recording", "files_of", "open_recording", "recordings_in", "resolve"]
+__all__ = ["CORRECTIONS", "Recording", "files_of", "open_recording", "recordings_in", "resolve"]
 
+CORRECTIONS = ".corrections.csv"  # follows a recording's stem
 _SUFFIXES = (".hea", ".edf", ".bdf", ".npy", ".parquet", ".csv", ".tsv", ".txt")
 
 
@@ -38,7 +39,8 @@ def recordings_in(folder: Path) -> list[Path]:
     paths = files_in(folder, _SUFFIXES)
     headers = [path for path in paths if path.suffix == ".hea"]
     segments = {path.parent / f"{name}.hea" for path in headers for name in segments_of(path)}
-    return [path for path in paths if path not in segments and path.name != "SHA256SUMS.txt"]
+    others = ("SHA256SUMS.txt", CORRECTIONS)
+    return [path for path in paths if path not in segments and not path.name.endswith(others)]
 
 
 @contextmanager

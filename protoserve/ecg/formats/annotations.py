@@ -2,7 +2,7 @@
 
 import hashlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError, first_line
 
 LABELS = ("N", "S", "V", "F", "Q")
+ARTEFACT = "artefact"  # a person's label for what is no beat
 _SYMBOLS = {"N": "NLRBejn", "S": "AaJS", "V": "VEr", "F": "F", "Q": "/fQ?"}
 _ESCAPES = "ejn"  # supraventricular escape beats: N in the literature, and S for WFDB's bxb
 _CLASSES = {symbol: LABELS.index(label) for label in LABELS for symbol in _SYMBOLS[label]}
-_CODES = {"N": 1, "S": 9, "V": 5, "F": 6, "Q": 13}
+_CODES = {"N": 1, "S": 9, "V": 5, "F": 6, "Q": 13, ARTEFACT: 16}
 _NOISE, _NOTE, _RHYTHM, _FLUTTER_ON, _FLUTTER_OFF = 14, 22, 28, 32, 33
 _SKIP, _SUBTYPE, _TEXT = 59, 61, 63
 # WFDB's names for the labels of episodes. It has none for a pause or a tachycardia.
@@ -114,6 +115,7 @@ def _marks(
     labels: list[str],
     unreadable: list[tuple[int, int]],
     changes: list[tuple[int, str | None]],
+    notes: Mapping[int, str],
 ) -> list[tuple[int, int, bytes]]:
     """Each one's sample, its code, and the words that follow it. A change comes before a beat."""
     marks, before = [], None
@@ -125,7 +127,7 @@ def _marks(
     for start, end in unreadable:
         marks += [(start, _NOISE, _word(_SUBTYPE, 0xFF)), (end, _NOISE, b"")]
     for at, beat in zip(samples.tolist(), labels, strict=True):
-        marks.append((at, _CODES.get(beat, _CODES["Q"]), b""))
+        marks.append((at, _CODES.get(beat, _CODES["Q"]), _text(notes[at]) if at in notes else b""))
     return sorted(marks, key=lambda mark: mark[0])
 
 
@@ -135,13 +137,15 @@ def encode_annotations(
     unreadable: list[tuple[int, int]],
     changes: list[tuple[int, str | None]],
     fs: float,
+    notes: Mapping[int, str],
 ) -> bytes:
     """Beats, `+` at changes of rhythm, and `~` at both ends of each unreadable stretch.
 
+    `notes` go with beats, by sample.
     `wfdb.wrann` refuses an empty list and most file names, so the MIT format is packed here.
     """
     out, now = bytearray(), 0
-    for at, code, more in _marks(samples, labels, unreadable, changes):
+    for at, code, more in _marks(samples, labels, unreadable, changes, notes):
         while at - now > 1023:
             skip = min(at - now, 2**31 - 1)
             out += _word(_SKIP, 0) + struct.pack("<HH", skip >> 16, skip & 0xFFFF)

@@ -10,7 +10,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet, recording_of
-from protoserve.ecg.formats.recording import BLOCK, Recording
+from protoserve.ecg.formats.recording import BLOCK, Recording, start_in
 from protoserve.errors import InputError
 from protoserve.tables.textfile import check_unpacked, open_bytes
 
@@ -105,6 +105,9 @@ def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
         if key in (b"fs", b"sampling_rate")
     ]
     head = next(read(range(len(fields)), HEAD_ROWS))
-    return recording_of(
-        Sheet([field.name for field in fields], head, clocks, read, stated), fs, lead
-    )
+    with open_bytes(path) as file:
+        dated = [field.name for field in fields if pa.types.is_timestamp(field.type)][:1]
+        first = next(pq.ParquetFile(file).iter_batches(1, columns=dated)) if dated else None
+    start = start_in(str(first[0][0].as_py())) if first else None
+    sheet = Sheet([field.name for field in fields], head, clocks, read, stated, start)
+    return recording_of(sheet, fs, lead)

@@ -8,7 +8,14 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, other_leads, without_unit
-from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS, Recording, gap, settled_rate
+from protoserve.ecg.formats.recording import (
+    HIGHEST_FS,
+    LOWEST_FS,
+    Recording,
+    gap,
+    millivolts_in,
+    settled_rate,
+)
 from protoserve.errors import InputError
 
 HEAD_ROWS = 20_000  # from which the columns' roles and the rate are told
@@ -31,6 +38,7 @@ class Sheet:
     clocks: frozenset[int]  # columns that held dates or times of day
     read: Callable[[Sequence[int]], Iterator[list[Array]]]
     stated_fs: Sequence[float] = ()
+    start: str | None = None
 
 
 def _steps(values: Array) -> Array:
@@ -139,4 +147,7 @@ def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
         return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate)
 
     others = other_leads([names[i] for i in signals], signals.index(chosen))
-    return Recording(rate, shown, blocks, others)
+    # The last word may be a unit, though a bare V is a chest lead.
+    unit = re.search(r"(?i)(?<![^\W_])([mµμun]v|(?<=[(\[])v)[)\]]?$", names[chosen])
+    millivolts = millivolts_in(unit[1]) if unit else None
+    return Recording(rate, shown, blocks, others, sheet.start, millivolts)

@@ -13,7 +13,7 @@ import pandas as pd
 from protoserve._core.arrays import Array
 from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet, recording_of
 from protoserve.ecg.formats.dialect import MISSING, Dialect, sniff
-from protoserve.ecg.formats.recording import Recording
+from protoserve.ecg.formats.recording import Recording, start_in
 from protoserve.errors import InputError
 from protoserve.tables.textfile import open_text
 
@@ -103,6 +103,15 @@ def _chunks(path: Path, dialect: Dialect, size: int) -> Iterator[tuple[pd.DataFr
             text = following
 
 
+def _start(path: Path, dialect: Dialect) -> str | None:
+    """The first time stamp, unless it may be the time since the start."""
+    for column in sorted(dialect.clocks):
+        first = str(next(_chunks(path, dialect, 1))[0][column].iloc[0])
+        if re.match(r"\d{4}-|(?!00?:)\d\d?:\d\d:\d\d", first) and (start := start_in(first)):
+            return start
+    return None
+
+
 def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
     with open_text(path) as file:
         lines = _first_lines(file)
@@ -142,6 +151,7 @@ def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
 
     size = max(sum(map(len, lines)) + len(lines), HEAD_ROWS * (len(lines[-1]) + 1))
     head = next(read(range(len(dialect.names)), min(size, 4 * _CHUNK_CHARACTERS), strict=False))
-    return recording_of(
-        Sheet(dialect.names, head, dialect.clocks, read, dialect.stated_fs), fs, lead
+    sheet = Sheet(
+        dialect.names, head, dialect.clocks, read, dialect.stated_fs, _start(path, dialect)
     )
+    return recording_of(sheet, fs, lead)

@@ -132,7 +132,8 @@ def _names(above: list[str], separator: str, quote: str, width: int) -> list[str
         return (names + [""] * width)[:width]
     for line in above if width == 1 else []:
         if watch := _WATCH_LEAD.fullmatch(line):
-            return [watch[1]]
+            units = (re.fullmatch(r"\w+[,;]\"?([mµμu]V)\"?", one) for one in above)
+            return [watch[1] + "".join(f" ({unit[1]})" for unit in units if unit)]
     rows = []
     for line in [line for line in above if line.strip(' \t,;"')][-2:]:
         line = line.lstrip("#% ") if line.startswith(("#", "%")) else line

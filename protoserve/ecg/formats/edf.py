@@ -13,12 +13,20 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.formats.leads import choose_lead, other_leads
-from protoserve.ecg.formats.recording import BLOCK, Recording, gap, settled_rate
+from protoserve.ecg.formats.recording import (
+    BLOCK,
+    Recording,
+    gap,
+    millivolts_in,
+    settled_rate,
+    start_in,
+)
 from protoserve.errors import InputError
 from protoserve.tables.textfile import open_bytes
 
 _HEADER_BYTES = 256  # for the file, and again for each signal
-_LABEL, _PHYSICAL_MIN, _PHYSICAL_MAX, _SAMPLES = (0, 16), (104, 8), (112, 8), (216, 8)
+_LABEL, _UNIT, _SAMPLES = (0, 16), (96, 8), (216, 8)
+_PHYSICAL_MIN, _PHYSICAL_MAX, _DIGITAL_MIN, _DIGITAL_MAX = (104, 8), (112, 8), (120, 8), (128, 8)
 
 
 def _number(field: bytes | str) -> float:
@@ -45,6 +53,18 @@ def _onset_s(annotations: Array) -> float:
     if not found:
         raise InputError("a data record has no start time, which EDF+D requires. Export it again.")
     return float(found[0])
+
+
+def _start(field: bytes) -> str | None:
+    """The first day of 1985 is what an anonymised file has, and midnight too if it is all gone."""
+    numbers = re.findall(r"\d\d", field.decode("latin-1"))
+    if len(numbers) != 6 or numbers == ["01", "01", "85", "00", "00", "00"]:
+        return None
+    day, month, year = numbers[:3]
+    date = f"{19 if year >= '85' else 20}{year}-{month}-{day} " * (
+        numbers[:3] != ["01", "01", "85"]
+    )
+    return start_in(date + ":".join(numbers[3:]))
 
 
 def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
@@ -77,11 +97,8 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
         )
     records = stated if stated > 0 else held  # -1 while a recorder is still writing
     own_fs = lengths[chosen] / duration_s
-    sign = (
-        1.0
-        if _number(column(*_PHYSICAL_MAX)[chosen]) >= _number(column(*_PHYSICAL_MIN)[chosen])
-        else -1.0
-    )
+    physical = _number(column(*_PHYSICAL_MAX)[chosen]) - _number(column(*_PHYSICAL_MIN)[chosen])
+    sign = 1.0 if physical >= 0 else -1.0
     interrupted = top[192:197] in (b"EDF+D", b"BDF+D") and bool(notes)
 
     def blocks() -> Iterator[Array]:
@@ -109,4 +126,9 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
                 yield values[unsent:].reshape(-1)
 
     others = other_leads([names[i] for i in signals], signals.index(chosen))
-    return Recording(settled_rate(own_fs, fs), names[chosen], blocks, others)
+    millivolts = millivolts_in(column(*_UNIT)[chosen])
+    if millivolts:
+        digital = _number(column(*_DIGITAL_MAX)[chosen]) - _number(column(*_DIGITAL_MIN)[chosen])
+        millivolts = millivolts * abs(physical / digital) if physical and digital else None
+    rate = settled_rate(own_fs, fs)
+    return Recording(rate, names[chosen], blocks, others, _start(top[168:184]), millivolts)

@@ -1,8 +1,10 @@
 """One lead of a recording, read a block at a time."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, time
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from protoserve.errors import InputError, InputWarning
 LOWEST_FS, HIGHEST_FS = 50, 20_000
 BLOCK = 1 << 20  # samples
 LONGEST_GAP_S = 7 * 86_400
+_MILLIVOLTS = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "nv": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,25 @@ class Recording:
     lead: str | None
     blocks: Callable[[], Iterator[Array]]  # NaN where samples are missing
     others: Sequence[str] = ()  # the file's other ECG channels, as `lead` would choose them
+    start: str | None = None  # ISO 8601: a date and a time, or a time of day
+    millivolts: float | None = None  # to one unit of the samples
 
     def whole(self) -> Array:
         return np.concatenate([np.zeros(0), *self.blocks()])
+
+
+def millivolts_in(unit: str) -> float | None:
+    return _MILLIVOLTS.get(unit.strip().casefold())
+
+
+def start_in(text: str) -> str | None:
+    """`2025-03-01 08:30` or `8:30:15` in ISO 8601, as the clock on the wall showed it."""
+    text = re.sub(r"(?<![\d:])(\d:\d\d)", r"0\1", text.strip(), count=1)
+    kind = datetime if re.match(r"\d{4}-", text) else time
+    try:
+        return kind.fromisoformat(text).replace(tzinfo=None).isoformat() if ":" in text else None
+    except ValueError:
+        return None
 
 
 def checked_rate(fs: float) -> float:

@@ -10,7 +10,14 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.formats.leads import choose_lead, other_leads
-from protoserve.ecg.formats.recording import BLOCK, Recording, gap, settled_rate
+from protoserve.ecg.formats.recording import (
+    BLOCK,
+    Recording,
+    gap,
+    millivolts_in,
+    settled_rate,
+    start_in,
+)
 from protoserve.errors import InputError
 
 _BYTES = {
@@ -134,6 +141,13 @@ def _read(path: Path, header: Any, channel: int) -> Iterator[Array]:
         )
 
 
+def _millivolts(path: Path, header: Any, channel: int) -> float | None:
+    """A gain that is 0 or left out means an uncalibrated signal, and wfdb reads it as 200."""
+    gain = "".join(_fields(path)[1 + channel][2:3])
+    calibrated = re.match(r"[-+0.]*[1-9]", gain)
+    return millivolts_in(header.units[channel] or "mV") if calibrated else None
+
+
 def open_wfdb(path: Path, fs: float | None, lead: str | None) -> Recording:
     top = _header(path)
     segments = [(path, top, top.sig_len)]
@@ -161,4 +175,12 @@ def open_wfdb(path: Path, fs: float | None, lead: str | None) -> Recording:
                 yield from gap(length * per_frame, rate)
 
     name = leads[chosen] or f"channel {chosen + 1}"
-    return Recording(rate, name, blocks, other_leads(leads, chosen))
+    start = top.base_time and start_in(f"{top.base_date or ''} {top.base_time}")
+    headers = [(one, header) for one, header, _ in segments if header is not None]
+    scales = {
+        _millivolts(one, header, header.sig_name.index(leads[chosen]) if names else chosen)
+        for one, header in headers
+        if not names or (header.sig_len and leads[chosen] in header.sig_name)
+    }
+    millivolts = scales.pop() if len(scales) == 1 else None
+    return Recording(rate, name, blocks, other_leads(leads, chosen), start, millivolts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from protoserve.ecg.findings import Finding
 from protoserve.results import Results
 from protoserve.results.explanation import Explanation
 
@@ -33,7 +34,12 @@ class Episode:
     beats: int
     rate: float  # a minute: of its beats or, where too few are found, of its waves
     rule: str | None  # None if a network decided it
-    example: Results = field(compare=False, repr=False)  # its clearest window, passage or beat
+    finding: Finding = field(compare=False, repr=False)
+
+    @property
+    def example(self) -> Results:
+        """Its clearest window, passage or beat."""
+        return self.finding.example
 
     @property
     def explanation(self) -> Explanation:

@@ -1,7 +1,8 @@
 """Findings and labelled beats, as they arrive, to episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,28 @@ from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.findings import Finding, one_row
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.rules import pause_words, rules_over
-from protoserve.kinds.window import Windows
 from protoserve.results import Results
 
 _TAIL = 64  # beats: no finding starts further back
 _NEAR_S = 1e-6
 _ANY_NETWORK = 1e6  # added to a network's merit, which so explains an episode before a rule does
+
+
+class Labelled(NamedTuple):
+    """An entry for each beat."""
+
+    samples: Array
+    labels: Array
+    before_s: Array
+    merits: Array  # how well each would explain an episode
+    example: Callable[[int], Results]
+
+    @classmethod
+    def of(cls, beats: Results, before_s: Array) -> "Labelled":
+        labels, merits = beats.labels, np.ptp(np.sort(beats.logits)[:, -2:], axis=1)
+        if beats.corrected is not None:
+            merits = np.where(beats.corrected == "", merits, -1)
+        return cls(beats.leading["sample"], labels, before_s, merits, partial(one_row, beats))
 
 
 class _Tail(NamedTuple):
@@ -56,15 +73,12 @@ class _Growing:
         duration_s = min(finding.end_s, now_s) - finding.start_s
         if self.first is not None and self.last is not None and finding.label != "pause":
             beats, intervals, seconds = (self.last - self.first + [1, 0, 0]).tolist()
-        window = finding.example.elements
-        if isinstance(window, Windows) and (finding.label == "VF" or intervals < duration_s):
-            rate = window.rate(0)
+        if finding.waves_bpm and (finding.label == "VF" or intervals < duration_s):
+            rate = finding.waves_bpm
         else:
             rate = 60 * intervals / seconds if seconds else 60 / duration_s
         times = round(finding.start_s, 3), round(duration_s, 3)
-        return Episode(
-            finding.label, *times, int(beats), round(rate, 1), finding.rule, finding.example
-        )
+        return Episode(finding.label, *times, int(beats), round(rate, 1), finding.rule, finding)
 
 
 def _merit(finding: Finding) -> float:
@@ -92,34 +106,34 @@ class Tracker:
 
     def push(
         self,
-        beats: Results,
-        before_s: Array,
+        beats: Labelled,
         findings: list[Finding],
         silences: list[tuple[int, float]],
         now_s: float,
     ) -> list[Episode]:
         """The episodes that are new or have grown. `silences` run from a beat to no other."""
-        old = len(self._tail.times)
-        if len(beats):
-            self._take_in(beats, before_s)
+        old, count = len(self._tail.times), len(beats.samples)
+        if count:
+            self._take_in(beats)
             findings = [*findings, *self._by_rules(beats, old)]
         findings = [*findings, *self._pauses(beats, old, silences)]
         for finding in findings:
             self._growing.setdefault(finding.label, []).append(_Growing(finding))
-        grown = self._grow(now_s) if findings or len(beats) else []
-        if len(beats):
-            self._last_beat = one_row(beats, len(beats) - 1)
+        grown = self._grow(now_s) if findings or count else []
+        if count:
+            self._last_beat = beats.example(count - 1)
             self._tail = _Tail._make(column[-_TAIL:].copy() for column in self._tail)
         return grown
 
-    def _take_in(self, beats: Results, before_s: Array) -> None:
-        steps = np.column_stack([np.ones(len(beats)), ~np.isnan(before_s), np.nan_to_num(before_s)])
-        tallies = np.vstack([self._tail.tallies[-1:], steps]).cumsum(axis=0)[-len(beats) :]
-        new = _Tail(beats.leading["sample"] / self._fs, beats.labels, before_s, tallies)
+    def _take_in(self, beats: Labelled) -> None:
+        before_s, count = beats.before_s, len(beats.samples)
+        steps = np.column_stack([np.ones(count), ~np.isnan(before_s), np.nan_to_num(before_s)])
+        tallies = np.vstack([self._tail.tallies[-1:], steps]).cumsum(axis=0)[-count:]
+        new = _Tail(beats.samples / self._fs, beats.labels, before_s, tallies)
         self._tail = _Tail._make(map(np.concatenate, zip(self._tail, new, strict=True)))
 
-    def _by_rules(self, beats: Results, old: int) -> Iterator[Finding]:
-        times, merits = self._tail.times, np.ptp(np.sort(beats.logits)[:, -2:], axis=1)
+    def _by_rules(self, beats: Labelled, old: int) -> Iterator[Finding]:
+        times, merits = self._tail.times, beats.merits
         for label, words, back, sure in rules_over(
             self._tail.labels, self._tail.before_s, old, self._rules
         ):
@@ -134,22 +148,22 @@ class Tracker:
                     best = int(own[merits[own - old].argmax()]) - old
                     span = float(times[first]), float(times[own[-1]])
                     yield Finding(
-                        label, *span, float(merits[best]), one_row(beats, best), counts, words
+                        label, *span, float(merits[best]), beats.example(best), counts, words
                     )
 
     def _pauses(
-        self, beats: Results, old: int, silences: list[tuple[int, float]]
+        self, beats: Labelled, old: int, silences: list[tuple[int, float]]
     ) -> Iterator[Finding]:
         """The beat that ends a pause explains it; where none does, the beat before."""
         rules, (times, _, before_s, _) = self._rules, self._tail
         for i in np.flatnonzero(before_s[old:] >= rules.pause_s).tolist():
-            end_s, example = float(times[old + i]), one_row(beats, i)
+            end_s, example = float(times[old + i]), beats.example(i)
             yield Finding(
                 "pause", float(times[old + i - 1]), end_s, 1, example, rule=pause_words(rules)
             )
         for sample, until in silences:
             row = int(np.searchsorted(times, sample / self._fs - _NEAR_S)) - old
-            example = one_row(beats, row) if row >= 0 else self._last_beat  # type: ignore[assignment]
+            example = beats.example(row) if row >= 0 else self._last_beat  # type: ignore[assignment]
             yield Finding(
                 "pause", sample / self._fs, until / self._fs, 0, example, rule=pause_words(rules)
             )

@@ -12,7 +12,7 @@ from protoserve.ecg.signal.resample import State
 class Unreadable(NamedTuple):
     """A half-open stretch in the recording's samples.
 
-    The reason is missing, flat, noise, or fast: beats that come too fast to be followed.
+    The reason is missing, flat, noise, fast (beats that cannot be followed) or marked by a person.
     """
 
     start: int

@@ -113,9 +113,9 @@ class Watch:
                 start_s = max(int(frames[first]) - lag, 0) * frame_s
                 end_s = max(int(frames[end - 1]) + settings.hop - settings.end_lag, 0) * frame_s
                 example = self._dated(one_row(results[lead], first + int(row)))
-                findings.append(
-                    Finding(LABELS[label], start_s, end_s, float(merits.max()), example)
-                )
+                assert isinstance(example.elements, Windows)
+                found = Finding(LABELS[label], start_s, end_s, float(merits.max()), example)
+                findings.append(found._replace(waves_bpm=example.elements.rate(0)))
         return findings
 
     def _dated(self, example: Results) -> Results:

@@ -9,6 +9,7 @@ from protoserve._core.arrays import Array, moving_sum, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.variability import variability
 from protoserve.ecg.summary.verdict import fibrillation_s, verdict
 
 _TOO_FAST = "faster than 300 a minute, which is beyond the model"
@@ -17,6 +18,7 @@ _CAUSES = {
     "flat": "a flat line",
     "noise": "noise, or no ECG",
     "fast": _TOO_FAST,
+    "marked": "marked as unreadable",
 }
 
 
@@ -97,10 +99,13 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "lead": whole.leads[0] or None,
         "leads": [lead or None for lead in whole.leads],
         "fs": fs,
+        "start": whole.about.start,
+        "corrections": whole.about.corrections,
         "duration_s": round(length / fs, 3),
         "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
         "heart_rate": _heart_rate(before_s, rates),
+        "hrv": variability(whole, rules),
         "counts": counts(slice(None)),
         "burden": {
             label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()
@@ -124,4 +129,4 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
             for i, rows in enumerate(hours)
         ],
     }
-    return {**summary, "warnings": _warnings(summary, unreadable, rules)}
+    return {**summary, "warnings": [*whole.about.notes, *_warnings(summary, unreadable, rules)]}

@@ -11,6 +11,16 @@ from protoserve.ecg.rhythm.fibrillation import NO_VOTES
 from protoserve.ecg.signal.unreadable import Unreadable
 
 
+class About(NamedTuple):
+    """What is known of a recording beside its signal."""
+
+    start: str | None = None  # ISO 8601: a date and a time, or a time of day
+    millivolts: Sequence[float | None] = ()  # to one unit of each lead
+    notes: Sequence[str] = ()  # warnings from opening it
+    fingerprint: str = ""  # of all that has been read
+    corrections: int = 0
+
+
 class Stretch(NamedTuple):
     """The part of a recording that one call got through."""
 
@@ -27,9 +37,15 @@ class Stretch(NamedTuple):
     before_s: Array
     episodes: Sequence[Episode] = ()  # those that began or grew here
     votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
+    silences: Sequence[tuple[int, float]] = ()  # from a beat to no other, as far as each has got
+    about: About = About()
 
     def without_trace(self) -> "Stretch":
         return self._replace(trace=self.trace[:, :0].copy())
+
+    def trace_alone(self) -> "Stretch":
+        none = (column[:0] for column in (self.samples, self.labels, self.before_s))
+        return Stretch(*self[:6], [], *none)  # type: ignore[arg-type]
 
 
 def episodes_in(stretches: Sequence[Stretch]) -> list[Episode]:
@@ -48,5 +64,6 @@ def merged(stretches: Sequence[Stretch]) -> Stretch:
             before_s=np.concatenate([stretch.before_s for stretch in stretches]),
             episodes=episodes_in(stretches),
             votes=np.sum([stretch.votes for stretch in stretches], axis=0),
+            silences=list(dict(one for stretch in stretches for one in stretch.silences).items()),
         )
     )

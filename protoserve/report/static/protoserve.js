@@ -85,8 +85,8 @@
     return [...lines.slice(0, most - 1), `${Array.from(lines[most - 1].trimEnd()).slice(0, -1).join("")}…`];
   }
   const paragraph = (x, y, lines, size, style = {}) =>
-    lines.map((line, i) => text(x, y + i * size * 1.35, line, { "font-size": size, ...style })).join("");
-  const clipped = (words, width, size) => wrap(words, width, size, 1)[0];
+    lines.map((line, i) => text(x, y + i * size * 1.35, isolated(line), { "font-size": size, ...style })).join("");
+  const clipped = (words, width, size) => isolated(wrap(words, width, size, 1)[0]);
 
   /** Stack panels of {svg, height} into a whole picture. */
   function picture(panels, width, label, margin = 12) {
@@ -108,12 +108,13 @@
 
   // ---- Inputs ----
 
-  /** ECG paper: 40 ms and 200 ms squares. Height is scaled to fit, since units are unknown. */
+  /** ECG paper: 40 ms and 200 ms squares. */
   function paper(width, height, pixelsPerSecond) {
+    if (pixelsPerSecond < 12) return rect(0, 0, width, height, colour.paper);
     const step = pixelsPerSecond * 0.04, lines = ["", ""];
     for (let i = 0; i * step <= width; i++) lines[+(i % 5 === 0)] += segment(i * step, 0, i * step, height);
     for (let i = 0; i * step <= height; i++) lines[+(i % 5 === 0)] += segment(0, i * step, width, i * step);
-    return rect(0, 0, width, height, colour.paper) + (step >= 4 ? path(lines[0], colour.grid, 0.7) : "") +
+    return rect(0, 0, width, height, colour.paper) + (step >= 3.5 ? path(lines[0], colour.grid, 0.7) : "") +
       path(lines[1], colour["grid-bold"], 0.7);
   }
 
@@ -247,9 +248,36 @@
     return { svg: svg + moved(0, height, marks.svg), height: height + marks.height };
   }
 
+  const LEFTWARDS = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
+  const isLeftwards = (words) => LEFTWARDS.test(words.match(/\p{L}/u)?.[0] ?? "");
+  /** Its own direction holds within it, whatever stands around it. */
+  const isolated = (words) => (LEFTWARDS.test(words) ? `\u2068${words}\u2069` : words);
+
+  /** Moves a line's letters so that words against its direction, and then the line, read their own way. */
+  function directed(line, leftwards, width) {
+    const mirror = (letters, about) => letters.forEach((one) => { [one.from, one.to] = [about - one.to, about - one.from]; });
+    const against = (one) => (/\p{L}/u.test(one.letter) ? LEFTWARDS.test(one.letter) !== leftwards : /\p{N}/u.test(one.letter) && leftwards ? true : undefined);
+    for (let first = 0, last; first < line.length; first = last + 1) {
+      last = first;
+      if (!against(line[first])) continue;
+      for (let i = first; i < line.length && against(line[i]) !== false; i++) if (against(line[i])) last = i;
+      mirror(line.slice(first, last + 1), line[first].from + line[last].to);
+    }
+    if (leftwards) mirror(line, width);
+  }
+
+  /** The [left, width] of each stretch that letters cover. */
+  function covered(letters) {
+    const boxes = [];
+    for (const { from, to } of [...letters].sort((a, b) => a.from - b.from)) {
+      if (boxes.length && from - sum(boxes.at(-1)) < 0.1) boxes.at(-1)[1] = to - boxes.at(-1)[0]; else boxes.push([from, to - from]);
+    }
+    return boxes;
+  }
+
   /** Text on a fixed grid, with a numbered underline for each piece of evidence. */
   function textPanel(words, evidence, width, side) {
-    const all = Array.from(words), letters = all.slice(0, MOST_CHARACTERS), cell = 8.45;
+    const all = Array.from(words), letters = all.slice(0, MOST_CHARACTERS), cell = 8.45, leftwards = isLeftwards(letters.join(""));
     const marks = evidence.map((piece) => ({ ...piece, spans: piece.spans.filter((span) => !side || span.name === side) }))
       .filter((piece) => piece.spans.length);
     const columns = Math.floor((width - 14) / cell), lines = [[]];
@@ -265,19 +293,21 @@
     let svg = "", y = 0;
     for (const line of lines.filter((one) => one.length)) {
       let lane = 0;
+      directed(line, leftwards, width);
       for (const piece of marks) {
-        const drawn = piece.spans.map((span) => line.filter((one) => one.offset >= span.start && one.offset < span.end))
-          .filter((inside) => inside.length).map((inside) => [inside[0].from, inside.at(-1).to - inside[0].from]);
+        const drawn = piece.spans.flatMap((span) => covered(line.filter((one) => one.offset >= span.start && one.offset < span.end)));
         for (const [x, size] of drawn) {
           svg += (lane ? "" : rect(x, y, size, 18, hue(piece.head), { opacity: 0.14 })) +
             rect(x, y + 22 + lane * 11, size, 3.5, hue(piece.head), { rx: 1.5 });
         }
-        if (drawn.length) svg += badge(5.5, y + 23.5 + lane++ * 11, piece.head, 5.5);
+        if (drawn.length) svg += badge(leftwards ? width - 5.5 : 5.5, y + 23.5 + lane++ * 11, piece.head, 5.5);
       }
       for (let i = 0, j; i < line.length; i = j + 1) {
         for (j = i; j < line.length && /\S/.test(line[j].letter); j++);
-        if (j > i) svg += text(line[i].from, y + 14, line.slice(i, j).map((one) => one.letter).join(""),
-          { "font-family": MONO, "font-size": 14, textLength: line[j - 1].to - line[i].from });
+        const word = line.slice(i, j).map((one) => one.letter).join(""), [left, right] = extent(line.slice(i, j).flatMap((one) => [one.from, one.to]));
+        // Spacing alone would break the joins between Arabic letters.
+        if (word) svg += text(left, y + 14, isolated(word),
+          { "font-family": MONO, "font-size": 14, textLength: right - left, lengthAdjust: LEFTWARDS.test(word) ? "spacingAndGlyphs" : undefined });
       }
       y += 22 + lane * 11;
     }
@@ -363,7 +393,7 @@
     const verdict = `${explanation.label}, ${share > 0.99 ? "over 99" : Math.round(share * 100)}%`;
     const room = stacked ? width : left - 10;
     const last = { svg: text(0, 17, clipped(`Sum: ${verdict}`, room, 13), { ...BOLD, "font-size": 13 }), height: 26 };
-    const heading = clipped(`Support for ${explanation.label} over ${rival}`, width, 11);
+    const heading = clipped(`${explanation.labelled_by === "person" ? "The model's support" : "Support"} for ${explanation.label} over ${rival}`, width, 11);
     let svg = note(Math.max(Math.min(left, width - measure(heading, 11)), 0), 10, heading), y = 16, above;
     [...rows, last].forEach((row, i) => {
       const height = row.height + (stacked ? 16 : 0), middle = stacked ? y + height - 11 : y + height / 2;
@@ -432,6 +462,8 @@
 
   function explanation({ explanation: told, input = told.input, prototypes }, whole) {
     const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
+    if (!Object.keys(told.logits).length) return picture([prose(told.sentence, width, 14.5)], whole, told.sentence);
+    told = { ...told, label: told.model_label ?? told.label };
     if (input?.signal) input = "N" in told.logits ? beatIn(input, told) : undefined;
     const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
     const lead = (values) => values[told.label] - values[rival];
@@ -525,65 +557,7 @@
     ], whole, `The heads and prototypes of ${name}`);
   }
 
-  /** A prototype, beside the beats that resemble it laid over one another. */
-  function group({ prototype, members }, width) {
-    const size = (width - 8) / 2, waves = members.map((beat) => upright(beat.wave, beat.usual));
-    const x = scale(0, BEAT.window - 1, 2, size - 2), y = scale(...extent(...waves), 87, 3);
-    const overlay = rect(0, 0, size, 90, colour.paper, { rx: 3, stroke: colour.rule }) +
-      waves.map((wave) => path(curve(wave, x, y), colour.text, 0.8, { opacity: Math.max(1 / Math.sqrt(waves.length), 0.2) })).join("");
-    const svg = overlay + note(0, 103, `${members.length} of them`) + (prototype?.input
-      ? moved(size + 8, 0, thumbnail(prototype.input, prototype.spans, prototype.head, size, 90) + note(0, 103, `prototype (${prototype.label})`)) : "");
-    return picture([{ svg, height: 106 }], width, "Beats beside their prototype", 0);
-  }
-
-  /** Seconds of ECG paper. `values` are at `fs` from `start`; beats are {time, label, chosen}. */
-  function strip({ values, second, leads = [], fs, start, seconds, beats, unreadable, episodes = [] }, width) {
-    const x = scale(start, start + seconds, 0, width), height = second ? 250 : 150;
-    const traces = [values, second].filter(Boolean).map((one, i) =>
-      path(curve(one, (j) => x(start + j / fs), scale(...extent(one), 132 + 100 * i, i ? 144 : 26)), colour.text, 1.1) + leadName(4, i ? 152 : 36, second && leads[i]));
-    const under = episodes.filter(({ time, duration_s }) => time < start + seconds && time + duration_s > start).slice(0, 4);
-    const bands = under.map(({ label, time, duration_s }, i) => {
-      const left = Math.max(x(time), 0), top = height + 3 + i * 17, fill = ["VT", "VF", "pause"].includes(label) ? colour.against : colour.for;
-      return rect(left, top, Math.min(x(time + duration_s), width) - left, 15, fill, { opacity: 0.22, rx: 3 }) + text(left + 4, top + 12, label, BOLD);
-    });
-    const svg = paper(width, height, width / seconds) + unreadable.map(([from, to, reason]) => {
-      const left = Math.max(x(from), 0), size = Math.min(x(to), width) - left;
-      return size > 0 ? rect(left, 0, size, height, colour.muted, { opacity: 0.22 }) + text(left + 4, height - 6, `unreadable: ${reason}`) : "";
-    }).join("") + traces.join("") + bands.join("") + beats.map((beat) =>
-      tag("g", { "data-beat": beat.index, cursor: "pointer" },
-        rect(x(beat.time) - 13, 1, 26, height - 2, colour.for, { "fill-opacity": beat.chosen ? 0.12 : 0, stroke: beat.chosen ? colour.for : "none", rx: 4 }) +
-        text(x(beat.time), 16, beat.label, { ...MIDDLE, ...(beat.label === "N" ? { fill: colour.muted } : { "font-weight": 700, "font-size": 14 }) }))).join("");
-    return picture([{ svg, height: height + 4 + 17 * Math.max(under.length, 1) }], width, "ECG strip", 0);
-  }
-
-  function clock(seconds) {
-    const whole = Math.floor(seconds), two = (value) => String(value).padStart(2, "0");
-    return `${Math.floor(whole / 3600)}:${two(Math.floor(whole / 60) % 60)}:${two(whole % 60)}`;
-  }
-
-  const TIMELINE_LEFT = 34;
-  /** Heart rate, and each kind of ectopic beat, in equal bins over the whole recording. */
-  function timeline({ duration, rates, counts, unreadable, cursor }, width) {
-    const x = scale(0, duration, TIMELINE_LEFT, width), bin = (width - TIMELINE_LEFT) / rates.length;
-    const [low, high] = extent(rates, [60, 80]).map((rate, side) => Math[side ? "ceil" : "floor"](rate / 20) * 20);
-    const y = scale(low, high, 104, 22), kinds = Object.entries(counts), bottom = 112 + kinds.length * 28;
-    let svg = unreadable.map(([from, to]) => rect(x(from), 18, Math.max(x(to) - x(from), 1), bottom - 18, colour.muted, { opacity: 0.25 })).join("") +
-      note(0, 10, `Beats a minute, and ectopic beats${unreadable.length ? "; shaded: unreadable" : ""}`) +
-      [low, (low + high) / 2, high].map((rate) => path(segment(TIMELINE_LEFT, y(rate), width, y(rate)), colour.rule) + note(28, y(rate) + 4, rate, END)).join("") +
-      path(curve(rates, (i) => TIMELINE_LEFT + (i + 0.5) * bin, y), colour.text, 1.3, { "stroke-linecap": "round" });
-    kinds.forEach(([label, bins], row) => {
-      const base = 136 + row * 28, most = Math.max(...bins, 1);
-      svg += text(28, base - 4, label, { ...END, ...BOLD }) + path(segment(TIMELINE_LEFT, base, width, base), colour.rule) +
-        path(bins.map((count, i) => count ? `M${round(TIMELINE_LEFT + (i + 0.5) * bin)} ${base}v${-round(3 + (19 * count) / most)}` : "").join(""),
-          hue("NSVFQ".indexOf(label) & 7), Math.max(bin - 0.6, 1));
-    });
-    const tick = [5, 15, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 86400, 604800].find((step) => (step / duration) * width > 80) ?? duration;
-    for (let time = 0; duration && x(time) < width - 24; time += tick) svg += note(x(time), bottom + 12, clock(time), MIDDLE);
-    svg += rect(x(cursor[0]), 18, Math.max(x(Math.min(cursor[1], duration)) - x(cursor[0]), 2), bottom - 18, colour.for, { "fill-opacity": 0.12, stroke: colour.for });
-    return picture([{ svg, height: bottom + 16 }], width, "Heart rate and ectopic beats over time", 0);
-  }
-
-  const PICTURES = { explanation, model, group, strip, timeline };
+  const PICTURES = { explanation, model };
   const variables = (palette) => Object.entries(palette).map(([name, value]) => `--_${name}:var(--protoserve-${name},${value})`).join(";");
 
   globalThis.protoserve = {
@@ -593,8 +567,10 @@
       return PICTURES[name](content, Math.max(Math.floor(width), 200));
     },
     theme: (selector) => `${selector}{${variables(LIGHT)}}@media screen and (prefers-color-scheme:dark){${selector}{${variables(DARK)}}}`,
-    clock,
-    TIMELINE_LEFT,
+    /** Adds pictures, which `make` builds from the same parts. They are always themed. */
+    extend: (make) => Object.assign(PICTURES, make({
+      colour: THEMED, tag, text, note, rect, path, segment, moved, round, scale, extent, curve, hue, picture, paper, thumbnail,
+    })),
   };
 
   // ---- The component ----

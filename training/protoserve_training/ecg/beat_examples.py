@@ -24,7 +24,7 @@ from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
 _RETIMED_BEATS, _LASTING_BEATS, _SPOILED_S = 250, 160, 200
-_RHYTHMS: dict[Maker, float] = {
+RHYTHMS: dict[Maker, float] = {
     rhythms.sinus: 10,
     rhythms.fibrillation: 4,
     rhythms.sustained: 2.5,
@@ -32,7 +32,7 @@ _RHYTHMS: dict[Maker, float] = {
     rhythms.paced: 1,
     rhythms.extreme: 0.5,
 }
-_MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
+MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
     Scene.add_bumps: 0.25,
     Scene.change_gain: 0.1,
@@ -81,9 +81,9 @@ def _made_up(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
     for patient in studio.long * copies:
         length = min(_SPOILED_S * FS, int(0.7 * len(patient.signal)))
         yield _detected(stages, studio.scene(patient, length, 0, rng, _HARSH), patient)
-        rhythm = any_rhythm(_RHYTHMS, _RETIMED_BEATS, rng)
+        rhythm = any_rhythm(RHYTHMS, _RETIMED_BEATS, rng)
         retimed = studio.retimed(studio.lender(rng), rhythm, rng)
-        yield _detected(stages, studio.whole(retimed, rng, _MILD), retimed)
+        yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
 def _lasting(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
@@ -92,7 +92,7 @@ def _lasting(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
     for _ in range(len(studio.long) * copies * 2 // 3):
         rhythm = any_rhythm({rhythms.exercise: 4, rhythms.tachycardia: 1}, _LASTING_BEATS, rng)
         retimed = studio.retimed(studio.lender(rng), rhythm, rng)
-        yield _detected(stages, studio.whole(retimed, rng, _MILD), retimed)
+        yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
 def _short(stages: Stages, corpus: Corpus) -> Iterator[Examples]:

@@ -1,0 +1,181 @@
+"""A recording as it is after corrections. Nothing here needs the signal, or runs a network."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.pipeline import Pipeline
+from protoserve.ecg.findings import Finding
+from protoserve.ecg.formats.annotations import ARTEFACT, within
+from protoserve.ecg.review.corrections import Correction
+from protoserve.ecg.rhythm.episodes import Episode, Log
+from protoserve.ecg.rhythm.tracker import Labelled, Tracker
+from protoserve.ecg.signal.unreadable import Unreadable
+from protoserve.ecg.summary.stretches import Stretch
+from protoserve.errors import InputError
+
+MARKED = "marked"  # the reason of a stretch that a person calls unreadable
+_SAME_BEAT_S = 0.075
+_SHORTEST_S = 4  # a window: less of a network's episode is not one
+
+
+class Amended(NamedTuple):
+    """An entry for each beat that the model found or a person added, artefacts too."""
+
+    samples: Array
+    rows: Array  # its place among the model's beats, or -1
+    corrected: Array  # the person's label, or ""
+    labels: Array
+    corrections: Sequence[Correction]  # with the samples of the beats that they mean
+
+
+def _nearest(samples: Array, wanted: Array, reach: float) -> Array:
+    """Each of `wanted`, moved to a sample if one is within reach; else -1."""
+    padded = np.concatenate([[-np.inf], samples, [np.inf]])
+    around = padded[np.searchsorted(samples, wanted)[:, None] + np.arange(2)]
+    best = around[np.arange(len(wanted)), np.abs(around - wanted[:, None]).argmin(axis=1)]
+    return np.where(np.abs(best - wanted) <= reach, best, -1).astype(np.int64)
+
+
+def _placed(whole: Stretch, corrections: Sequence[Correction]) -> list[Correction]:
+    wanted, reach = np.array([one.sample for one in corrections], int), _SAME_BEAT_S * whole.fs
+    if (wanted >= whole.received).any():
+        raise InputError(
+            f"sample {wanted.max()} lies past the recording's {whole.received:,} samples. Give "
+            "corrections that were made for this recording."
+        )
+    placed: list[Correction] = []
+    added: list[int] = []
+    for one, beat in zip(corrections, _nearest(whole.samples, wanted, reach).tolist(), strict=True):
+        if one.end is not None and one.action not in ("relabel", "add"):
+            placed.append(one.model_copy(update={"end": min(one.end, whole.received)}))
+            continue
+        beat = next((at for at in added if abs(at - one.sample) <= reach), -1) if beat < 0 else beat
+        if beat >= 0:
+            placed.append(one.model_copy(update={"action": "relabel", "sample": beat}))
+        elif one.action == "add":
+            placed.append(one)
+            added.append(one.sample)
+        else:
+            raise InputError(
+                f"there is no beat at sample {one.sample} to relabel. Give a beat's sample, and "
+                "score with the leads and the model that the corrections were made on."
+            )
+    return placed
+
+
+def _united(spans: Sequence[Unreadable]) -> list[Unreadable]:
+    united: list[Unreadable] = []
+    for span in sorted(spans):
+        if united and span.start < united[-1].end:
+            reason = MARKED if MARKED in (span.reason, united[-1].reason) else span.reason
+            united[-1] = Unreadable(united[-1].start, max(span.end, united[-1].end), reason)
+        else:
+            united.append(span)
+    return united
+
+
+def _marked(corrections: Sequence[Correction]) -> list[Unreadable]:
+    spans = [one for one in corrections if one.action == "unreadable"]
+    return _united([Unreadable(one.sample, one.end or 0, MARKED) for one in spans])
+
+
+def _edges(spans: Sequence[Unreadable]) -> Array:
+    return np.array([span[:2] for span in spans], np.int64).reshape(-1, 2)
+
+
+def amended_beats(whole: Stretch, corrections: Sequence[Correction]) -> Amended:
+    """Of two corrections of one beat, the later holds. A marked stretch has only artefacts."""
+    placed = _placed(whole, corrections)
+    said = {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
+    added = np.array([one.sample for one in placed if one.action == "add"], np.int64)
+    order = np.argsort(samples := np.append(whole.samples, added), kind="stable")
+    samples, rows = samples[order], np.where(order < len(whole.samples), order, -1)
+    corrected = np.array([said.get(at, "") for at in samples.tolist()], dtype=str)
+    corrected = np.where(within(samples, _edges(_marked(placed))), ARTEFACT, corrected)
+    labels = np.where(corrected == "", np.append(whole.labels, "")[rows], corrected)
+    return Amended(samples, rows, corrected, labels, placed)
+
+
+def _between(starts: Array, ends: Array, spans: Array) -> Array:
+    """Whether any of the sorted, separate `spans` lies between each start and its end."""
+    return np.asarray(
+        np.searchsorted(spans[:, 0], ends, "right") > np.searchsorted(spans[:, 1], starts, "right")
+    )
+
+
+def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
+    """`before_s` of the true beats. Those that follow one another as before keep theirs."""
+    true = beats.labels != ARTEFACT
+    samples, rows = beats.samples[true], beats.rows[true]
+    starts, ends = samples[:-1], samples[1:]
+    unknown = np.flatnonzero(np.isnan(whole.before_s))
+    edges = np.concatenate([[-1], whole.samples, [whole.received]])
+    unknown = np.append(unknown, len(whole.samples))  # nothing is known after the last beat
+    gaps_s = (ends - starts) / whole.fs
+    doubtful = _between(starts, ends - 1, np.column_stack([edges[unknown], edges[unknown + 1]]))
+    broken = doubtful & (gaps_s >= settings.history.longest_next_s)
+    broken |= _between(starts, ends, _edges(whole.unreadable))
+    as_before = (rows[:-1] >= 0) & (np.diff(rows) == 1)
+    gaps_s = np.where(broken, np.nan, gaps_s)
+    gaps_s[as_before] = whole.before_s[rows[1:][as_before]]
+    gaps_s[_between(starts, ends, _edges(_marked(beats.corrections)))] = np.nan
+    return np.append(np.nan, gaps_s)[: len(samples)]
+
+
+def _standing(whole: Stretch, beats: Amended) -> Iterator[Finding]:
+    """The networks' findings, less marked stretches, and VT less the beats said not to be V."""
+    around = np.concatenate([[-np.inf], beats.samples, [np.inf]])
+    denied = np.flatnonzero(~np.isin(beats.corrected, ("", "V")))
+    marked = _edges(_marked(beats.corrections))
+    not_vt = np.vstack([marked, np.column_stack([around[denied], around[denied + 2]])])
+    for finding in (episode.finding for episode in whole.episodes if episode.rule is None):
+        cuts = (not_vt if finding.label == "VT" else marked) / whole.fs
+        cuts = cuts[(cuts[:, 0] < finding.end_s) & (cuts[:, 1] > finding.start_s)]
+        starts = np.append(finding.start_s, np.sort(cuts[:, 1]))
+        ends = np.append(np.sort(cuts[:, 0]), finding.end_s)
+        for start_s, end_s in zip(starts.tolist(), ends.tolist(), strict=True):
+            if end_s - start_s >= _SHORTEST_S or not len(cuts):
+                yield finding._replace(start_s=start_s, end_s=end_s)
+
+
+def _silences(
+    whole: Stretch, samples: Array, unreadable: list[Unreadable], settings: Pipeline
+) -> Iterator[tuple[int, float]]:
+    """Each runs from what is now the last beat before its end, and stops at a marked stretch."""
+    shortest = (settings.rules.open_pause_s or np.inf) * whole.fs
+    for _, until in whole.silences:
+        for last in samples[samples < until][-1:].tolist():
+            end = min([until, *(span.start for span in unreadable if span.end > last)])
+            if end - last >= shortest:
+                yield last, end
+
+
+def _rejects(correction: Correction, episode: Episode, fs: float) -> bool:
+    """Half of it must lie in the stretch: one that has grown far beyond is another episode."""
+    start_s, end_s = correction.sample / fs, (correction.end or 0) / fs
+    shared_s = min(end_s, episode.time + episode.duration_s) - max(start_s, episode.time)
+    return correction.label == episode.label and shared_s >= episode.duration_s / 2
+
+
+def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) -> Stretch:
+    """`true` are those of `beats` that are no artefacts."""
+    unreadable = _united([*whole.unreadable, *_marked(beats.corrections)])
+    silences = list(_silences(whole, true.samples, unreadable, settings))
+    episodes = Tracker(settings.rules, whole.fs).push(
+        true, list(_standing(whole, beats)), silences, whole.received / whole.fs
+    )
+    for one in beats.corrections:
+        if one.action == "reject":
+            episodes = [episode for episode in episodes if not _rejects(one, episode, whole.fs)]
+    return whole._replace(
+        unreadable=unreadable,
+        samples=true.samples,
+        labels=true.labels,
+        before_s=true.before_s,
+        episodes=Log(episodes).in_order(),
+        silences=silences,
+        about=whole.about._replace(corrections=len(beats.corrections)),
+    )

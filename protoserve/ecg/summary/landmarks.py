@@ -1,0 +1,34 @@
+"""Where a recording's extremes lie, so that a reader can check them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from protoserve._core.arrays import runs
+from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.summary.figures import moving_rates
+from protoserve.ecg.summary.stretches import Stretch
+
+
+class Landmark(NamedTuple):
+    name: str
+    figure: str
+    first: int  # the samples of its first and last beats
+    last: int
+
+
+def landmarks(whole: Stretch, rules: Rules) -> list[Landmark]:
+    found, samples, linked = [], whole.samples.tolist(), ~np.isnan(whole.before_s)
+    for label in "VS":
+        ectopic = whole.labels == label
+        spans = runs(ectopic[1:] & ectopic[:-1] & linked[1:])
+        if len(spans):
+            first, last = spans[np.diff(spans).argmax()].tolist()
+            figure = f"{last - first + 1} beats"
+            found.append(Landmark(f"Longest run of {label}", figure, samples[first], samples[last]))
+    rates = moving_rates(whole.before_s, rules.rate_intervals)
+    if not np.isnan(rates).all():
+        for name, last in (("Highest", np.nanargmax(rates)), ("Lowest", np.nanargmin(rates))):
+            ends = samples[max(last - rules.rate_intervals, 0)], samples[last]
+            found.append(Landmark(f"{name} rate", f"{rates[last]:.0f} a minute", *ends))
+    return found

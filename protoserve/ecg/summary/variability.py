@@ -1,0 +1,83 @@
+"""Heart-rate variability, as the Task Force of the ESC and NASPE (1996) defines it."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.summary.stretches import Stretch
+
+# The seconds of normal intervals that each figure needs.
+_LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
+_BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
+_NOT_SINUS = ("AF", "VT", "VF", "paced")
+_SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
+_GRID_HZ, _LEAST_COVERED = 4, 0.8
+
+
+def intervals_ms(whole: Stretch) -> Array:
+    """Before each beat, from R peak to R peak; NaN where it is not known."""
+    apart = np.diff(whole.samples, prepend=0) * 1000 / whole.fs
+    return np.where(np.isnan(whole.before_s), np.nan, apart)
+
+
+def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
+    """Which beats end an interval between two N beats that is no pause, in sinus rhythm."""
+    normal, times = whole.labels == "N", whole.samples / whole.fs
+    for episode in whole.episodes:
+        if episode.label in _NOT_SINUS:
+            ends = episode.time - 1e-3, episode.time + episode.duration_s + 1e-3
+            normal[slice(*np.searchsorted(times, ends))] = False
+    return np.asarray(normal & np.roll(normal, 1) & (whole.before_s < rules.pause_s))
+
+
+def _sdann(times: Array, normal_ms: Array, duration_s: float) -> float | None:
+    """Over whole segments that normal intervals fill at least half of."""
+    segments, whole = (times // _SEGMENT_S).astype(int), int(duration_s // _SEGMENT_S)
+    totals, counts = (np.bincount(segments, weights)[:whole] for weights in (normal_ms, None))
+    filled = totals >= _SEGMENT_S * 1000 / 2
+    means = totals[filled] / counts[filled]
+    return float(means.std(ddof=1)) if len(means) >= _FEWEST_SEGMENTS else None
+
+
+def _powers(times: Array, normal_ms: Array) -> dict[str, float]:
+    """Welch's mean over five-minute segments, less those with too few normal intervals.
+
+    scipy.signal can leave no segment out, and takes longer to import than half an hour to score.
+    """
+    grid = np.arange(times[0], times[-1], 1 / _GRID_HZ)
+    size = min(_SEGMENT_S * _GRID_HZ, len(grid))
+    series = sliding_window_view(np.interp(grid, times, normal_ms), size)[:: size // 2]
+    starts = np.arange(len(series)) * (size // 2)
+    filled_s = np.interp(grid, times, normal_ms.cumsum() / 1000, left=0)
+    covered = (filled_s[starts + size - 1] - filled_s[starts]) * _GRID_HZ / size
+    if not len(series := series[covered >= _LEAST_COVERED]):
+        return {}
+    means, taper = series.mean(axis=1, keepdims=True), np.hanning(size)
+    hertz = np.fft.rfftfreq(size, 1 / _GRID_HZ)
+    power = np.abs(np.fft.rfft((series - means) * taper)) ** 2 * 2 / (size * (taper**2).sum())
+    # Straight lines between beats damp a wave by a known factor, up to half the heart's rate.
+    cycles = hertz * means / 1000
+    power = np.where(cycles <= 0.5, power / np.sinc(cycles.clip(max=0.5)) ** 4, 0).mean(axis=0)
+    return {
+        name: float(power[(hertz >= low) & (hertz < high)].sum())
+        for name, (low, high) in _BANDS_HZ.items()
+    }
+
+
+def variability(whole: Stretch, rules: Rules) -> dict[str, float | None]:
+    """A figure is None where the recording has too little sinus rhythm for it."""
+    normal, every_ms = normal_to_normal(whole, rules), intervals_ms(whole)
+    times, normal_ms = whole.samples[normal] / whole.fs, every_ms[normal]
+    steps_ms, normal_s = np.diff(every_ms)[normal[1:] & normal[:-1]], normal_ms.sum() / 1000
+    found: dict[str, float | None] = {}
+    if normal_s >= min(filter(None, _LEAST_S.values())):
+        found["sdnn_ms"] = normal_ms.std(ddof=1)
+        found["sdann_ms"] = _sdann(times, normal_ms, whole.received / whole.fs)
+        found |= _powers(times, normal_ms)
+    if len(steps_ms) >= _LEAST_S["rmssd_ms"] / 2:
+        found["rmssd_ms"] = np.sqrt(np.mean(steps_ms**2))
+        found["pnn50"] = 100 * np.mean(np.abs(steps_ms) > 50 + 1e-6)
+    figures = {name: found.get(name) if normal_s >= s else None for name, s in _LEAST_S.items()}
+    figures["normal_s"] = normal_s
+    return {name: None if x is None else round(float(x), 2) for name, x in figures.items()}

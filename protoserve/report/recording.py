@@ -1,0 +1,157 @@
+"""What a recording's page draws."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve.bundle import Bundle
+from protoserve.ecg.review.groups import Traits, groups_of, traits_of
+from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.summary.landmarks import landmarks
+from protoserve.ecg.summary.stretches import Stretch, merged
+from protoserve.report.packing import packed_json, packed_trace
+from protoserve.report.standing import by_gravity, record_of, standing
+
+MOST_BEATS, MOST_HOURS = 6000, 26
+_LEAST_PER_KIND = 20  # so that rare kinds of beat survive the sampling
+_UNSURE = 0.8
+_MOST_BY_RULE, _MOST_BY_NETWORK = 300, 50  # episodes of each label that are explained
+
+
+def _lean_beat(beat: dict[str, Any]) -> dict[str, Any]:
+    height = float(np.ptp(beat["usual"])) or 1.0
+    parts = {"intervals": slice(-2, None), "usual_s": slice(1), "measured_s": slice(None)}
+    return {
+        **{
+            name: (np.array(beat[name]) * 100 / height).clip(-999, 999).round().astype(int).tolist()
+            for name in ("wave", "usual")
+        },
+        **{name: np.round(beat[name][part], 3).tolist() for name, part in parts.items()},
+        "place": [round(beat["place"][0], 1), beat["place"][1]],
+        "lead": beat.get("lead"),
+        "second": _lean_beat(beat["second"]) if "second" in beat else None,
+    }
+
+
+def _lean(row: dict[str, Any]) -> dict[str, Any]:
+    """A row with only the digits that its picture shows."""
+    if "wave" in (row["input"] or ()):
+        row["input"] = _lean_beat(row["input"])
+    for evidence in row["evidence"]:
+        del evidence["contribution"], evidence["weight"]
+        evidence["support"] = round(evidence["support"], 3)
+    for name in ("probabilities", "logits", "bias"):
+        row[name] = {label: round(value, 3) for label, value in row[name].items()}
+    return row
+
+
+def _examples(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
+    """The explanations of the gravest episodes, each with its episode's label."""
+    counts, examples = Counter[tuple[str, bool]](), []
+    for episode in by_gravity(episodes):
+        counts[kind := (episode.label, episode.rule is None)] += 1
+        if counts[kind] <= (_MOST_BY_RULE if episode.rule else _MOST_BY_NETWORK):
+            (row,) = episode.example.to_dicts(inputs=True)
+            examples.append({**episode.figures(), "explanation": _lean(row)})
+    return examples
+
+
+def _prototypes(examples: list[dict[str, Any]], bundle: Bundle) -> list[dict[str, Any]]:
+    """All the beat model's, and those of the other networks that are named."""
+    evidence = (piece for one in examples for piece in one["explanation"]["evidence"])
+    named = {near["id"] for piece in evidence for near in piece["prototypes"]}
+    named |= {prototype.id for prototype in bundle.catalogue.prototypes}
+    return [one.model_dump() for name, one in bundle.prototypes.items() if name in named]
+
+
+class _Sample:
+    """The beats worth explaining, of those that go by: landmarks, rare, abnormal, unsure, any."""
+
+    def __init__(self) -> None:
+        self._kept: list[Beats] = []
+        self._ranks, self._rng = np.zeros(0), np.random.default_rng(0)
+        self._kinds = Counter[tuple[str, str]]()
+
+    @property
+    def beats(self) -> Beats:
+        return self._kept[0]
+
+    def push(self, beats: Beats, traits: Traits, wanted: list[int]) -> None:
+        odd = np.flatnonzero((traits.labels != "N") | (traits.sure < _UNSURE))
+        ranks = self._rng.random(len(beats)) + 2
+        for row in odd.tolist():
+            self._kinds[kind := (traits.labels[row], traits.prototypes[row])] += 1
+            ranks[row] -= 1 + (self._kinds[kind] <= _LEAST_PER_KIND)
+        ranks = np.append(self._ranks, np.where(np.isin(traits.samples, wanted), -1, ranks))
+        best = np.sort(np.argsort(ranks, kind="stable")[:MOST_BEATS])
+        self._kept = [replace(join([*self._kept, beats])[best], stretches=[])]
+        self._ranks = ranks[best]
+
+
+def _groups(traits: Traits, samples: Array) -> dict[str, Any]:
+    """Each beat's group, or -1 if it was left out, and how sure the model is of it."""
+    groups, places = groups_of(traits), np.searchsorted(samples, traits.samples)
+    numbers, sure = np.full((2, len(samples)), -1)
+    sure[places] = (traits.sure * 100).astype(int)
+    for number, rows in enumerate(groups):
+        numbers[places[rows]] = number
+    return {
+        "prototypes": [Counter(traits.prototypes[r].tolist()).most_common(1)[0][0] for r in groups],
+        "numbers": numbers.tolist(),
+        "sure": sure.tolist(),
+    }
+
+
+def _omissions(shown: Beats, whole: Stretch) -> Iterator[str]:
+    if len(shown) < len(whole.samples):
+        yield (
+            f"This report counts all {len(whole.samples):,} beats, and leaves out the explanations "
+            f"of {len(whole.samples) - len(shown):,}. It explains {len(shown.abnormal()):,} of the "
+            f"{(whole.labels != 'N').sum():,} abnormal ones. Write JSONL or Parquet for every beat."
+        )
+    if whole.received > MOST_HOURS * 3600 * whole.fs:
+        yield f"The strip shows the signal of the first {MOST_HOURS} hours only."
+
+
+def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
+    """Beats are shown as the model gave them, with a person's corrections laid over them."""
+    stretches: list[Stretch] = []
+    traits, sample = [], _Sample()
+    for beats in blocks:
+        manifest, own = beats.bundle.manifest, beats if beats.original is None else beats.original
+        assert manifest.ecg is not None
+        lately = merged([*stretches[-2:], *beats.stretches])
+        stretches += [
+            s if s.start * s.step < MOST_HOURS * 3600 * s.fs else s.without_trace()
+            for s in beats.stretches
+        ]
+        traits.append(traits_of(own))
+        wanted = [one.last for one in landmarks(lately, manifest.ecg.rules)]
+        sample.push(own.top(beats.kept), traits[-1], wanted)
+    whole = merged(stretches)
+    said = whole if beats.original is None else merged(beats.original.stretches)
+    examples, now = _examples(whole.episodes), standing(whole, manifest)
+    data = {
+        "record": record_of(said) | {"start": whole.about.start},
+        "fingerprint": whole.about.fingerprint,
+        "corrections": [correction.model_dump() for correction in beats.corrections],
+        "standing": now,
+        "rows": [_lean(row) for row in sample.beats.to_dicts(inputs=True)],
+        "examples": examples,
+        "groups": _groups(
+            Traits._make(map(np.concatenate, zip(*traits, strict=True))), said.samples
+        ),
+    }
+    return {
+        "prototypes": _prototypes(examples, beats.bundle),
+        "summary": now["summary"],
+        "trace": packed_trace(stretches, 0),
+        "second_trace": packed_trace(stretches, 1) if len(whole.leads) > 1 else None,
+        "data": packed_json(data),
+        "omissions": list(_omissions(sample.beats, said)),
+    }

@@ -1,0 +1,145 @@
+"""How a recording stands: all on its page that corrections can change.
+
+A page that has a server sends back the `Record` with its corrections, and is told again.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.manifest import Manifest
+from protoserve.ecg.findings import Finding
+from protoserve.ecg.formats.annotations import ARTEFACT
+from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.review.amending import amended, amended_beats, intervals_of
+from protoserve.ecg.review.corrections import Correction, Sample
+from protoserve.ecg.rhythm.episodes import LABELS, Episode
+from protoserve.ecg.rhythm.tracker import Labelled
+from protoserve.ecg.scored import summary_of
+from protoserve.ecg.signal.unreadable import Unreadable
+from protoserve.ecg.summary.figures import moving_rates
+from protoserve.ecg.summary.landmarks import landmarks
+from protoserve.ecg.summary.stretches import About, Stretch
+from protoserve.ecg.summary.variability import normal_to_normal
+from protoserve.model import Model
+
+_BINS = 288
+_TICKS = 10_000  # a second
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Reason = Literal["missing", "flat", "noise", "fast"]
+
+
+def _timeline(whole: Stretch, rates: Array) -> dict[str, Any]:
+    count = int(np.clip(len(whole.samples) // 4, 1, _BINS))
+    bins, known = whole.samples * count // max(whole.received, 1), ~np.isnan(rates)
+    totals, beats = (np.bincount(bins[known], weights, count) for weights in (rates[known], None))
+    return {
+        "rates": [
+            round(total / n, 1) if n else None
+            for total, n in zip(totals.tolist(), beats.tolist(), strict=True)
+        ],
+        "counts": {
+            str(label): np.bincount(bins[whole.labels == label], minlength=count).tolist()
+            for label in np.unique(whole.labels[whole.labels != "N"])
+        },
+    }
+
+
+def by_gravity(episodes: Sequence[Episode]) -> list[Episode]:
+    """The most serious first, and within a label the longest."""
+    return sorted(episodes, key=lambda one: (LABELS.index(one.label), -one.duration_s))
+
+
+def standing(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
+    assert manifest.ecg is not None
+    rules = manifest.ecg.rules
+    # For each beat: 0 if the interval before it is unknown, 2 if it is normal to normal, else 1.
+    links = ~np.isnan(whole.before_s) * 1 + normal_to_normal(whole, rules)
+    return {
+        "summary": summary_of([whole], manifest),
+        "episodes": [{**one.figures(), "rule": one.rule} for one in by_gravity(whole.episodes)],
+        "landmarks": [one._asdict() for one in landmarks(whole, rules)],
+        "timeline": _timeline(whole, moving_rates(whole.before_s, rules.rate_intervals)),
+        "gaps": np.diff(whole.samples, prepend=0).tolist(),
+        "labels": "".join(whole.labels.tolist()),
+        "links": "".join(map(str, links.tolist())),
+    }
+
+
+class Record(BaseModel):
+    """What the models made of a recording, less its signal and its explanations."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    fs: float = Field(ge=LOWEST_FS, le=HIGHEST_FS)
+    leads: list[str] = Field(min_length=1, max_length=2)
+    received: Sample
+    start: str | None
+    notes: list[str]
+    gaps: list[Sample] = Field(fail_fast=True)  # from each beat to the next
+    labels: str = Field(pattern="^[NSVFQ]*$")
+    before: list[Sample] = Field(fail_fast=True)  # in `_TICKS`; 0 if unknown
+    unreadable: list[tuple[Sample, Sample, Reason]] = Field(fail_fast=True)
+    silences: list[tuple[Sample, float]] = Field(max_length=10_000)
+    findings: list[tuple[Literal["VF", "VT", "AF"], Seconds, Seconds, Seconds | None]] = Field(
+        max_length=10_000
+    )
+    votes: tuple[float, float, float]
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> Self:
+        if not len(self.gaps) == len(self.labels) == len(self.before):
+            raise ValueError("its lists of beats differ in length")
+        if sum(self.gaps) > self.received or 0 in self.gaps[1:]:
+            raise ValueError("its beats are not in order within the recording")
+        if not all(
+            start < end <= self.received / self.fs + 9 for _, start, end, _ in self.findings
+        ):
+            raise ValueError("its episodes do not lie within the recording")
+        return self
+
+    def corrected(self, corrections: Sequence[Correction], model: Model) -> Stretch:
+        settings, nothing = model.manifest.ecg, model.explain([])
+        assert settings is not None
+        findings = [Finding(*one[:3], 0, nothing, waves_bpm=one[3]) for one in self.findings]
+        before = np.array(self.before, float)
+        whole = Stretch(
+            *(self.fs, self.leads, self.received, 1, 0, np.zeros((len(self.leads), 0))),
+            [Unreadable(*span) for span in self.unreadable],
+            np.cumsum(self.gaps, dtype=np.int64),
+            np.array(list(self.labels), dtype=str),
+            np.where(before > 0, before / _TICKS, np.nan),
+            [Episode(one.label, one.start_s, 0, 0, 0, None, one) for one in findings],
+            np.array(self.votes),
+            self.silences,
+            About(self.start, notes=self.notes),
+        )
+        beats = amended_beats(whole, corrections)
+        true, before_s = beats.labels != ARTEFACT, intervals_of(whole, beats, settings)
+        merits = np.zeros(len(before_s))
+        labelled = Labelled(
+            beats.samples[true], beats.labels[true], before_s, merits, lambda _: nothing
+        )
+        return amended(whole, beats, labelled, settings)
+
+
+def record_of(whole: Stretch) -> dict[str, Any]:
+    """As `Record` takes it."""
+    findings = [episode.finding for episode in whole.episodes if episode.rule is None]
+    return {
+        "fs": whole.fs,
+        "leads": list(whole.leads),
+        "received": whole.received,
+        "start": whole.about.start,
+        "notes": list(whole.about.notes),
+        "gaps": np.diff(whole.samples, prepend=0).tolist(),
+        "labels": "".join(whole.labels.tolist()),
+        "before": np.nan_to_num(whole.before_s * _TICKS).round().clip(0).astype(int).tolist(),
+        "unreadable": [list(span) for span in whole.unreadable],
+        "silences": whole.silences,
+        "findings": [[one.label, one.start_s, one.end_s, one.waves_bpm] for one in findings],
+        "votes": whole.votes.tolist(),
+    }

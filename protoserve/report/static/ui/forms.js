@@ -1,0 +1,98 @@
+/* The service's page: explain a recording or a typed input. */
+(() => {
+  const { pageOf, monitor, make } = protoserveReport;
+  const [about, unlock, choice, recording, typed, problem, progress, replay] =
+    ["about", "unlock", "choice", "recording", "typed", "problem", "progress", "replay"].map((id) => document.getElementById(id));
+  const main = document.querySelector("main"), select = choice.querySelector("select"), drop = document.querySelector(".drop");
+  const FIELDS = { fs: "“Rate in Hz”", lead: "“Lead”", start: "“Start”", model: "“Model”" };
+  let key = "", model, prototypes, report, stopReplay, turn = 0;
+  // The form follows the shape of the bundle's example.
+  const isText = () => typeof model.example === "string", isTexts = () => !isText() && typeof model.example[0] === "string";
+
+  /** The server speaks of flags and of the API's fields. */
+  const reworded = (message) => message
+    .replace(/^(file|body|corrections|inputs\S*): /, "").replace(/^(fs|lead|start|model): (Value error, )?/, (_, name) => `${FIELDS[name]}: `)
+    .replace(/ For text, pass --model.*/, " Choose an ECG file.").replace(/, or use `protoserve score`/, "")
+    .replace(/Pass (?:the true rate with )?(?:--|the field )(fs|lead)/g, (_, name) => `Fill in ${FIELDS[name]}`)
+    .replace(/(?:--|the field )(fs|lead)/g, (_, name) => FIELDS[name])
+    .replace(/that was passed\./, `in ${FIELDS.fs}. Clear that field to use the file's.`);
+
+  async function call(path, body) {
+    const response = await fetch(path, { method: body ? "POST" : "GET", body, headers: key ? { authorization: `Bearer ${key}` } : {} })
+      .catch(() => { throw new Error("The connection to the server is lost. Try again once it is back."); });
+    unlock.hidden = response.status !== 401;
+    const answer = await response.json();
+    if (!response.ok) throw new Error(response.status === 401 ? "Enter this server's API key." : reworded(answer.error));
+    return answer;
+  }
+
+  /** Clears the page, and shows what `work` gives unless something else has been asked for since. */
+  const guarded = (work) => async (event) => {
+    event?.preventDefault();
+    const own = ++turn;
+    stopReplay?.();
+    main.replaceChildren();
+    problem.textContent = "";
+    progress.textContent = "Working…";
+    try {
+      const parts = await work(event, () => own === turn);
+      if (parts && own === turn) main.replaceChildren(...parts);
+    } catch (error) {
+      if (own === turn) problem.textContent = error.message;
+    }
+    if (own === turn) progress.textContent = "";
+  };
+
+  async function open() {
+    const query = select.value ? `?model=${encodeURIComponent(select.value)}` : "";
+    replay.disabled = true;
+    [model, prototypes] = [await call(`model${query}`), await call(`prototypes${query}`)];
+    about.textContent = `${model.name}, version ${model.version}, on ${model.device}. No medical device.`;
+    select.replaceChildren(...model.models.map((name) => new Option(name, name, false, name === model.name)));
+    choice.hidden = model.models.length < 2;
+    recording.hidden = !(typed.hidden = !!model.ecg);
+    typed.second.hidden = !(typed.second.required = isTexts());
+    typed.first.placeholder = isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel";
+  }
+
+  const recount = (record, corrections) => call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
+
+  async function upload(_, isLatest) {
+    replay.disabled = true;
+    if (!recording.file.files.length) return undefined;
+    const form = new FormData(recording);
+    form.delete("lead");
+    for (const lead of recording.lead.value.split(",")) form.append("lead", lead.trim());
+    form.append("model", model.name);
+    form.append("report", "true");
+    const answer = await call("ecg/score", form);
+    if (!isLatest()) return undefined;
+    ({ report } = answer);
+    replay.disabled = false;
+    return showReport();
+  }
+  const showReport = () => pageOf(report, { recount, reworded });
+
+  async function explainTyped() {
+    const { value } = typed.first;
+    const channels = () => value.trim().split("\n").map((line) => line.trim().split(/[\s,;]+/).map(Number));
+    const input = isText() ? value : isTexts() ? [value, typed.second.value] : channels();
+    const [explanation] = await call("explain", JSON.stringify({ inputs: [input], model: model.name }));
+    return [make("protoserve-explanation", { explanation, input, prototypes })];
+  }
+
+  async function startReplay() {
+    const ended = (message = "") => { [problem.textContent, replay.textContent, stopReplay] = [message, "Replay live", undefined]; };
+    stopReplay = await monitor({ report, model, prototypes, key, main, ended });
+    replay.textContent = "Stop";
+  }
+
+  unlock.onsubmit = guarded(() => { key = unlock.key.value; return open(); });
+  select.onchange = guarded(open);
+  recording.onsubmit = recording.file.onchange = guarded(upload);
+  typed.onsubmit = guarded(explainTyped);
+  replay.onclick = (event) => guarded(stopReplay ? showReport : startReplay)(event);
+  drop.ondragover = drop.ondragleave = (event) => { event.preventDefault(); drop.classList.toggle("over", event.type === "dragover"); };
+  drop.ondrop = guarded((event, isLatest) => { drop.classList.remove("over"); recording.file.files = event.dataTransfer.files; return upload(event, isLatest); });
+  guarded(open)();
+})();

@@ -1,0 +1,93 @@
+"""The service's page."""
+
+import re
+
+import numpy as np
+import psutil
+import pytest
+from browsing import fits_a_phone, picture
+from hearts import scored
+from playwright.sync_api import expect
+from support import serving
+
+
+def opened(page, server):
+    page.allowed.append(server.url + "/")
+    page.goto(server.url + "/ui")
+    return page.locator("#recording:visible [type=file]")
+
+
+@pytest.fixture
+def recording(record, tmp_path):
+    signal = record("119", 60)
+    signal[1500:2200] = np.nan
+    np.savetxt(tmp_path / "a.csv", signal, "%.3f", header="fs=360")
+    return tmp_path / "a.csv"
+
+
+def test_corrections_are_counted_at_once_and_come_back_with_their_file(page, server, recording):
+    opened(page, server).set_input_files(recording)
+    expect(page.locator(".findings")).to_contain_text("geminy")
+    beats = scored(recording, None)
+    for card in page.locator(".card", has_text=re.compile(r"\d ventricular")).all():
+        card.get_by_role("button", name="as normal").click()
+    expected = beats.relabel(dict.fromkeys(beats.samples[beats.labels == "V"], "N")).summary
+    expect(page.locator(".tiles:visible")).to_contain_text(f"{expected['counts']['N']} normal")
+    expect(page.locator(".findings")).not_to_contain_text("geminy")
+    variability = page.get_by_role("group", name="Heart-rate variability")
+    expect(variability).to_contain_text(f"{expected['hrv']['rmssd_ms']:.0f} ms")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save corrections").click()
+    download.value.save_as(saved := recording.with_name(download.value.suggested_filename))
+    page.evaluate("localStorage.clear()")
+    opened(page, server).set_input_files([recording, saved])
+    expect(page.locator(".tiles:visible")).to_contain_text(f"{expected['counts']['N']} normal")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".findings")).to_contain_text("geminy")
+
+
+def test_a_typed_rate_that_the_file_contradicts_is_shown(page, server, recording):
+    chooser = opened(page, server)
+    page.get_by_label("Rate in Hz").fill("250")
+    chooser.set_input_files(recording)
+    expect(page.locator("main .warning:visible").first).to_contain_text(
+        "the file says 360 Hz; using the 250 Hz in “Rate in Hz”"
+    )
+
+
+def test_a_wrong_file_clears_the_result_and_is_refused_in_the_pages_words(page, server, recording):
+    page.expected.append("Failed to load resource")
+    (chooser := opened(page, server)).set_input_files(recording)
+    expect(picture(page)).to_be_visible()
+    np.save(bare := recording.with_name("b.npy"), np.arange(3000) % 7)
+    (words := recording.with_name("c.csv")).write_text("room 1 was bad\nroom 2 was good\n" * 9)
+    for path, cure in ((bare, "Fill in “Rate in Hz”"), (words, "c.csv")):
+        chooser.set_input_files(path)
+        expect(page.get_by_role("alert")).to_contain_text(cure)
+        expect(page.get_by_role("alert")).not_to_contain_text(re.compile("--|field|^file"))
+        expect(page.locator("main")).to_be_empty()
+
+
+def test_another_model_clears_the_result_and_explains_a_text(page, server, recording):
+    opened(page, server).set_input_files(recording)
+    expect(picture(page)).to_be_visible()
+    page.get_by_role("combobox").select_option("gaprotonet")
+    expect(page.locator("main")).to_be_empty()
+    page.get_by_label("Input").fill("the staff was rude")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(picture(page)).to_contain_text("Sum: bad")
+    assert fits_a_phone(page)
+
+
+def test_a_replay_calls_a_gap_missing_and_says_when_the_server_is_gone(page, recording):
+    with serving() as server:
+        opened(page, server).set_input_files(recording)
+        page.get_by_role("button", name="Replay live").click()
+        expect(page.locator(".strip")).to_contain_text("unreadable: missing")
+        expect(page.locator("main")).to_contain_text("beats so far")
+        expect(picture(page)).to_contain_text("rather than")
+        for process in [psutil.Process(server.process.pid), *server.workers()]:
+            process.kill()
+        expect(page.get_by_role("alert")).to_contain_text("connection to the server is lost")
+        expect(page.locator("main")).to_contain_text("Stopped at")
