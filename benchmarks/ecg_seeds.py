@@ -1,9 +1,9 @@
 """Train the beat and passage models and their twins with three seeds, and report them.
 
     python benchmarks/ecg_seeds.py --data DATA [--work runs/ecg] [--seeds 3]
+    python benchmarks/ecg_seeds.py --data DATA --bundle ecg    # measures one, and trains nothing
 
-The detector and the window model are the shipped ones. Seed 0 is shipped too, and the twins
-have the seeds of its teachers.
+The detector and the window model are the shipped ones. Seed 0 is shipped too.
 """
 
 import argparse
@@ -87,7 +87,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs/ecg"))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--bundle")
     options = parser.parse_args()
+    if options.bundle:
+        for name, figure in _measured(protoserve.load(options.bundle), options.data).items():
+            print(f"| {name} | {figure:.3f} |")
+        return
     columns = [
         [figures_of(options.data, options.work, seed, twin) for seed in range(options.seeds)]
         for twin in (False, True)

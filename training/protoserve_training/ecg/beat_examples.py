@@ -23,7 +23,7 @@ from protoserve_training.ecg.studio import Spoilers, Studio
 from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
-_RETIMED_BEATS, _LASTING_BEATS, _SPOILED_S = 250, 160, 200
+_RETIMED_BEATS, _LOOK_ALIKE_BEATS, _SPOILED_S = 250, 160, 200
 RHYTHMS: dict[Maker, float] = {
     rhythms.sinus: 10,
     rhythms.fibrillation: 4,
@@ -32,6 +32,11 @@ RHYTHMS: dict[Maker, float] = {
     rhythms.paced: 1,
     rhythms.extreme: 0.5,
 }
+# Rhythms that look like a run of S beats and are none, and one that is and does not.
+_LOOK_ALIKES: list[tuple[dict[Maker, float], float]] = [
+    ({rhythms.exercise: 4, rhythms.tachycardia: 1}, 2 / 3),
+    ({rhythms.sick_sinus: 1}, 1 / 3),
+]
 MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
     Scene.add_bumps: 0.25,
@@ -86,11 +91,10 @@ def _made_up(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
-def _lasting(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
-    """Fast rhythms that are no run of S beats, though they soon look like one."""
-    rng = np.random.default_rng(1)
-    for _ in range(len(studio.long) * copies * 2 // 3):
-        rhythm = any_rhythm({rhythms.exercise: 4, rhythms.tachycardia: 1}, _LASTING_BEATS, rng)
+def _look_alikes(stages: Stages, studio: Studio, copies: int, group: int) -> Iterator[Examples]:
+    rng, (makers, share) = np.random.default_rng(1 + group), _LOOK_ALIKES[group]
+    for _ in range(int(len(studio.long) * copies * share)):
+        rhythm = any_rhythm(makers, _LOOK_ALIKE_BEATS, rng)
         retimed = studio.retimed(studio.lender(rng), rhythm, rng)
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
@@ -116,7 +120,9 @@ def load_ecg(
     pieces += _short(stages, corpus)
     if copies := recipe.data.synthetic_records:
         studio = Studio(corpus, "train", stages.settings)
-        pieces += [*_made_up(stages, studio, copies), *_lasting(stages, studio, copies)]
+        pieces += _made_up(stages, studio, copies)
+        for group in range(len(_LOOK_ALIKES)):
+            pieces += _look_alikes(stages, studio, copies, group)
     if copies := recipe.data.false_beats:
         pieces += [piece for header in headers for piece in _false_beats(stages, header)] * copies
     held = [piece for one in corpus.annotated("validation") for piece in _recorded(stages, one, 1)]

@@ -100,6 +100,19 @@ def tachycardia(count: int, rng: np.random.Generator) -> Rhythm:
     return regular(count // 2, between(0.22, 0.4, rng), V, rng)
 
 
+def sick_sinus(count: int, rng: np.random.Generator) -> Rhythm:
+    """A slow sinus node and many atrial beats. Only their P waves tell it from a heart block."""
+    cycle_s, chance = between(1, 2.3, rng), rng.choice([0.2, 0.6, 0.9])
+    early_s, run_length = min(between(0.5, 0.9, rng), 0.7 * cycle_s), between(1, 10, rng)
+    intervals: list[float] = []
+    labels: list[int] = []
+    while len(labels) < count:
+        length = rng.geometric(1 / run_length) * (rng.random() < chance)
+        intervals += [cycle_s * rng.uniform(0.9, 1.25), *(early_s * rng.normal(1, 0.04, length))]
+        labels += [N] + [S] * length
+    return _plain(intervals, labels)
+
+
 def blocked(count: int, rng: np.random.Generator) -> Rhythm:
     """Second-degree block: now and then, or for a while, every other P wave has no QRS."""
     flips = rng.random(count) < rng.choice([0.03, 0.1, 0.5])
