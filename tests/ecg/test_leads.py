@@ -62,6 +62,12 @@ def test_where_one_lead_is_unreadable_the_other_carries_on(both, lead, spoiler):
     assert {piece["lead"] for row in rows for piece in row["evidence"]} == {"21"[lead]}
 
 
+def test_a_flat_lead_hides_no_fibrillation_in_the_other(eventful):
+    beats = scored(np.column_stack([np.zeros(len(eventful)), eventful]))
+    assert {"VT", "VF"} <= {episode.label for episode in beats.episodes}
+    assert np.isfinite(beats.logits).all()
+
+
 def test_of_many_leads_the_clear_ones_are_chosen_whatever_their_names(both, tmp_path):
     noise = np.random.default_rng(0).normal(0, 0.3, len(both))
     columns = np.column_stack([both[:, 0] / 20 + noise, noise * 0, both[:, 0], both[:, 1]])

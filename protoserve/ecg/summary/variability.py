@@ -12,6 +12,7 @@ _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2":
 _BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
 _NOT_SINUS = ("AF", "VT", "VF", "paced")
 _SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
+_AROUND, _STRAY = 5, np.log(1.4)  # intervals on each side, and the ratio to their median
 _GRID_HZ, _LEAST_COVERED = 4, 0.8
 
 
@@ -28,7 +29,11 @@ def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
         if episode.label in _NOT_SINUS:
             ends = episode.time - 1e-3, episode.time + episode.duration_s + 1e-3
             normal[slice(*np.searchsorted(times, ends))] = False
-    return np.asarray(normal & np.roll(normal, 1) & (whole.before_s < rules.pause_s))
+    normal = normal & np.roll(normal, 1) & (whole.before_s < rules.pause_s)
+    if len(seconds := whole.before_s[normal]):  # one missed or false beat would swamp the rest
+        around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
+        normal[normal] = np.abs(np.log(seconds.clip(1e-3) / np.median(around, axis=1))) < _STRAY
+    return np.asarray(normal)
 
 
 def _sdann(times: Array, normal_ms: Array, duration_s: float) -> float | None:

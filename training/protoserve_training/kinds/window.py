@@ -38,7 +38,7 @@ def _spectra(values: Tensor) -> Tensor:
 def _scaled(values: Tensor) -> Tensor:
     """(window, element, sample), over the window's typical size, with tall peaks tamed."""
     tallest = values.abs().amax(dim=(1, 2), keepdim=True)
-    values = values / (tallest + 1e-20)
+    values = values / tallest.clamp(min=1e-20)  # export would drop so small a sum
     values = values / (values.abs().mean(dim=(1, 2), keepdim=True) + 1e-3)
     return values / (1.5 + 0.2 * values.abs())
 
