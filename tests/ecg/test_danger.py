@@ -83,6 +83,8 @@ def test_the_flutter_and_the_long_runs_of_two_training_records_are_found(data):
     assert sum(one.duration_s for one in flutter if 1535 < one.time < 1640) > 85
     runs = episodes(scored(data / "mitdb" / "223", None, lead=1), "VT")
     assert sorted(one.beats for one in runs)[-2:] == pytest.approx([67, 97], abs=8)
+    runs = episodes(scored(data / "mitdb" / "223", None), "VT")
+    assert sum(one.beats for one in runs if one.beats > 8) > 130
 
 
 @pytest.mark.parametrize("kind", ["em", "ma", "bw"])

@@ -422,7 +422,7 @@
         (near.length ? note(size + 32, 54, "≈", { ...MIDDLE, "font-size": 15 }) : "") +
         near.map((one, i) => moved(size + 42 + i * (size + 6), 26,
           (known.get(one.id).input ? thumbnail(known.get(one.id).input, known.get(one.id).spans, piece.head, size, 46, behind) : "") +
-          note(0, 59, size > 104 ? caption(one) : `${known.get(one.id).label} · ${one.similarity.toFixed(2)}`))).join("");
+          note(0, 59, measure(caption(one), 10) < size ? caption(one) : `${known.get(one.id).label} · ${one.similarity.toFixed(2)}`))).join("");
       return { svg, height: 92, value: piece.support };
     }
     const own = kind && piece.spans.length ? excerpt(input, piece.spans) : piece.spans.length ? `Head ${piece.head}` : "The whole input";
