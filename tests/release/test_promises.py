@@ -119,11 +119,16 @@ def words(row):
     return re.sub(r"[\d.]*\d", "#", row["sentence"])
 
 
+def words_but_examples(row):
+    """A new export rounds as its processor does, which decides between two equal prototypes."""
+    return re.sub("example “.*?”", "example", words(row))
+
+
 def supports(rows):
     return [[piece["support"] for piece in row["evidence"]] for row in rows]
 
 
-def assert_same_rows(found, expected):
+def assert_same_rows(found, expected, words=words):
     assert [words(row) for row in found] == [words(row) for row in expected]
     expected = [{key: row[key] for key in row.keys() - {"input", "sentence"}} for row in expected]
     assert_same(by_slot(found), by_slot(expected))
@@ -137,9 +142,9 @@ def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
     if (folder / "run").exists():
         protoserve_export.export(folder / "run", tmp_path / "again")
         bundles.append(tmp_path / "again")
-    for bundle in bundles:
+    for bundle, told in zip(bundles, (words, words_but_examples), strict=False):
         found = protoserve.load(bundle).explain([row["input"] for row in expected])
-        assert_same_rows(found.to_dicts(), expected)
+        assert_same_rows(found.to_dicts(), expected, told)
 
 
 def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats():
