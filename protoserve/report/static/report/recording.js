@@ -12,7 +12,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   for (const { members } of groups) members.sort((a, b) => a.sure - b.sure);
 
   const corrections = correctionsOf(file, data, follow), placeOf = (beats, sample) => firstFrom(beats, sample, (beat) => beat.sample);
-  let marked = [], rejected = [], intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", upToDate = true;
+  let marked = [], rejected = [], intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", printing, upToDate = true;
 
   const recording = {
     fs, received, duration, clock, leads, groups, prototypes: content.prototypes, beats: found, standing: data.standing,
@@ -124,10 +124,17 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     if (focused) findings.firstChild.focus();
     grouped.update();
     viewer.redraw();
+    clearTimeout(printing);
+    printing = setTimeout(drawPrinted, 1000);
+  }
+
+  /** It is slow for a long recording, so it waits for a lull, or for the printer. */
+  const drawPrinted = globalThis.onbeforeprint = () => {
+    const number = corrections.rows().length;
     const notes = [!upToDate && "The figures and findings below do not count the latest corrections. The labels on the strips do.",
       upToDate && number && `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`];
     fill(printed, printedOf(recording, grouped.printed(), notes.filter(Boolean)));
-  }
+  };
 
   async function follow() {
     const turn = ++asked, given = corrections.isGiven();
