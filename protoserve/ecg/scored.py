@@ -125,8 +125,12 @@ def _rows_of(original: Beats, beats: Amended) -> Beats:
     )
 
 
+def uncorrected(beats: Beats) -> Beats:
+    return beats if beats.original is None else beats.original
+
+
 def corrected(beats: Beats, corrections: Corrections) -> Beats:
-    original = beats if beats.original is None else beats.original
+    original = uncorrected(beats)
     whole, settings = merged(original.stretches), original.bundle.manifest.ecg
     assert settings is not None
     if original.stretches[0].start or not np.array_equal(original.samples, whole.samples):

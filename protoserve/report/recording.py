@@ -11,7 +11,7 @@ from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.ecg.review.groups import Traits, groups_of, traits_of
 from protoserve.ecg.rhythm.episodes import Episode
-from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.scored import Beats, join, uncorrected
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.report.packing import packed_json, packed_trace
@@ -123,7 +123,7 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
     stretches: list[Stretch] = []
     traits, sample = [], _Sample()
     for beats in blocks:
-        manifest, own = beats.bundle.manifest, beats if beats.original is None else beats.original
+        manifest, own = beats.bundle.manifest, uncorrected(beats)
         assert manifest.ecg is not None
         lately = merged([*stretches[-2:], *beats.stretches])
         stretches += [

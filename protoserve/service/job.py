@@ -16,7 +16,7 @@ import orjson
 
 from protoserve.batch.scoring import Options, Scoring, score_file
 from protoserve.ecg.formats import CORRECTIONS, recordings_in
-from protoserve.ecg.scored import Beats, selected
+from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.ecg.stream import PAIR, score_chunks
 from protoserve.errors import InputError
 from protoserve.model import Model, load
@@ -47,7 +47,7 @@ def _answer(
         for beats in scoring:
             if beats.stretches[-1].received > hours * 3600 * beats.stretches[-1].fs:
                 raise _too_long(hours, "file")
-            seen.append(observed(beats if beats.original is None else beats.original))
+            seen.append(observed(uncorrected(beats)))
             yield selected(beats, request.abnormal, request.top)
 
     def rows(pieces: Iterable[Beats]) -> Iterator[bytes]:

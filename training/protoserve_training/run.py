@@ -23,7 +23,6 @@ from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
 
 RUN, RESUME = "run.json", "resume.safetensors"
-_STAGES = "stages"  # a folder of the files that go into the bundle as they are
 
 
 class Outcome(BaseModel, frozen=True):
@@ -65,12 +64,13 @@ def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
 
 
 def stages_folder(folder: Path) -> Path:
-    return folder / _STAGES
+    """Of the files that go into the bundle as they are."""
+    return folder / "stages"
 
 
 def save_stages(folder: Path, files: dict[str, bytes]) -> None:
     for name, content in files.items():
-        with whole(folder / _STAGES / name) as draft:
+        with whole(stages_folder(folder) / name) as draft:
             draft.write_bytes(content)
 
 
@@ -79,7 +79,7 @@ def read_stages(folder: Path, run: Run) -> dict[str, bytes]:
         return {}
     if run.format_version == 1:
         return {DETECTOR: format1.DETECTOR.read_bytes()}
-    top = folder / _STAGES
+    top = stages_folder(folder)
     if not (top / DETECTOR).is_file():
         raise BundleError(f"{top / DETECTOR} is missing. Copy the whole run, or train again.")
     files = sorted(path for path in top.rglob("[!.]*") if path.is_file())

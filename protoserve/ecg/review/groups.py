@@ -90,7 +90,7 @@ def _halves(vectors: Array) -> tuple[float, Array]:
     return gain * bool(0 < second.sum() < len(second)), second
 
 
-def groups_of(traits: Traits, most: int = MOST_GROUPS) -> list[Array]:
+def groups_of(traits: Traits) -> list[Array]:
     """Rows that share a label, the least sure first. Abnormal and large groups lead."""
 
     def weighed(rows: Array) -> tuple[float, Array, Array]:
@@ -98,7 +98,7 @@ def groups_of(traits: Traits, most: int = MOST_GROUPS) -> list[Array]:
         return gain * float(1.01 - traits.sure[rows].mean()) ** _DOUBT_POWER, rows, second
 
     groups = [weighed(np.flatnonzero(traits.labels == one)) for one in np.unique(traits.labels)]
-    while 0 < len(groups) < most:
+    while 0 < len(groups) < MOST_GROUPS:
         groups.sort(key=lambda group: group[0])
         if not groups[-1][0]:
             break

@@ -45,6 +45,13 @@ SPOILERS: Spoilers = {
 }
 
 
+def spoiled(scene: Scene, spoilers: Spoilers, rng: np.random.Generator) -> Scene:
+    for spoil, chance in spoilers.items():
+        if rng.random() < chance:
+            spoil(scene)
+    return scene
+
+
 def too_fast(count: int, rng: np.random.Generator) -> Rhythm:
     """A small animal's rate, or a wrong sampling rate."""
     return regular(count, between(0.085, 0.172, rng), N, rng)
@@ -115,11 +122,7 @@ class Studio:
         rng: np.random.Generator,
         spoilers: Spoilers = SPOILERS,
     ) -> Scene:
-        scene = Scene(patient, length, focus, self.noises, rng)
-        for spoil, chance in spoilers.items():
-            if rng.random() < chance:
-                spoil(scene)
-        return scene
+        return spoiled(Scene(patient, length, focus, self.noises, rng), spoilers, rng)
 
     def whole(self, patient: Patient, rng: np.random.Generator, spoilers: Spoilers) -> Scene:
         return self.scene(patient, None, 0, rng, spoilers)

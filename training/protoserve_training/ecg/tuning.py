@@ -28,6 +28,7 @@ from protoserve_training.ecg.patients import TIMES, Patient, Q, drawn_patient
 from protoserve_training.ecg.retiming import retimed
 from protoserve_training.ecg.rhythms import any_rhythm
 from protoserve_training.ecg.scene import Scene
+from protoserve_training.ecg.studio import spoiled
 from protoserve_training.recipe import Recipe
 from protoserve_training.start import Start
 
@@ -149,10 +150,7 @@ def _rehearsals(recipe: Recipe, start: Start, stages: Stages) -> Iterator[Exampl
         drawn = not remembered or rng.random() < 0.25
         lender = drawn_patient(rng) if drawn else remembered[rng.integers(len(remembered))]
         patient = retimed(lender, donors, any_rhythm(RHYTHMS, _REHEARSED_BEATS, rng), noises, rng)
-        scene = Scene(patient, None, 0, noises, rng)
-        for spoil, chance in MILD.items():
-            if rng.random() < chance:
-                spoil(scene)
+        scene = spoiled(Scene(patient, None, 0, noises, rng), MILD, rng)
         cut = cut_signal(scene.signal, FS, stages, scene.places.round().astype(int)).cut
         blank = np.full(len(cut), "")
         yield Examples(cut, scene.labels[: len(cut)], blank, blank)
