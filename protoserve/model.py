@@ -42,13 +42,16 @@ class Network:
         self.budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
         self._names = [name for name in Outputs._fields if name in self.session.outputs]
         example = self.cut([bundle.manifest.example])
+        example = apart.each if (apart := example.apart()) else example
         # This warms the session, too.
         self._bias = self.session.run(["bias"], bundle.graph_inputs(example.feed()))[0]
         self._nothing = self._run(example).take(slice(0, 0))
 
     def explain(self, elements: Elements) -> Results:
         views = elements.views()
-        if views and len(views.each) > 1:
+        if apart := elements.apart():
+            outputs = self._run(apart.each).gathered(apart, self._bias)
+        elif views and len(views.each) > 1:
             outputs = Outputs.added(list(map(self._run, views.each)), views.shares, self._bias)
         else:
             outputs = self._run(elements)
@@ -75,7 +78,7 @@ class Network:
 
         def run(rows: Array | slice) -> Outputs:
             outputs = self.call(elements.take(rows).feed())
-            return outputs if even else outputs.widened(longest)
+            return outputs if even else outputs.fitted(longest)
 
         if self._threads == 1:
             pieces = list(map(run, batches))

@@ -19,6 +19,16 @@ def texts(count=160, seed=0):
     return rows
 
 
+def reviews(count=160, seed=0):
+    """One telling sentence, among up to three that say nothing."""
+    rng, rows = np.random.default_rng(seed), []
+    for text, label in texts(count, seed):
+        said = [" ".join(rng.choice(FILLER, 4)) for _ in range(rng.integers(4))]
+        said.insert(rng.integers(len(said) + 1), text)
+        rows.append((" ".join(f"{sentence}." for sentence in said), label))
+    return rows
+
+
 def proteins(count=120, seed=0):
     rng = np.random.default_rng(seed)
     rows = []
@@ -98,6 +108,7 @@ def tiny_encoder(folder, architecture="distilbert"):
             "max_position_embeddings": 32,
         },
         "xlnet": {"d_model": 32, "n_layer": 1, "n_head": 2, "d_inner": 32},
+        "t5": {"d_model": 32, "num_layers": 1, "num_heads": 2, "d_ff": 32, "d_kv": 16},
     }.get(architecture, bert)
     config = transformers.AutoConfig.for_model(
         architecture, vocab_size=len(words), pad_token_id=1, **sizes
@@ -129,4 +140,15 @@ def small_gaprotonet(encoder):
         "training.patience": 10,
         "training.learning_rate": 0.01,
         "training.encoder_learning_rate": 0.005,
+    }
+
+
+def small_phrases(encoder):
+    return {
+        "model.encoder": str(encoder),
+        "model.frozen_embeddings": False,
+        "model.anchor": 0.1,
+        "training.epochs": 8,
+        "training.patience": 8,
+        "training.encoder_learning_rate": 0.003,
     }

@@ -9,6 +9,7 @@ from protoserve_training.run import Run
 _FAMILIES = {
     "sesm": "A SESM model",
     "gaprotonet": "A GAProtoNet model",
+    "phrases": "A phrase model",
     "black-box": "A black-box twin, with no explanation,",
 }
 
@@ -68,7 +69,17 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
                 "what it finds are beats."
             )
         parts.append(_classes(test))
-    if catalogue.prototypes:
+    if manifest.unfamiliar_below is not None:
+        parts.append(
+            f"An input is unfamiliar below a familiarity of {manifest.unfamiliar_below:.3f}, "
+            f"which is set for {run.recipe.training.unfamiliar_share:.0%} of the validation data."
+        )
+    if catalogue.prototypes and not catalogue.heads:
+        parts += [
+            "## Prototypes",
+            "They are real training phrases, which anyone with the bundle can read.",
+        ]
+    elif catalogue.prototypes:
         kept = (
             "averages of several training examples"
             if catalogue.prototypes[0].averaged
@@ -76,7 +87,7 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         )
         parts += [
             "## Heads",
-            f"The bundle holds {len(catalogue.prototypes)} prototypes, which are {kept}. "
+            f"The bundle's prototypes are {kept}. "
             "Each cell is "
             "the share of a class in which the head gives evidence, and its mean support "
             "for that class.",

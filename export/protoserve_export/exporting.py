@@ -1,26 +1,13 @@
 """A training run to a bundle, which appears whole or not at all."""
 
-import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 from protoserve import __version__
 from protoserve._core.atomic import whole
-from protoserve.bundle.manifest import Catalogue, Manifest, Slot
-from protoserve.bundle.opening import (
-    CARD,
-    CATALOGUE,
-    DETECTOR,
-    GRAPH,
-    MANIFEST,
-    PASSAGE,
-    TOKENIZER,
-    WEIGHTS,
-    WINDOW,
-    checksum,
-    seal_of,
-)
+from protoserve.bundle.manifest import Manifest
+from protoserve.bundle.opening import GRAPH, TOKENIZER, WEIGHTS
 from protoserve.errors import UsageError
 from protoserve.model import load
 from protoserve_export.card import model_card
@@ -28,20 +15,11 @@ from protoserve_export.graph import build_graph
 from protoserve_export.map import prototype_map
 from protoserve_export.parity import check_parity
 from protoserve_export.quantize import quantize as quantize_graph
+from protoserve_export.writing import check_target, write_bundle
 from protoserve_training import evaluate
-from protoserve_training.recipe import GAProtoNet, Recipe
+from protoserve_training.recipe import Encoder
 from protoserve_training.run import Run, load_run, read_stages
-
-
-def _slots(recipe: Recipe, catalogue: Catalogue) -> list[Slot]:
-    heads, prototypes = range(recipe.model.heads), catalogue.prototypes
-    if recipe.twin:
-        return [Slot(head=0, prototypes=[])]
-    if isinstance(recipe.model, GAProtoNet):
-        return [Slot(head=head, prototypes=[p.id]) for head in heads for p in prototypes]
-    return [
-        Slot(head=head, prototypes=[p.id for p in prototypes if p.head == head]) for head in heads
-    ]
+from protoserve_training.weights import weights_beside
 
 
 def _provenance(run: Run) -> dict[str, Any]:
@@ -49,37 +27,16 @@ def _provenance(run: Run) -> dict[str, Any]:
     for key in ("encoder", "embeddings"):  # a local path says nothing to others but who made it
         if (source := recipe["model"].get(key)) and Path(source).is_absolute():
             recipe["model"][key] = Path(source).name
+    config = run.encoder_config and {
+        key: value for key, value in run.encoder_config.items() if key != "_name_or_path"
+    }
     return {
         "protoserve": __version__,
         "torch": version("torch"),
         "recipe": recipe,
         "data": run.data,
+        "sizes": {"word_table": run.word_table, "encoder_config": config},
     }
-
-
-def _write(
-    folder: Path, manifest: Manifest, run: Run, catalogue: Catalogue, graphs: dict[str, bytes]
-) -> None:
-    files = {
-        **graphs,
-        CATALOGUE: catalogue.model_dump_json().encode(),
-        CARD: model_card(manifest, run, catalogue).encode(),
-        **({TOKENIZER: run.tokenizer.encode()} if run.tokenizer else {}),
-    }
-    values = manifest.model_dump(mode="json")
-    values["checksums"] = {name: checksum(content) for name, content in files.items()}
-    files[MANIFEST] = json.dumps({**values, "seal": seal_of(values)}, indent=1).encode()
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-
-
-def _check_target(out: Path) -> None:
-    ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, DETECTOR}
-    ours |= {WEIGHTS, WINDOW, PASSAGE}
-    found = {path.name for path in out.rglob("*")}
-    if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
-        raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")
 
 
 def export(
@@ -94,10 +51,10 @@ def export(
 
     With `test_data`, the model card reports figures on it as well.
     """
-    _check_target(Path(out))
+    check_target(Path(out))
     trained, outcome, model = load_run(Path(run))
     recipe, cut = trained.recipe, trained.cutter()
-    if quantize and (precision != "fp32" or not isinstance(recipe.model, GAProtoNet)):
+    if quantize and (precision != "fp32" or not isinstance(recipe.model, Encoder)):
         raise UsageError("--quantize is for pretrained text encoders, and does not go with fp16.")
     graph = build_graph(model, cut(outcome.samples), half=precision == "fp16")
     if quantize and not quantize_graph(graph, model.get_submodule("encoder").width):  # type: ignore[arg-type]
@@ -115,16 +72,22 @@ def export(
         example=trained.input.example(),
         ecg=trained.ecg,
         columns=recipe.data.columns,
-        slots=_slots(recipe, catalogue),
+        slots=trained.slots(catalogue),
         precision=quantize or precision,
+        unfamiliar_below=outcome.unfamiliar_below,
         checksums={},
         metrics={"validation": outcome.validation},
         provenance=_provenance(trained),
     )
     content = {GRAPH: graph.SerializeToString(), **read_stages(Path(run), trained)}
-    content |= {WEIGHTS: Path(run, WEIGHTS).read_bytes()} if trained.ecg else {}
+    if trained.tokenizer:
+        content[TOKENIZER] = trained.tokenizer.encode()
+    if trained.ecg:
+        content[WEIGHTS] = Path(run, WEIGHTS).read_bytes()
+    elif manifest.precision == "fp32" and trained.input.cells:
+        content[WEIGHTS] = weights_beside(model, graph)
     with whole(Path(out)) as draft:
-        _write(draft, manifest, trained, catalogue, content)
+        write_bundle(draft, manifest, catalogue, "", content)
         parity = manifest.metrics["parity"] = check_parity(
             model, load(draft, device="cpu"), outcome.samples
         )
@@ -133,5 +96,5 @@ def export(
             manifest.metrics["test"] = {
                 key: value for key, value in test.items() if key != "by_record"
             }
-        _write(draft, manifest, trained, catalogue, content)
+        write_bundle(draft, manifest, catalogue, model_card(manifest, trained, catalogue), content)
     return parity

@@ -1,6 +1,7 @@
 """A classifier as the ONNX graph that the bundle format describes."""
 
 import copy
+from typing import cast
 
 import onnx
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor, nn
 
 from protoserve.kinds import Elements
 from protoserve_export.tracing import trace
+from protoserve_export.writing import TABLE
+from protoserve_training.inference import outputs_of
 from protoserve_training.models.evidence import Classifier
-from protoserve_training.models.gaprotonet import GAProtoNet
-from protoserve_training.models.sesm import Sesm
+from protoserve_training.models.parts import PartEncoder
 
 _HALVED = ("encoder", "embedding", "surroundings", "part_encoder")
 
@@ -27,31 +29,35 @@ class _Half(nn.Module):
         output: Tensor = self.inner(*halved)
         return output.float()
 
+    def credit(self, *inputs: Tensor) -> Tensor:
+        return cast(PartEncoder, self.inner).credit(*inputs)
+
 
 class Explaining(nn.Module):
     def __init__(self, model: Classifier) -> None:
         super().__init__()
         self.model = model
-        self.names = ["logits", "contributions", "weights", "bias"]
-        if isinstance(model, Sesm | GAProtoNet):
-            self.names += ["similarities", "prototypes"]
-        if isinstance(model, Sesm):
-            self.names += ["masks"]
 
-    def forward(self, **feed: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, **feed: Tensor) -> dict[str, Tensor]:
         model = self.model
         evidence = model(**model.features(feed))
-        outputs = [
-            model.logits(evidence),
-            evidence.contributions,
-            evidence.weights,
-            model.bias.clone(),
-        ]
-        if "similarities" in self.names:
-            outputs += [model.similarities(evidence), model.prototypes.clone()]
-        if "masks" in self.names:
-            outputs += [evidence.margins > 0]
-        return tuple(outputs)
+        outputs = outputs_of(model, evidence) | {"bias": model.bias.clone()}
+        if model.tables:
+            outputs["prototypes"] = model.prototypes.clone()
+        if "kin" in model.tables:  # an example's vector makes a new prototype
+            outputs["vectors"] = evidence.vectors
+        return outputs
+
+
+class _WithTables(nn.Module):
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        self.explaining = Explaining(model)
+
+    def forward(self, **given: Tensor) -> tuple[Tensor, ...]:
+        tables = self.explaining.model.tables
+        swapped = {f"model.{name}": given.pop(TABLE + name) for name in tables}
+        return tuple(torch.func.functional_call(self.explaining, swapped, (), given).values())
 
 
 def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelProto:
@@ -61,6 +67,7 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
         for name in _HALVED:
             if (module := getattr(model, name, None)) is not None:
                 setattr(model, name, _Half(module))
+    samples = apart.each if (apart := samples.apart()) else samples
     # Rows of unlike lengths, so that no padding branch is traced away.
     order = samples.lengths.argsort()
     feed = {
@@ -69,5 +76,7 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
     axes = {0: "batch"}
     if "segments" in feed and feed["segments"].shape[1] > 1:
         axes[1] = "elements"
-    explaining = Explaining(model)
-    return trace(explaining, feed, axes, explaining.names)
+    tables = {TABLE + name: getattr(model, name).detach() for name in model.tables}
+    with torch.no_grad():
+        names = list(Explaining(model).eval()(**feed))
+    return trace(_WithTables(model), feed, axes, names, tables)

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.manifold import TSNE
 
-from protoserve.bundle.manifest import MapPoint
+from protoserve.bundle.manifest import MOST_SHOWN, MapPoint
 from protoserve.kinds import Cutter
 from protoserve_training.inference import gather
 from protoserve_training.models.evidence import Classifier, unit
@@ -13,9 +13,13 @@ from protoserve_training.run import Outcome
 def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapPoint]:
     """t-SNE of what the output layer sees: the text's vector, or all heads' weighted parts."""
     shown = [prototype for prototype in outcome.catalogue.prototypes if prototype.input is not None]
+    shown = sorted(shown, key=lambda prototype: -(prototype.uses or 0))[:MOST_SHOWN]
     if not shown:
         return []
-    elements = cut([*outcome.samples, *(prototype.input for prototype in shown)])
+    samples, labels = outcome.samples, outcome.sample_labels
+    elements = cut([*samples, *(prototype.input for prototype in shown)])
+    if apart := elements.apart():  # the first phrase stands for each
+        elements = apart.each.take(apart.counts.cumsum() - apart.counts)
     vectors, weights = gather(model, elements, "vectors", "weights")
     if vectors.shape[1] == weights.shape[1]:
         vectors = vectors * weights[..., None]
@@ -29,7 +33,7 @@ def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapP
         .astype(float)
         .round(3)
     )
-    names = [(label, None) for label in outcome.sample_labels] + [(p.label, p.id) for p in shown]
+    names = [(label, None) for label in labels] + [(p.label, p.id) for p in shown]
     return [
         MapPoint(x=x, y=y, label=label, prototype=prototype)
         for (x, y), (label, prototype) in zip(places.tolist(), names, strict=True)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from protoserve.errors import BundleError
+from protoserve.kinds import Elements
 from protoserve.model import Model
-from protoserve.results import Results
-from protoserve_training.inference import evidence_batches
+from protoserve_training.inference import answers, evidence_batches
 from protoserve_training.models.evidence import Classifier
 
 AGREEMENT_FLOOR = 0.98  # of labels, for fp16 and int8
@@ -21,27 +21,31 @@ def _refuse(
     return BundleError(f"no bundle was written: {finding}. {cure}")
 
 
-def _largest_difference(model: Classifier, results: Results) -> float:
-    worst = 0.0
-    for rows, evidence in evidence_batches(model, results.elements):
-        theirs, gates = results.outputs.take(rows), evidence.gates.numpy() > 0
+def _largest_difference(model: Classifier, bundle: Model, elements: Elements) -> float:
+    worst, elements = 0.0, apart.each if (apart := elements.apart()) else elements
+    for rows, evidence in evidence_batches(model, elements):
+        theirs, gates = bundle.network.call(elements.take(rows).feed()), evidence.gates.numpy() > 0
         flipped = np.zeros_like(gates)
         if theirs.masks is not None:
-            flipped = theirs.masks[..., : gates.shape[2]] != gates
+            flipped = theirs.masks != gates
         elif theirs.similarities is not None:
             flipped = (theirs.weights > 0).reshape(gates.shape) != gates
         if (flipped & (evidence.margins.abs().numpy() > _ROUNDING)).any():
             raise _refuse("ONNX Runtime and torch select different evidence")
         same = ~flipped.any(axis=(1, 2))
-        pairs = [
-            (model.logits(evidence), theirs.logits),
-            (evidence.contributions, theirs.contributions),
+        linked = same
+        if evidence.nearest is not None and theirs.nearest is not None:
+            # Rounding decides between two that are as near. The similarities must still agree.
+            linked = (evidence.nearest.numpy() == theirs.nearest).all(axis=(1, 2))
+        compared = [
+            (model.logits(evidence), theirs.logits, linked),
+            (evidence.contributions, theirs.contributions, linked),
         ]
         if theirs.similarities is not None:
-            pairs.append((model.similarities(evidence), theirs.similarities))
-        for ours, other in pairs:
-            expected = ours.detach().numpy()[same]
-            error = np.abs(expected - other[same]) / (1 + np.abs(expected))
+            compared.append((model.similarities(evidence), theirs.similarities, same))
+        for ours, other, alike in compared:
+            expected = ours.detach().numpy()[alike]
+            error = np.abs(expected - other[alike]) / (1 + np.abs(expected))
             worst = float(np.maximum(worst, error.max(initial=0)))  # NaN must survive
     return worst
 
@@ -60,15 +64,13 @@ def check_parity(model: Classifier, bundle: Model, samples: list[object]) -> dic
         alone, together, atol=_TOLERANCE
     ):
         raise _refuse("an input's label depends on what it is batched with")
-    labels = np.zeros(len(samples), dtype=int)
-    for rows, evidence in evidence_batches(model, results.elements):
-        labels[rows] = model.logits(evidence).argmax(dim=1).numpy()
+    labels = answers(model, results.elements).logits.argmax(axis=1)
     figures = {
         "inputs": len(samples),
         "agreement": float(np.mean(labels == results.logits.argmax(axis=1))),
     }
     if exact:
-        figures["difference"] = worst = _largest_difference(model, results)
+        figures["difference"] = worst = _largest_difference(model, bundle, results.elements)
         if not worst <= _TOLERANCE:
             raise _refuse(f"ONNX Runtime and torch differ by {worst:.2g}")
     elif figures["agreement"] < AGREEMENT_FLOOR:

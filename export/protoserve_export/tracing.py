@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnx import numpy_helper
 from torch import Tensor, nn
 
 
@@ -26,9 +27,16 @@ def trace(
     inputs: dict[str, Tensor],
     axes: dict[int, str],
     outputs: Sequence[str],
+    tables: dict[str, Tensor] | None = None,
 ) -> onnx.ModelProto:
-    """`axes` names the dimensions that may vary, the same in every input."""
-    shapes: Any = ({name: dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for name in inputs},)
+    """`axes` names the dimensions that may vary, the same in every input.
+
+    `tables` are fed like inputs, so that nothing is folded into them, and then become constants.
+    They can be replaced later, by ones of any length.
+    """
+    tables, varying = tables or {}, torch.export.Dim.DYNAMIC
+    shapes: Any = {name: dict.fromkeys(axes, varying) for name in inputs}
+    shapes |= {name: {0: torch.export.Dim.AUTO} for name in tables}
     chatter = io.StringIO()
     logging.disable(logging.WARNING)
     try:
@@ -42,10 +50,10 @@ def trace(
             program = torch.onnx.export(
                 _Fed(module).eval(),
                 (),
-                kwargs={"feed": inputs},
-                input_names=list(inputs),
+                kwargs={"feed": inputs | tables},
+                input_names=[*inputs, *tables],
                 output_names=list(outputs),
-                dynamic_shapes=shapes,
+                dynamic_shapes=(shapes,),
                 opset_version=18,
             )
     finally:
@@ -53,6 +61,10 @@ def trace(
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
+    del graph.input[len(inputs) :]
+    graph.initializer.extend(
+        numpy_helper.from_array(values.numpy(), name) for name, values in tables.items()
+    )
     found = graph.input[0].type.tensor_type.shape.dim
     names = {found[axis].dim_param: name for axis, name in axes.items()}
     for value in (*graph.input, *graph.output, *graph.value_info):

@@ -1,24 +1,28 @@
 """The JSON files of a bundle."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, Field
 
+from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
 from protoserve.tables.files import Columns, Rows, Trained, read_rows
 
 FORMAT_VERSION = 2
-Family = Literal["sesm", "gaprotonet", "black-box"]
+MOST_SHOWN = 200  # prototypes on a page
+Family = Literal["sesm", "gaprotonet", "phrases", "black-box"]
 
 
 class Slot(BaseModel, frozen=True):
-    """One position on the graph's evidence axis: a SESM head, or a GAProtoNet edge."""
+    """One position on the graph's evidence axis: a SESM head, a GAProtoNet edge, or a phrase."""
 
     head: int
-    prototypes: list[str]  # ids, in the order of the graph's `similarities`
+    prototypes: list[str]  # ids in the order of `similarities`; none if the graph has `nearest`
 
 
 class Manifest(BaseModel, frozen=True):
@@ -32,6 +36,7 @@ class Manifest(BaseModel, frozen=True):
     columns: Columns = Columns()
     slots: list[Slot] = Field(min_length=1)
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    unfamiliar_below: float | None = None  # a familiarity, from the validation data
     checksums: dict[str, str]  # SHA-256 of each other file
     metrics: dict[str, Any] = {}
     provenance: dict[str, Any] = {}
@@ -62,6 +67,9 @@ class Prototype(BaseModel, frozen=True):
     spans: list[dict[str, Any]] = Field(default=[], description="The part that its head selects.")
     references: list[str] = Field(description="Where in the training data it comes from.")
     averaged: bool = False
+    uses: int | None = Field(
+        default=None, description="Training examples with evidence that is nearest to it."
+    )
 
 
 class HeadStatistics(BaseModel, frozen=True):
@@ -85,3 +93,11 @@ class Catalogue(BaseModel, frozen=True):
     prototypes: list[Prototype] = []
     heads: list[HeadStatistics] = []
     map: list[MapPoint] = []
+
+
+def places_of(slots: Sequence[Slot], catalogue: Catalogue) -> Array:
+    """(slot, prototype): places in the catalogue. A slot that has lost some repeats its last."""
+    places = {one.id: place for place, one in enumerate(catalogue.prototypes)}
+    most = max(len(slot.prototypes) for slot in slots)
+    listed = [slot.prototypes + slot.prototypes[-1:] * most for slot in slots]
+    return np.array([[places[name] for name in names[:most]] for names in listed], dtype=np.int64)

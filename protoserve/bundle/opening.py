@@ -7,11 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from protoserve._core.arrays import Array
 from protoserve.bundle import format1
-from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Manifest, Prototype
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Manifest, Prototype, places_of
 from protoserve.errors import BundleError, first_line
 
 MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
@@ -40,6 +41,25 @@ class Bundle:
         """Those of the bundles within, too."""
         bundles = (self, *self.inner.values())
         return {one.id: one for bundle in bundles for one in bundle.catalogue.prototypes}
+
+    @cached_property
+    def prototype_ids(self) -> Array:
+        return np.array([one.id for one in self.catalogue.prototypes], dtype=object)
+
+    @cached_property
+    def slot_prototypes(self) -> Array:
+        """(slot, place in `similarities`): each one's place in the catalogue."""
+        return places_of(self.manifest.slots, self.catalogue)
+
+    def search(self, words: str = "") -> list[Prototype]:
+        """The prototypes with all of `words` in their id, label or text; the most used first."""
+        wanted, spec = words.casefold().split(), self.manifest.input
+
+        def matches(one: Prototype) -> bool:
+            held = " ".join([one.id, one.label, *spec.texts(one.input).values()]).casefold()
+            return all(word in held for word in wanted)
+
+        return sorted(filter(matches, self.prototypes.values()), key=lambda one: -(one.uses or 0))
 
 
 def checksum(content: bytes) -> str:

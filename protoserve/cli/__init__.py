@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from protoserve import __version__
-from protoserve.cli import data, evaluate, export, inspect, score, serve, train
+from protoserve.cli import data, edit, evaluate, export, inspect, score, serve, train
 from protoserve.cli.terminal import say
 from protoserve.errors import InputWarning, ProtoserveError, UsageError
 
@@ -36,6 +36,7 @@ for command in (
     train.train,
     export.export,
     evaluate.evaluate,
+    edit.edit,
     serve.serve,
     serve.store,
     data.data,

@@ -10,6 +10,7 @@ from protoserve.cli.options import Device, LabelColumn, Lead, TextColumn
 from protoserve.cli.terminal import percent, print_table
 
 _MEASURES = ("recall", "precision", "f1")
+_MOST_CONFUSED = 24  # classes, for their matrix to fit a terminal
 
 
 def _print_classes(figures: dict[str, Any]) -> None:
@@ -21,6 +22,8 @@ def _print_classes(figures: dict[str, Any]) -> None:
             for label, c in figures["classes"].items()
         ],
     )
+    if len(labels) > _MOST_CONFUSED:
+        return
     rows = zip([*labels, "false"], figures["confusion"], strict=False)
     print_table(
         ["True \\ called", *labels, *["missed"] * ecg], [[label, *row] for label, row in rows]
@@ -96,23 +99,38 @@ def _print_faithfulness(figures: dict[str, Any], labels: list[str]) -> None:
         name: value for name, value in figures.items() if isinstance(value, dict) and "all" in value
     }
     by_class["nearest prototype has the label"] = prototypes["nearest_has_the_label"]
+    by_class["share that one prototype leads"] = prototypes["led_by_one"]
     print()
     print_table(
         ["By predicted class", *columns],
         [[name.replace("_", " "), *map(values.get, columns)] for name, values in by_class.items()],
         f"Faithfulness, on {figures['inputs']:,} inputs",
     )
-    print_table(
-        ["Under", "Same label", "Overlap of the evidence", "Contributions moved"],
-        [
-            [name.replace("_", " "), *values.values()]
-            for name, values in figures["stability"].items()
-        ],
-    )
+    if stability := figures["stability"]:
+        print_table(
+            ["Under", "Same label", "Overlap of the evidence", "Contributions moved"],
+            [[name.replace("_", " "), *values.values()] for name, values in stability.items()],
+        )
     print(f"Distinct prototypes: {prototypes['distinct']} of {prototypes['count']}")
     if "head_use" in figures:
         print(f"Head use: {', '.join(map(percent, figures['head_use']))}")
         print(f"Largest overlap of two heads: {figures['largest_overlap_of_two_heads']:.2f}")
+
+
+def _print_handed_over(figures: dict[str, Any]) -> None:
+    orders = [name for name in ("least_sure", "least_familiar") if name in figures]
+    print()
+    print_table(
+        ["A person takes", *figures["least_sure"]],
+        [[f"the {name.replace('_', ' ')}", *figures[name].values()] for name in orders],
+        "Accuracy of the rest",
+    )
+    if flagged := figures.get("unfamiliar"):
+        print(
+            f"Unfamiliar: {percent(flagged['share'])} of the rows, with "
+            f"{percent(flagged['accuracy'])} right. Of the rest, "
+            f"{percent(flagged['accuracy_of_the_rest'])} are."
+        )
 
 
 def evaluate(
@@ -165,5 +183,7 @@ def evaluate(
             "{accuracy_of_surest_95:.4f} "
             "without the least sure 5%.".format(**calibration)
         )
+    if "handed_over" in figures:
+        _print_handed_over(figures["handed_over"])
     if "faithfulness" in figures:
         _print_faithfulness(figures["faithfulness"], list(figures["classes"]))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def _shown(spec: "Spec", source: Any, spans: list[dict[str, Any]]) -> str:
     if texts := spec.texts(source):
-        return (" … ".join(spec.excerpts(source, spans)) or next(iter(texts.values())))[:100]
+        return (" … ".join(spec.excerpts(source, spans)) or next(iter(texts.values())))[:160]
     return ", ".join(
         dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans)
     )
@@ -25,6 +25,10 @@ def inspect(
     out: Annotated[
         Path | None, Option("--out", "-o", help="Write the model page, as .html or .svg.")
     ] = None,
+    search: Annotated[
+        str | None, Option(help="List only prototypes with these words in their text, id or class.")
+    ] = None,
+    top: Annotated[int, Option(min=1, help="List so many, the most used first.")] = 200,
 ) -> None:
     """Show a bundle's model card and prototypes."""
     from protoserve._core.atomic import write_whole
@@ -37,17 +41,21 @@ def inspect(
         write_whole(out, model.to_svg() if out.suffix.lower() == ".svg" else model.to_html())
         say(f"Wrote {out}")
         return
-    print("\n".join(map(printable, model.bundle.card.splitlines())), end="\n\n")
+    if search is None:
+        print("\n".join(map(printable, model.bundle.card.splitlines())), end="\n\n")
+    found = model.bundle.search(search or "")
     print_table(
-        ["Prototype", "Class", "Part", "From"],
+        ["Prototype", "Class", "Uses", "Part", "From"],
         [
             [
                 p.id,
                 p.label,
+                p.uses,
                 _shown(model.manifest.input, p.input, p.spans),
                 p.references[0] + f" and {len(p.references) - 1} more" * p.averaged,
             ]
-            for p in model.prototypes.values()
+            for p in found[:top]
         ],
-        f"Prototypes of version {model.version}",
+        f"Prototypes of version {model.version}: {len(found):,}"
+        + f", of which --top shows {top}" * (len(found) > top),
     )

@@ -61,7 +61,7 @@ def marked(sides: dict[str, str], evidence: list[dict[str, Any]]) -> "Text":
     texts = {name: Text(printable(text)) for name, text in sides.items()}
     for piece in reversed([piece for piece in evidence[:3] if piece["support"] > 0]):
         style = f"bold underline {_HEAD_STYLES[piece['head'] % len(_HEAD_STYLES)]}"
-        for span in piece["spans"]:
+        for span in piece.get("key_spans") or piece["spans"]:
             texts[span.get("name", "text")].stylize(style, span["start"], span["end"])
     for text in texts.values():
         text.truncate(400, overflow="ellipsis")

@@ -14,8 +14,8 @@ def train(
         str,
         Argument(
             help=(
-                "ecg, ecg-window, ecg-passage, text-gaprotonet, text-sesm, pairs-sesm, "
-                "protein-sesm, series-sesm, or a TOML file."
+                "text-phrases, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, "
+                "series-sesm, ecg, ecg-window, ecg-passage, or a TOML file."
             )
         ),
     ],
@@ -27,7 +27,7 @@ def train(
         Path | None, Option(help="Validation data; otherwise it is split off.")
     ] = None,
     start: Annotated[
-        str | None, Option("--from", help="An ECG run or bundle to tune, or ecg.")
+        str | None, Option("--from", help="A run or bundle to go on from, or ecg.")
     ] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,

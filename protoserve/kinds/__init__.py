@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
-from protoserve.kinds._elements import Elements, Layout, Measure, Views, batches_by_length
+from protoserve.kinds._elements import Apart, Elements, Layout, Measure, Views, batches_by_length
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
 from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, numbers, quoted
 
 __all__ = [
     "WORTH_TELLING",
+    "Apart",
     "Cutter",
     "Elements",
     "InputSpec",

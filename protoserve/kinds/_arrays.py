@@ -42,6 +42,9 @@ class Arrays:
     def views(self) -> Views | None:
         return None
 
+    def apart(self) -> None:
+        return None
+
 
 def sized(value: Any, name: str, size: tuple[int, int], row: int) -> Array:
     """A field of an input, as a flat list of between `size` numbers."""

@@ -32,6 +32,15 @@ class Views(NamedTuple):
     leads: Array  # (row, view): a name, or ""
 
 
+class Apart(NamedTuple):
+    """Inputs whose elements the model reads one by one, as it does a text's phrases. Each element
+    is one piece of evidence, which counts by its input's scale."""
+
+    each: "Elements"  # a row for every element, input after input
+    counts: Array  # (input,)
+    scales: Array  # (input,)
+
+
 class Elements(Protocol):
     @property
     def lengths(self) -> Array: ...
@@ -56,6 +65,8 @@ class Elements(Protocol):
         """Further fields for pieces of evidence with these masks, of the inputs `rows`."""
 
     def views(self) -> Views | None: ...
+
+    def apart(self) -> Apart | None: ...
 
     def layout(self) -> Layout: ...
 

@@ -73,6 +73,9 @@ class Sequences:
     def views(self) -> None:
         return None
 
+    def apart(self) -> None:
+        return None
+
     def layout(self) -> Layout:
         bounds = self._pad([row.bounds for row in self.rows] or [np.zeros((0, 3), np.int64)], 0)
         return Layout(bounds[..., 0], bounds[..., 1], bounds[..., 2], self.names)

@@ -29,6 +29,7 @@ class Spec(BaseModel, frozen=True):
     truncates: ClassVar[bool] = True
     id_prefix: ClassVar[str] = ""  # keeps its prototypes apart from others in one bundle
     medical: ClassVar[bool] = False
+    likens: ClassVar[bool] = False  # whether a sentence quotes what each piece resembles
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         """What checks raw inputs and cuts them into elements."""

@@ -8,7 +8,7 @@ import numpy as np
 from protoserve.errors import InputError
 from protoserve.kinds._sequences import Row, Sequences
 from protoserve.kinds._spec import json_list
-from protoserve.kinds.text import TextSpec, checked_text, token_row
+from protoserve.kinds.text import TextSpec, check_visible, checked_text, token_rows
 from protoserve.tables.columns import Cells
 
 if TYPE_CHECKING:
@@ -23,7 +23,11 @@ class PairSpec(TextSpec, frozen=True):
     text_names = ("first", "second")
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Sequences:
-        rows = [_pair(value, i, tokenizer) for i, value in enumerate(inputs)]
+        pairs = [_checked_pair(value, i) for i, value in enumerate(inputs)]
+        sides = [token_rows(tokenizer, [pair[i] for pair in pairs], i) for i in range(2)]
+        for side in sides:
+            check_visible([len(row.values) for row in side])
+        rows = list(map(_joined, *sides))
         return Sequences(rows, self.pad_id, self.neutral_id, names=self.text_names)
 
     def example(self) -> Any:
@@ -36,15 +40,15 @@ class PairSpec(TextSpec, frozen=True):
 SPEC = PairSpec
 
 
-def _pair(value: Any, row: int, tokenizer: "Tokenizer") -> Row:
+def _checked_pair(value: Any, row: int) -> list[str]:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise InputError("this model takes a pair: a list of two strings.", row)
-    first, second = (
-        token_row(text, tokenizer.encode(checked_text(text, row)), row, side)
-        for side, text in enumerate(value)
-    )
+    return [checked_text(text, row) for text in value]
+
+
+def _joined(first: Row, second: Row) -> Row:
     return Row(
-        list(value),
+        [first.source, second.source],
         np.concatenate([first.values, second.values]),
         np.concatenate([first.bounds, second.bounds]),
         first.truncated or second.truncated,

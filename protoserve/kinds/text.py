@@ -17,6 +17,8 @@ from protoserve.tables.columns import Cells
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
+_CHARACTERS_A_TOKEN = 12  # a first guess, on the generous side
+
 
 class WrittenSpec(Spec, frozen=True):
     """What all inputs that are strings share."""
@@ -29,7 +31,7 @@ class WrittenSpec(Spec, frozen=True):
         return {"type": "string", "minLength": 1, "maxLength": longest_text}
 
     def subject(self, evidence: dict[str, Any], source: Any) -> str:
-        pieces = self.excerpts(source, evidence["spans"])
+        pieces = self.excerpts(source, evidence.get("key_spans") or evidence["spans"])
         return listed([quoted(piece, 30) for piece in dict.fromkeys(pieces)])
 
     def disturbed(
@@ -51,17 +53,12 @@ class TextSpec(WrittenSpec, frozen=True):
     cells = Cells(texts=1)
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
-        from tokenizers import Tokenizer
+        return partial(self._cut, open_tokenizer(tokenizer, self.max_length))
 
-        opened = Tokenizer.from_str(tokenizer or "")
-        opened.no_padding()
-        opened.enable_truncation(self.max_length)
-        return partial(self._cut, opened)
-
-    def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Sequences:
+    def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
         texts = [checked_text(value, i) for i, value in enumerate(inputs)]
-        encodings = tokenizer.encode_batch(texts)
-        rows = [token_row(text, encodings[i], i) for i, text in enumerate(texts)]
+        rows = token_rows(tokenizer, texts)
+        check_visible([len(row.values) for row in rows])
         return Sequences(rows, self.pad_id, self.neutral_id, self.pad_left)
 
     def example(self) -> Any:
@@ -83,11 +80,45 @@ def checked_text(value: Any, row: int) -> str:
     return value
 
 
-def token_row(text: str, encoding: "Encoding", row: int, region: int = 0) -> Row:
-    if not encoding.ids:
-        raise InputError("the text holds only invisible characters. Leave it out.", row)
-    bounds = np.full((len(encoding.ids), 3), region, dtype=np.int64)
-    bounds[:, :2] = encoding.offsets
+def check_visible(lengths: Sequence[int]) -> None:
+    if 0 in lengths:
+        raise InputError(
+            "the text holds only invisible characters. Leave it out.", lengths.index(0)
+        )
+
+
+def open_tokenizer(definition: str | None, most_tokens: int) -> "Tokenizer":
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(definition or "")
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(most_tokens)
+    return tokenizer
+
+
+def token_rows(tokenizer: "Tokenizer", texts: Sequence[str], region: int = 0) -> list[Row]:
+    """Of a long text, little more is tokenised than the model reads."""
+    reach = _CHARACTERS_A_TOKEN * (tokenizer.truncation or {})["max_length"]
+    rows: list[Row] = []
+    for text, encoding in zip(
+        texts, tokenizer.encode_batch([text[:reach] for text in texts]), strict=True
+    ):
+        read = reach
+        # Near where a text is cut, its tokens may differ from those of the whole.
+        while read < len(text) and not (encoding.overflowing and _end(encoding) < read - 200):
+            read *= 4
+            encoding = tokenizer.encode(text[:read])
+        rows.append(_token_row(text, encoding, region))
+    return rows
+
+
+def _end(encoding: "Encoding") -> int:
+    return int(max(end for _, end in encoding.offsets))
+
+
+def _token_row(text: str, encoding: "Encoding", region: int) -> Row:
+    bounds = np.full((len(encoding), 3), region, dtype=np.int64)
+    bounds[:, :2] = encoding.offsets or 0
     if not text.isascii():
         # Normalisers drop combining marks from offsets, which would cut an accent off its letter.
         for bound in bounds:

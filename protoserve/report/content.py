@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from protoserve.bundle import Bundle
+from protoserve.bundle.manifest import MOST_SHOWN
 from protoserve.ecg.scored import Beats
 from protoserve.report.packing import packed_json
 from protoserve.report.recording import recording_content
@@ -19,31 +20,41 @@ def _heading(bundle: Bundle, title: str) -> dict[str, Any]:
         "title": title.encode(errors="replace").decode(),
         "name": bundle.manifest.name,
         "version": bundle.manifest.version,
-        "prototypes": [prototype.model_dump() for prototype in bundle.catalogue.prototypes],
     }
 
 
 def model_content(bundle: Bundle) -> dict[str, Any]:
-    manifest = bundle.manifest
+    manifest, shown = bundle.manifest, bundle.catalogue.prototypes
+    if not bundle.catalogue.heads or len(shown) > MOST_SHOWN:
+        shown = bundle.search()
     return {
         **_heading(bundle, manifest.name),
-        **bundle.catalogue.model_dump(),
+        **bundle.catalogue.model_dump(exclude={"prototypes"}),
+        "prototypes": [one.model_dump() for one in shown[:MOST_SHOWN]],
+        "prototype_count": len(shown),
         "labels": manifest.labels,
         "metrics": manifest.metrics,
     }
 
 
-def _rows(blocks: Iterator[Results]) -> dict[str, Any]:
+def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
+    unfamiliar = 0
     for results in blocks:
+        unfamiliar += 0 if results.unfamiliar is None else int(results.unfamiliar.sum())
         rows += results[: MOST_ROWS - len(rows)].to_dicts(inputs=True)
         counts.update(results.labels.tolist())
     omitted = (
         f"This report shows the first {len(rows):,} of {counts.total():,} rows. Write JSONL or "
         "Parquet for all."
     )
+    named = {
+        near["id"] for row in rows for one in row["evidence"] for near in one["prototypes"][:2]
+    }
     return {
+        "prototypes": [bundle.prototypes[name].model_dump() for name in sorted(named)],
+        "unfamiliar": unfamiliar,
         "counts": dict(counts.most_common()),
         "data": packed_json({"rows": rows}),
         "omissions": [omitted] * (len(rows) < counts.total()),
@@ -53,5 +64,6 @@ def _rows(blocks: Iterator[Results]) -> dict[str, Any]:
 def report_content(blocks: Iterable[Results], title: str) -> dict[str, Any]:
     coming: Any = iter(blocks)
     first = next(coming)
-    body = (recording_content if isinstance(first, Beats) else _rows)(chain([first], coming))
+    every = chain([first], coming)
+    body = recording_content(every) if isinstance(first, Beats) else _rows(every, first.bundle)
     return {**_heading(first.bundle, title), **body}

@@ -40,12 +40,27 @@ class Plain:
 
 
 @dataclass
+class Optional:
+    """Null where a value is not `known`. In JSON, such a field stays."""
+
+    known: Array
+    column: Plain
+
+    def to_json(self) -> list[Any]:
+        pairs = zip(self.column.to_json(), self.known.tolist(), strict=True)
+        return [value if known else None for value, known in pairs]
+
+    def to_arrow(self) -> "pa.Array":
+        return _arrow().array(self.column.values, mask=~self.known)
+
+
+@dataclass
 class Choices:
-    names: Sequence[str | None]
+    names: Sequence[str | None] | Array
     picks: Array
 
     def to_json(self) -> list[Any]:
-        return list(np.array(self.names, dtype=object)[self.picks].tolist())
+        return list(np.asarray(self.names, dtype=object)[self.picks].tolist())
 
     def to_arrow(self) -> "pa.Array":
         return _arrow().array(self.names, _arrow().string()).take(self.picks)
@@ -85,8 +100,9 @@ class Objects:
         (first, column), *others = self.fields.items()
         objects = [{first: value} for value in column.to_json()]
         for name, column in others:
+            stays = isinstance(column, Optional)
             for one, value in zip(objects, column.to_json(), strict=True):
-                if value is not None:
+                if stays or value is not None:
                     one[name] = value
         return objects
 

@@ -1,14 +1,16 @@
 """The graph's outputs, and the evidence in them as flat, sorted columns."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.kinds import Elements, Layout, Measure, Spans, find_spans
+from protoserve.bundle import Bundle
+from protoserve.kinds import Apart, Elements, Layout, Measure, Spans, find_spans
 
-_NEAREST = 2  # prototypes named for each piece of evidence
+_NEAREST = 2  # prototypes named for each piece of evidence, unless the graph picks them
 
 
 class Outputs(NamedTuple):
@@ -17,15 +19,19 @@ class Outputs(NamedTuple):
     weights: Array  # (row, slot); 0 where a slot gives no evidence
     similarities: Array | None = None  # (row, slot, prototype)
     masks: Array | None = None  # (row, slot, element)
+    key_masks: Array | None = None  # like `masks`: the few elements that do the most
+    nearest: Array | None = None  # like `similarities`: places in the catalogue
 
     def take(self, rows: Array | slice) -> "Outputs":
         return Outputs._make(None if column is None else column[rows] for column in self)
 
-    def widened(self, elements: int) -> "Outputs":
-        if self.masks is None:
-            return self
-        padding = ((0, 0), (0, 0), (0, elements - self.masks.shape[2]))
-        return self._replace(masks=np.pad(self.masks, padding))
+    def fitted(self, elements: int) -> "Outputs":
+        def padded(masks: Array | None) -> Array | None:
+            if masks is None or masks.shape[2] >= elements:
+                return None if masks is None else masks[..., :elements]
+            return np.pad(masks, ((0, 0), (0, 0), (0, elements - masks.shape[2])))
+
+        return self._replace(masks=padded(self.masks), key_masks=padded(self.key_masks))
 
     @staticmethod
     def join(pieces: Sequence["Outputs"]) -> "Outputs":
@@ -47,6 +53,39 @@ class Outputs(NamedTuple):
         contributions, *rest = (None if one[0] is None else np.hstack(one) for one in columns)
         assert contributions is not None
         return Outputs._make([bias + contributions.sum(axis=1), contributions, *rest])
+
+    def gathered(self, apart: Apart, bias: Array) -> "Outputs":
+        """From a row for each element, with one slot, to a slot for each element of each input."""
+        used = np.arange(apart.counts.max(initial=1)) < apart.counts[:, None]
+        scales = np.repeat(apart.scales, apart.counts)[:, None]
+        scaled = self._replace(
+            contributions=self.contributions * scales[..., None], weights=self.weights * scales
+        )
+
+        def in_slots(column: Array) -> Array:
+            slots = np.zeros((*used.shape, *column.shape[2:]), column.dtype)
+            slots[used] = column[:, 0]
+            return slots
+
+        contributions, *rest = (None if one is None else in_slots(one) for one in scaled[1:])
+        assert contributions is not None
+        total = contributions.sum(axis=1, dtype=np.float64)
+        return Outputs._make([(bias + total).astype(np.float32), contributions, *rest])
+
+    def familiarity(self) -> Array:
+        """The cosine of each piece of evidence and its nearest prototype, as a weighted mean."""
+        assert self.similarities is not None
+        closest = reduce(np.maximum, np.moveaxis(self.similarities, 2, 0)).clip(0, 1)
+        total = self.weights.sum(axis=1).clip(min=1e-9)
+        return np.asarray((closest * self.weights).sum(axis=1) / total).clip(max=1)
+
+    def closest(self, slot_prototypes: Array) -> Array:
+        """(row, slot): the place in the catalogue of each slot's nearest prototype."""
+        if self.nearest is not None:
+            return self.nearest[..., 0]
+        assert self.similarities is not None
+        slots = np.arange(self.weights.shape[1]) % len(slot_prototypes)
+        return np.asarray(slot_prototypes[slots, self.similarities.argmax(axis=2)])
 
     def ranked(self) -> tuple[Array, Array, Array, Array]:
         """Winners, runners-up, and supports (row, slot) with their order; unused slots last."""
@@ -70,20 +109,20 @@ class Flat(NamedTuple):
     rivals: Array  # (row,)
     offsets: Array  # (row + 1,): where each row's entries start
     remainder: Array | None  # (row, class)
-    slots: Array  # in the manifest's list
+    heads: Array
     leads: Array | None
     weights: Array
     contributions: Array
     supports: Array
-    nearest: Array  # (entry, few): places in the slot's list of prototypes
+    nearest: Array  # (entry, few): places in the catalogue
     similarities: Array
     spans: Spans
-    span_offsets: Array  # (entry + 1,)
+    key_spans: Spans | None
     layout: Layout
     measures: dict[str, Measure]
 
 
-def _offsets(owners: Array, count: int) -> Array:
+def offsets_of(owners: Array, count: int) -> Array:
     return np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=count))]).astype(np.int32)
 
 
@@ -97,7 +136,7 @@ def _nearest(similarities: Array) -> tuple[Array, Array]:
     return places, values
 
 
-def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
+def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | None) -> Flat:
     winners, rivals, supports, order = outputs.ranked()
     width = order.shape[1]
     used = np.arange(width) < (outputs.weights > 0).sum(axis=1, keepdims=True)
@@ -123,20 +162,29 @@ def flatten(outputs: Outputs, elements: Elements, top: int | None) -> Flat:
         elements = type(views.each[0]).join(views.each)
         seen, leads = rows + view * len(order), views.leads[rows, view]
     layout, masks = elements.layout(), picked(outputs.masks)
-    spans = find_spans(masks, seen, layout)
+    similarities = picked(outputs.similarities)
+    if outputs.nearest is None:
+        heads = np.array([slot.head for slot in bundle.manifest.slots])[slots]
+        spans = find_spans(masks, seen, layout)
+        places, similarities = _nearest(similarities)
+        nearest = bundle.slot_prototypes[slots[:, None], places]
+    else:  # a slot is an element
+        heads, nearest = slots, picked(outputs.nearest)
+        spans = Spans(np.arange(len(rows)), *(column[rows, slots] for column in layout[:3]))
     return Flat(
         winners,
         rivals,
-        _offsets(rows, len(order)),
+        offsets_of(rows, len(order)),
         remainder,
-        slots,
+        heads.astype(np.int32),
         leads,
         picked(outputs.weights),
         picked(outputs.contributions),
         picked(supports),
-        *_nearest(picked(outputs.similarities)),
+        nearest,
+        similarities,
         spans,
-        _offsets(spans.owners, len(entries)),
+        None if outputs.key_masks is None else find_spans(picked(outputs.key_masks), seen, layout),
         layout,
         {} if outputs.masks is None else elements.measures(masks, seen),
     )

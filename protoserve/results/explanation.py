@@ -54,14 +54,15 @@ class Passage(BaseModel):
 
 
 class Evidence(BaseModel):
-    """A SESM head's selected part, or a GAProtoNet edge."""
+    """A SESM head's selected part, a GAProtoNet edge, or a phrase."""
 
-    head: int
+    head: int = Field(description="For a phrase, its number in the text.")
     weight: float
     contribution: dict[str, float] = Field(description="What it adds to each logit.")
     support: float = Field(description="Contribution to the label, less that to the runner-up.")
     spans: list[Span]
     prototypes: list[Resemblance] = Field(description="Nearest first.")
+    key_spans: list[Span] | None = Field(None, description="The few words that do the most.")
     rhythm: Rhythm | None = Field(None, description="On ECG evidence that selects the rhythm.")
     around: Around | None = Field(None, description="On the earlier rhythm, in VT or AF.")
     qrs: Complex | None = Field(None, description="On evidence that selects the QRS.")
@@ -79,6 +80,10 @@ class Explanation(BaseModel):
     bias: dict[str, float]
     evidence: list[Evidence] = Field(description="By falling support. Below 0, it is against.")
     sentence: str = Field(description="The explanation in words, built from its numbers.")
+    familiarity: float | None = Field(
+        None, description="From 0 to 1: how like the training data it is. Null from format 1."
+    )
+    unfamiliar: bool | None = Field(None, description="Whether that is below the threshold.")
     remainder: dict[str, float] | None = Field(
         None, description="The evidence that `top` left out."
     )
@@ -100,7 +105,8 @@ class Explanation(BaseModel):
             self._source, self._prototypes = context["picture"]
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        always = {"familiarity": self.familiarity, "unfamiliar": self.unfamiliar}
+        return self.model_dump(exclude_none=True) | always
 
     def to_svg(self, width: int = 760) -> str:
         """A static picture, with no script and no outside reference."""

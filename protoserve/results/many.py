@@ -10,7 +10,7 @@ from protoserve._core.arrays import Array, softmax
 from protoserve.bundle import Bundle
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
-from protoserve.results.cells import Column, Objects
+from protoserve.results.cells import Column, Objects, Optional, Plain
 from protoserve.results.display import pictures
 from protoserve.results.evidence import Flat, Outputs, flatten
 from protoserve.results.explanation import Explanation, drawable
@@ -62,7 +62,7 @@ class Results(Sequence[Explanation]):
 
     @property
     def contributions(self) -> Array:
-        """(row, slot, class). A slot is a SESM head, in each lead, or a GAProtoNet edge."""
+        """(row, slot, class). A slot is a SESM head in a lead, a GAProtoNet edge, or a phrase."""
         return self.outputs.contributions
 
     @property
@@ -77,6 +77,17 @@ class Results(Sequence[Explanation]):
     @property
     def truncated(self) -> Array:
         return self.elements.truncated
+
+    @property
+    def familiarity(self) -> Array | None:
+        """From 0 to 1. None from a bundle that has no threshold for it."""
+        return None if self.bundle.manifest.unfamiliar_below is None else self.outputs.familiarity()
+
+    @property
+    def unfamiliar(self) -> Array | None:
+        """Whether each input is like nothing in training."""
+        familiarity, below = self.familiarity, self.bundle.manifest.unfamiliar_below
+        return None if familiarity is None or below is None else familiarity < below
 
     def __len__(self) -> int:
         return len(self.logits)
@@ -93,7 +104,7 @@ class Results(Sequence[Explanation]):
             rows = np.arange(len(self))[rows]
         elements, outputs = self.elements.take(rows), self.outputs.take(rows)
         if outputs.masks is not None and len(elements):  # as wide as the longest row left
-            outputs = outputs._replace(masks=outputs.masks[..., : elements.lengths.max()])
+            outputs = outputs.fitted(elements.lengths.max())
         return replace(
             self,
             elements=elements,
@@ -117,10 +128,10 @@ class Results(Sequence[Explanation]):
         """The rows as JSON values. With `inputs`, each has its `input` too."""
         if not len(self):
             return []
-        manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
+        manifest, flat = self.bundle.manifest, self._flat(self.kept)
         rows = told = Objects(self._fields(flat)).to_json()
         if self.kept is not None:  # a sentence about some of the evidence could be false
-            every = evidence_column(manifest, flatten(self.outputs, self.elements, None)).to_json()
+            every = evidence_column(self.bundle, self._flat(None)).to_json()
             told = [row | {"evidence": pieces} for row, pieces in zip(rows, every, strict=True)]
         spec, prototypes = manifest.input, self.bundle.prototypes
         for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True)):
@@ -138,7 +149,7 @@ class Results(Sequence[Explanation]):
         """The rows, less their sentences, with evidence as a nested column."""
         import pyarrow as pa
 
-        manifest, flat = self.bundle.manifest, flatten(self.outputs, self.elements, self.kept)
+        manifest, flat = self.bundle.manifest, self._flat(self.kept)
         return pa.table(
             {name: column.to_arrow() for name, column in self._fields(flat).items()},
             metadata={"model": manifest.name, "version": manifest.version},
@@ -148,9 +159,16 @@ class Results(Sequence[Explanation]):
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
         return frame
 
+    def _flat(self, top: int | None) -> Flat:
+        return flatten(self.bundle, self.outputs, self.elements, top)
+
     def _fields(self, flat: Flat) -> dict[str, Column]:
-        manifest = self.bundle.manifest
-        fields = row_fields(manifest, self.bias, self.logits, flat, self.elements, self.leading)
+        fields = row_fields(self.bundle, self.bias, self.logits, flat, self.elements, self.leading)
+        familiarity, below = self.familiarity, self.bundle.manifest.unfamiliar_below
+        known = ~np.isnan(self.logits[:, 0]) & (familiarity is not None)
+        familiarity = np.zeros(len(self), np.float32) if familiarity is None else familiarity
+        fields["familiarity"] = Optional(known, Plain(familiarity, 6))
+        fields["unfamiliar"] = Optional(known, Plain(familiarity < (below or 0)))
         return fields if self.corrected is None else with_corrections(fields, self.corrected)
 
     def _drawn_input(self, row: int) -> Any:

@@ -6,41 +6,42 @@ from dataclasses import replace
 import numpy as np
 
 from protoserve._core.arrays import Array, softmax
-from protoserve.bundle.manifest import Manifest
-from protoserve.kinds import Elements
+from protoserve.bundle import Bundle
+from protoserve.kinds import Elements, Spans
 from protoserve.results.cells import Choices, Column, Figures, Lists, Objects, Plain
-from protoserve.results.evidence import Flat
+from protoserve.results.evidence import Flat, offsets_of
 
 
-def _spans(flat: Flat) -> Column:
+def _spans(flat: Flat, spans: Spans) -> Column:
     fields: dict[str, Column] = {
-        "start": Plain(flat.spans.starts),
-        "end": Plain(flat.spans.ends),
-        "name": Choices(flat.layout.names, flat.spans.regions),
+        "start": Plain(spans.starts),
+        "end": Plain(spans.ends),
+        "name": Choices(flat.layout.names, spans.regions),
     }
-    return Lists(flat.span_offsets, Objects(fields))
+    return Lists(offsets_of(spans.owners, len(flat.heads)), Objects(fields))
 
 
-def _nearest_prototypes(manifest: Manifest, flat: Flat) -> Column:
-    ids = [prototype for slot in manifest.slots for prototype in slot.prototypes]
-    picks = flat.slots[:, None] * len(manifest.slots[0].prototypes) + flat.nearest
+def _nearest_prototypes(bundle: Bundle, flat: Flat) -> Column:
     fields: dict[str, Column] = {
-        "id": Choices(ids, picks.reshape(-1)),
+        "id": Choices(bundle.prototype_ids, flat.nearest.reshape(-1)),
         "similarity": Plain(flat.similarities.reshape(-1), 4),
     }
-    return Lists(np.arange(len(picks) + 1, dtype=np.int32) * picks.shape[1], Objects(fields))
+    count, each = flat.nearest.shape
+    return Lists(np.arange(count + 1, dtype=np.int32) * each, Objects(fields))
 
 
-def evidence_column(manifest: Manifest, flat: Flat) -> Column:
-    heads = np.array([slot.head for slot in manifest.slots], dtype=np.int32)
+def evidence_column(bundle: Bundle, flat: Flat) -> Column:
+    decimals = 8 if bundle.manifest.input.likens else 6  # a text may have thousands of phrases
     fields: dict[str, Column] = {
-        "head": Plain(heads[flat.slots]),
+        "head": Plain(flat.heads),
         "weight": Plain(flat.weights, 6),
-        "contribution": Figures(manifest.labels, flat.contributions),
+        "contribution": Figures(bundle.manifest.labels, flat.contributions, decimals),
         "support": Plain(flat.supports, 6),
-        "spans": _spans(flat),
-        "prototypes": _nearest_prototypes(manifest, flat),
+        "spans": _spans(flat, flat.spans),
+        "prototypes": _nearest_prototypes(bundle, flat),
     }
+    if flat.key_spans is not None:
+        fields["key_spans"] = _spans(flat, flat.key_spans)
     if flat.leads is not None:
         leads, picks = np.unique(flat.leads, return_inverse=True)
         fields["lead"] = Choices([lead or None for lead in leads.tolist()], picks)
@@ -50,25 +51,25 @@ def evidence_column(manifest: Manifest, flat: Flat) -> Column:
 
 
 def row_fields(
-    manifest: Manifest,
+    bundle: Bundle,
     bias: Array,
     logits: Array,
     flat: Flat,
     elements: Elements,
     leading: Mapping[str, Array],
 ) -> dict[str, Column]:
-    labels = manifest.labels
+    labels = bundle.manifest.labels
     fields: dict[str, Column] = {
         **{name: Plain(values) for name, values in leading.items()},
         "label": Choices(labels, flat.winners),
         "probabilities": Figures(labels, softmax(logits)),
         "logits": Figures(labels, logits),
         "bias": Figures(labels, np.broadcast_to(bias, logits.shape)),
-        "evidence": evidence_column(manifest, flat),
+        "evidence": evidence_column(bundle, flat),
     }
     if flat.remainder is not None:
         fields["remainder"] = Figures(labels, flat.remainder)
-    if manifest.input.truncates:
+    if bundle.manifest.input.truncates:
         fields["truncated"] = Plain(elements.truncated)
     return fields
 

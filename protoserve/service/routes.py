@@ -47,7 +47,9 @@ async def _model(request: Request) -> Response:
 
 async def _prototypes(request: Request) -> Response:
     model = _worker().served(request.query_params.get("model")).model
-    listed = [prototype.model_dump(mode="json") for prototype in model.prototypes.values()]
+    ids = set(request.query_params.getlist("id"))
+    found = [one for one in model.prototypes.values() if not ids or one.id in ids]
+    listed = [prototype.model_dump(mode="json") for prototype in found]
     return JSONResponse(listed, headers={VERSION_HEADER: model.version})
 
 

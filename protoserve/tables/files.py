@@ -30,6 +30,7 @@ class Columns(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass(frozen=True)
 class Rows:
+    source: str
     inputs: list[Any]
     labels: list[str]  # empty unless asked for
     ids: list[str | int]
@@ -128,7 +129,7 @@ def read_rows(
     """Read one file, or every file in a folder."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    rows = Rows([], [], [], [])
+    rows = Rows(str(path), [], [], [], [])
     for file in files_in(path, SUFFIXES) if path.is_dir() else [path]:
         try:
             records = _records(file, shape, columns, labelled, trained)

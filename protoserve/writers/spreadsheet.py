@@ -10,6 +10,8 @@ import orjson
 
 from protoserve.results import Results, in_blocks
 
+_LAST = ("familiarity", "unfamiliar")
+
 
 def inert(cell: Any) -> Any:
     """Keep a spreadsheet from running a user's text as a formula."""
@@ -25,13 +27,13 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
     by_class |= {} if results.kept is None else {"remainder": "remainder"}
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in classes]
-        yield [*plain, *spec.text_names, "sentence", *figures, "evidence"]
+        yield [*plain, *spec.text_names, "sentence", *figures, "evidence", *_LAST]
     for block in in_blocks(results):
         for row in block.to_dicts(inputs=bool(spec.text_names)):
             texts = spec.texts(row.get("input")).values()
             words = map(inert, [*map(row.get, plain), *texts, row["sentence"]])
             numbers = [row.get(name, {}).get(label) for name in by_class for label in classes]
-            yield [*words, *numbers, orjson.dumps(row["evidence"]).decode()]
+            yield [*words, *numbers, orjson.dumps(row["evidence"]).decode(), *map(row.get, _LAST)]
 
 
 def write_csv(blocks: Iterable[Results], path: Path) -> None:

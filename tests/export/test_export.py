@@ -74,7 +74,7 @@ def test_each_kind_of_input_and_part_encoder_learns_and_exports(tmp_path, recipe
     assert model.to_svg().startswith("<svg")
 
 
-@pytest.mark.parametrize("architecture", ["roberta", "xlnet"])
+@pytest.mark.parametrize("architecture", ["roberta", "xlnet", "llama", "t5"])
 def test_other_architectures_export_with_parity(tmp_path, architecture):
     settings = generated.small_gaprotonet(generated.tiny_encoder(tmp_path / "tiny", architecture))
     model, accuracy = bundle_of(tmp_path, "text-gaprotonet", "text", {**settings, "model.heads": 1})

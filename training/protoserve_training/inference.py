@@ -8,6 +8,7 @@ from torch import Tensor
 
 from protoserve._core.arrays import Array
 from protoserve.kinds import Elements, batches_by_length
+from protoserve.results.evidence import Outputs
 from protoserve_training.loop import tensors
 from protoserve_training.models.evidence import Classifier, Evidence
 
@@ -28,6 +29,36 @@ def gather(model: Classifier, elements: Elements, *names: str) -> list[Tensor]:
         found.append([getattr(evidence, name).float().cpu() for name in names])
     back = torch.from_numpy(np.argsort(np.concatenate(order)))
     return [torch.cat(column)[back] for column in zip(*found, strict=True)]
+
+
+def outputs_of(model: Classifier, evidence: Evidence) -> dict[str, Tensor]:
+    """By the names that the graph gives them."""
+    outputs = {
+        "logits": model.logits(evidence),
+        "contributions": evidence.contributions,
+        "weights": evidence.weights,
+    }
+    if model.tables:
+        outputs["similarities"] = model.similarities(evidence)
+    if model.selects:
+        outputs["masks"] = evidence.margins > 0
+    if evidence.key_gates is not None:
+        outputs["key_masks"] = evidence.key_gates > 0
+    if evidence.nearest is not None:
+        outputs["nearest"] = evidence.nearest
+    return outputs
+
+
+@torch.no_grad()
+def answers(model: Classifier, elements: Elements) -> Outputs:
+    """What the exported model will give, less the masks."""
+    apart, order, pieces = elements.apart(), [], []
+    for rows, evidence in evidence_batches(model, apart.each if apart else elements):
+        named = outputs_of(model, evidence).items()
+        pieces.append(Outputs(**{k: v.cpu().numpy() for k, v in named if "masks" not in k}))
+        order.append(rows)
+    joined = Outputs.join(pieces).take(np.argsort(np.concatenate(order)))
+    return joined.gathered(apart, model.bias.cpu().numpy()) if apart else joined
 
 
 def summed(model: Classifier, contributions: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from protoserve._core.atomic import whole
 from protoserve.errors import BundleError, UsageError
 from protoserve_training.recipe import Training
 
+_LEAST_BATCHES, _LEAST_ROWS = 50, 16
 Batch = dict[str, Array]
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
@@ -28,7 +30,7 @@ console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 def new_accelerator() -> Accelerator:
     precision = "no"
     if torch.cuda.is_available():
-        precision = "bf16" if torch.cuda.is_bf16_supported() else "fp16"
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     unused = DistributedDataParallelKwargs(find_unused_parameters=True)
     return Accelerator(mixed_precision=precision, kwargs_handlers=[unused])
 
@@ -46,6 +48,12 @@ def shuffled_batches(lengths: Array, size: int, rng: np.random.Generator) -> lis
         pool = pool[np.argsort(lengths[pool], kind="stable")]
         batches += np.array_split(pool, math.ceil(len(pool) / size))
     return [batches[i] for i in rng.permutation(len(batches))]
+
+
+def batches_of(lengths: Array, size: int) -> Callable[[np.random.Generator], list[Array]]:
+    """A plan for `fit`. A small data set gets smaller batches, or it would have too few steps."""
+    size = min(size, max(len(lengths) // _LEAST_BATCHES, _LEAST_ROWS))
+    return partial(shuffled_batches, lengths, size)
 
 
 def _optimizer(objective: nn.Module, settings: Training) -> torch.optim.Optimizer:

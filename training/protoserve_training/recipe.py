@@ -19,6 +19,7 @@ from pydantic import (
 
 from protoserve.errors import UsageError, first_line
 from protoserve.kinds import KindName, spec_of
+from protoserve.kinds.phrases import PhrasesSpec
 from protoserve.kinds.text import TextSpec
 from protoserve.tables.files import Columns
 
@@ -33,7 +34,7 @@ class Section(BaseModel):
 class Data(Section):
     kind: KindName
     columns: Columns = Columns()
-    max_length: PositiveInt | None = None  # tokens, symbols or samples; None: what the data needs
+    max_length: PositiveInt | None = None  # tokens, phrases, symbols or samples
     element_length: PositiveInt | None = None  # series; None: about 24 elements
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     records: list[str] = []  # ECG: those to use; empty means all that are annotated
@@ -70,16 +71,20 @@ class Sesm(Section):
     completeness: NonNegativeFloat = 0.0
     kinship: NonNegativeFloat = 0.0
     presence: NonNegativeFloat = 0.0
+    key_elements: NonNegativeInt = 0  # above 0, a part's strongest so many are pointed out
     prototypes: PositiveInt = 10
     average_over: PositiveInt = 1  # above 1, no single training example enters the bundle
 
 
-class GAProtoNet(Section):
-    family: Literal["gaprotonet"]
+class Encoder(Section):
     encoder: str
     pooling: Literal["auto", "first", "mean", "last"] = "auto"
     frozen_layers: NonNegativeInt | Literal["all"] = 0
     frozen_embeddings: bool = True
+
+
+class GAProtoNet(Encoder):
+    family: Literal["gaprotonet"]
     heads: PositiveInt = 4
     width: PositiveInt = 64
     prototypes: PositiveInt = 20
@@ -87,6 +92,16 @@ class GAProtoNet(Section):
     proximity: NonNegativeFloat = 0.1
     diversity: NonNegativeFloat = 0.1
     kinship: NonNegativeFloat = 1.0
+    nearness: NonNegativeFloat = 0.0  # how much more of a class's weight its nearer examples get
+
+
+class Phrases(Encoder):
+    family: Literal["phrases"]
+    prototypes: PositiveInt = 10_000  # at most
+    links: PositiveInt = 5  # from each phrase
+    softness: PositiveFloat = 0.05  # a link's share falls by e with every so much less cosine
+    polarity: NonNegativeFloat = 0.7  # what leaning to a class counts, beside meaning
+    anchor: NonNegativeFloat = 1.0  # how firmly tuning holds phrases to their first vectors
 
 
 class Training(Section):
@@ -102,6 +117,7 @@ class Training(Section):
     teachers: NonNegativeInt = 0  # twins to train first, whose mean answer the model then learns
     logit_offsets: dict[str, float] = {}  # added to the trained bias, by label
     keep: Literal["best", "last"] = "best"  # the epoch
+    unfamiliar_share: Share = 0.05  # of the validation data, which sets the threshold
     watch_labels: list[str] = []  # the classes whose F1 picks the epoch; empty means all
 
 
@@ -109,7 +125,7 @@ class Recipe(Section):
     name: str
     twin: bool = False
     data: Data
-    model: Annotated[Sesm | GAProtoNet, Field(discriminator="family")]
+    model: Annotated[Sesm | GAProtoNet | Phrases, Field(discriminator="family")]
     training: Training = Training()
 
     @model_validator(mode="after")
@@ -117,7 +133,11 @@ class Recipe(Section):
         spec = spec_of(self.data.kind)
         if isinstance(self.model, GAProtoNet) and spec is not TextSpec:
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
+        if isinstance(self.model, Phrases) != (spec is PhrasesSpec):
+            raise ValueError('model.family = "phrases" and data.kind = "phrases" go together')
         if isinstance(self.model, Sesm):
+            if self.model.key_elements and len(spec.text_names) != 1:
+                raise ValueError("model.key_elements is for single texts; leave it at 0")
             if self.model.span > 1 and spec.positions:
                 raise ValueError("its elements are not one sequence; leave model.span at 1")
             if self.model.feature_noise and spec.text_names:
@@ -157,6 +177,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         return Recipe.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(str(part) for part in problem["loc"] if part not in ("sesm", "gaprotonet"))
+        families = ("sesm", "gaprotonet", "phrases")
+        key = ".".join(str(part) for part in problem["loc"] if part not in families)
         cause = "there is no such setting" if "extra" in problem["type"] else problem["msg"]
         raise UsageError(f"recipe {source}: {key}: {cause}. See docs/training.md.") from None

@@ -10,15 +10,17 @@ from safetensors.torch import load_model, save_model
 
 from protoserve._core.atomic import whole, write_whole
 from protoserve.bundle import format1
-from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Slot
 from protoserve.bundle.opening import DETECTOR, WEIGHTS
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
+from protoserve_training.models.phrases import Phrases
 from protoserve_training.models.sesm import Sesm
 from protoserve_training.models.twin import EncoderTwin, SesmTwin
+from protoserve_training.recipe import Phrases as PhrasesSettings
 from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
 
@@ -31,6 +33,7 @@ class Outcome(BaseModel, frozen=True):
     catalogue: Catalogue
     samples: list[Any]  # training inputs, for export's parity check and map
     sample_labels: list[str]
+    unfamiliar_below: float | None = None
 
 
 class Run(BaseModel, frozen=True):
@@ -53,7 +56,23 @@ class Run(BaseModel, frozen=True):
         if isinstance(settings, SesmSettings):
             return (SesmTwin if twin else Sesm)(settings, self.input, classes, self.word_table)
         assert self.encoder_config is not None
-        return (EncoderTwin if twin else GAProtoNet)(settings, classes, self.encoder_config)
+        if twin:
+            return EncoderTwin(settings, classes, self.encoder_config)
+        if isinstance(settings, PhrasesSettings):
+            count = len(self.outcome.catalogue.prototypes) if self.outcome else 0
+            return Phrases(settings, classes, self.encoder_config, count)
+        return GAProtoNet(settings, classes, self.encoder_config)
+
+    def slots(self, catalogue: Catalogue) -> list[Slot]:
+        settings, prototypes = self.recipe.model, catalogue.prototypes
+        if self.recipe.twin or isinstance(settings, PhrasesSettings):
+            return [Slot(head=0, prototypes=[])]
+        heads = range(settings.heads)
+        if isinstance(settings, SesmSettings):
+            return [
+                Slot(head=h, prototypes=[p.id for p in prototypes if p.head == h]) for h in heads
+            ]
+        return [Slot(head=head, prototypes=[p.id]) for head in heads for p in prototypes]
 
 
 def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_model
 
 from protoserve._core.arrays import Array, softmax
 from protoserve.bundle import find_bundle, open_bundle
@@ -15,11 +14,13 @@ from protoserve.bundle.opening import WEIGHTS, checksum
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve_training.data.examples import Examples
+from protoserve_training.data.labelled import Earlier
 from protoserve_training.ecg.stage_files import StageFiles
 from protoserve_training.inference import gather, summed
 from protoserve_training.models.evidence import Classifier, unit
 from protoserve_training.recipe import Recipe
 from protoserve_training.run import RUN, Run, load_run, stages_folder
+from protoserve_training.weights import bundled_weights
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,27 @@ class Start:
     run: Run
     model: Classifier
     catalogue: Catalogue
-    stages: StageFiles
+    stages_folder: Path
     digest: str  # of its weights
+    unfamiliar_below: float | None
+
+    @property
+    def stages(self) -> StageFiles:
+        assert self.run.ecg is not None
+        return StageFiles(self.run.ecg, self.stages_folder)
+
+    def earlier(self) -> Earlier:
+        return Earlier(self.run.cutter(), self.run.labels, self.catalogue.prototypes, self.digest)
+
+    def copy_into(self, model: Classifier) -> None:
+        """All but the prototypes, which are chosen again, and the layer of any new classes."""
+        grown = ("classifier", "bias") * (len(model.bias) > len(self.model.bias))
+        skipped = (*model.tables, "sharpness", *grown)
+        weights = {k: v for k, v in self.model.state_dict().items() if k not in skipped}
+        shapes = {k: v.shape for k, v in model.state_dict().items() if k not in skipped}
+        if shapes != {name: values.shape for name, values in weights.items()}:
+            raise UsageError("with --from, a model keeps its sizes. Leave those settings out.")
+        model.load_state_dict(weights, strict=False)
 
     def new_model(self) -> Classifier:
         return copy.deepcopy(self.model)
@@ -58,30 +78,37 @@ def open_start(source: str | Path) -> Start:
     if source != "ecg" and Path(source, RUN).is_file():
         folder = Path(source)
         run, outcome, model = load_run(folder)
-        _check(source, run.ecg is not None, run.format_version > 1)
-        catalogue, stages = outcome.catalogue, stages_folder(folder)
+        if run.ecg and run.format_version == 1:
+            raise UsageError(f"{source}: format 1 cannot be tuned. Start from `ecg`, or a new run.")
+        catalogue, stages, below = (
+            outcome.catalogue,
+            stages_folder(folder),
+            outcome.unfamiliar_below,
+        )
+        digest = checksum((folder / WEIGHTS).read_bytes())
     else:
-        bundle = open_bundle(folder := find_bundle(source))[0]
-        manifest, catalogue, stages = bundle.manifest, bundle.catalogue, folder
-        _check(source, manifest.ecg is not None, WEIGHTS in manifest.checksums)
+        bundle = open_bundle(stages := find_bundle(source))[0]
+        manifest, catalogue = bundle.manifest, bundle.catalogue
+        if WEIGHTS not in manifest.checksums:
+            raise UsageError(
+                f"{source}: a bundle in format 1, int8 or fp16 cannot be tuned. Start from its "
+                "run, or for ECG from `ecg`."
+            )
         recipe = Recipe.model_validate(manifest.provenance["recipe"])
-        recipe = recipe.model_copy(
-            update={"data": recipe.data.model_copy(update=_told(bundle.card))}
-        )
+        data = recipe.data.model_copy(update=_told(bundle.card))
         run = Run(
-            recipe=recipe, labels=manifest.labels, input=manifest.input, ecg=manifest.ecg, data={}
+            recipe=recipe.model_copy(update={"data": data}),
+            labels=manifest.labels,
+            input=manifest.input,
+            ecg=manifest.ecg,
+            tokenizer=bundle.tokenizer,
+            data={},
+            **manifest.provenance.get("sizes", {}),
         )
-        load_model(model := run.new_model().eval(), folder / WEIGHTS)
-    assert run.ecg is not None
-    digest = checksum((folder / WEIGHTS).read_bytes())[:12]
-    return Start(run, model, catalogue, StageFiles(run.ecg, stages), digest)
-
-
-def _check(source: str | Path, ecg: bool, has_weights: bool) -> None:
-    if not ecg:
-        raise UsageError(f"{source}: only a model of ECG beats can be tuned. Leave --from out.")
-    if not has_weights:
-        raise UsageError(f"{source}: format 1 cannot be tuned. Start from `ecg`, or a new run.")
+        model = run.new_model().eval()
+        model.load_state_dict(bundled_weights(stages), strict=bool(run.ecg))
+        digest, below = manifest.version, manifest.unfamiliar_below
+    return Start(run, model, catalogue, stages, digest[:12], below)
 
 
 def _told(card: str) -> dict[str, str]:

@@ -411,7 +411,7 @@
 
   function partRow(piece, whole, known, room) {
     const input = inLead(whole, piece);
-    const kind = kindOf(input), near = piece.prototypes.filter(({ id }) => known.has(id));
+    const kind = kindOf(input), near = piece.prototypes.slice(0, 2).filter(({ id }) => known.has(id));
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
     if (kind?.shape) {
       const size = Math.min((room - 52) / 3, 136), behind = input.wave && input.usual && upright(input.usual);
@@ -470,18 +470,22 @@
     const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
     const linked = told.evidence.length > 0 && told.evidence.every((piece) => !piece.spans.length && piece.prototypes.length);
     const indent = width < 520 ? 100 : 170;
-    const all = linked ? linkedRows(told.evidence, known, room, indent) : told.evidence.map((piece) => ({ ...partRow(piece, input, known, room), piece }));
-    const shown = [...all].sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, MOST_ROWS).sort((a, b) => b.value - a.value);
-    const rest = sum(all.filter((row) => !shown.includes(row)).map((row) => row.value)) + (told.remainder ? lead(told.remainder) : 0);
-    const rows = [plainRow("Bias", lead(told.bias)), ...shown];
+    const pieces = told.evidence.map((piece) => (piece.key_spans?.length ? { ...piece, spans: piece.key_spans } : piece));
+    const all = linked ? linkedRows(pieces, known, room, indent) : pieces.map((piece) => ({ value: piece.support, piece }));
+    const strongest = [...all].sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, MOST_ROWS).sort((a, b) => b.value - a.value);
+    const rest = sum(all.filter((row) => !strongest.includes(row)).map((row) => row.value)) + (told.remainder ? lead(told.remainder) : 0);
+    const shown = strongest.map((row) => (linked ? row : { ...row, ...partRow(row.piece, input, known, room) }));
+    const rows = [...lead(told.bias) ? [plainRow("Bias", lead(told.bias))] : [], ...shown];
     if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
     const bars = waterfall(rows, told, rival, width, barWidth);
     if (linked) bars.svg += graph(shown, indent);
     const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
     const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
+      : told.evidence.some((piece) => piece.key_spans) ? "Numbers are heads. Of the words that each selects, those that do the most are marked."
       : kindOf(input)?.legend;
     return picture([
       prose(sentence, width, 14.5),
+      told.unfamiliar && prose(`Unfamiliar: its familiarity is only ${told.familiarity.toFixed(2)}. Let a person decide.`, width, 12, { fill: colour.against, ...BOLD }),
       told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
       ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width) ?? [],
       bars,
@@ -496,7 +500,7 @@
 
   function mapPanel(points, labels, width) {
     let x = 0, y = 10, svg = "";
-    labels.forEach((label, i) => {
+    (labels.length > 24 ? [] : labels).forEach((label, i) => {
       const size = measure(label, 12) + 30;
       if (x && x + size > width) { x = 0; y += 18; }
       svg += marker(x + 6, y - 4, i, 1.3) + text(x + 16, y, label);
@@ -531,28 +535,31 @@
       };
     }
     let y = 0;
-    const indent = Math.min(width * 0.35, 180), svg = prototypes.map((one) => {
+    const indent = Math.min(width * 0.4, 240), svg = prototypes.map((one) => {
       const lines = wrap(one.input === null ? one.references.join("; ") : excerpt(one.input, one.spans), width - indent, 12, 3);
-      const row = note(0, y + 12, clipped(`${one.id} · ${one.label}`, indent, 11)) + paragraph(indent, y + 12, lines, 12);
+      const row = note(0, y + 12, clipped(`${one.id} · ${one.label}${one.uses == null ? "" : ` · used ${one.uses}×`}`, indent, 11)) + paragraph(indent, y + 12, lines, 12);
       y += lines.length * 16 + 5;
       return row;
     }).join("");
     return { svg, height: y };
   }
 
-  function model({ name, labels, prototypes, heads, map }, whole) {
+  function model({ name, labels, prototypes, prototype_count: total, searched, heads, map }, whole) {
     const width = whole - 24, heading = (words) => prose(words, width, 15, BOLD);
     const aside = (words) => prose(words, width, 12, { fill: colour.muted });
-    if (!prototypes.length) return picture([heading(name), aside("A black box has no heads or prototypes to show.")], whole, name);
+    if (!prototypes.length && !searched) return picture([heading(name), aside("A black box has no heads or prototypes to show.")], whole, name);
     const shared = prototypes.filter((one) => one.head === null);
     return picture([
-      heading("Prototypes among the training examples"),
-      aside("Outlined marks are prototypes. The map is t-SNE: neighbours are alike, but long distances mean little."),
-      mapPanel(map, labels, width),
-      heading("Heads"),
-      aside("For each class: how often the head gives evidence, and its mean support for that class."),
+      ...searched ? [] : [
+        heading("Prototypes among the training examples"),
+        aside("Outlined marks are prototypes. The map is t-SNE: neighbours are alike, but long distances mean little."),
+        mapPanel(map, labels, width),
+      ],
+      heads.length && heading("Heads"),
+      heads.length && aside("For each class: how often the head gives evidence, and its mean support for that class."),
       ...heads.flatMap((head) => [statisticsPanel(head, width), galleryPanel(prototypes.filter((one) => one.head === head.head), width)]),
-      shared.length && heading("Prototypes, shared by all heads"),
+      shared.length && heading(heads.length ? "Prototypes, shared by all heads" : "Prototypes, the most used first"),
+      total > prototypes.length && aside(`${prototypes.length} of ${total} are shown. “protoserve inspect --search” looks through all.`),
       galleryPanel(shared, width),
     ], whole, `The heads and prototypes of ${name}`);
   }

@@ -13,7 +13,7 @@ from protoserve.kinds import Cutter
 from protoserve.kinds.text import TextSpec
 from protoserve.tables.textfile import open_text
 from protoserve_training.models.encoder import pretrained
-from protoserve_training.recipe import GAProtoNet, Recipe
+from protoserve_training.recipe import Encoder, Recipe
 
 _DEFAULT_LENGTH = 256
 _MOST_WORDS = 50_000
@@ -72,21 +72,22 @@ def _words(texts: Sequence[str], glove: Path | None, width: int) -> tuple[Tokeni
 
 
 def text_cutter(
-    recipe: Recipe, kind: type[TextSpec], texts: Sequence[str]
+    recipe: Recipe, kind: type[TextSpec], texts: Sequence[str], tokens: int | None = None
 ) -> tuple[Cutter, Tensor | None]:
     """The cutter, and for SESM the word table to start from."""
-    settings, length = recipe.model, recipe.data.max_length or _DEFAULT_LENGTH
-    name = settings.encoder if isinstance(settings, GAProtoNet) else settings.embeddings
-    if name is None or Path(name).is_file():
+    settings, length = recipe.model, tokens or recipe.data.max_length or _DEFAULT_LENGTH
+    name = settings.encoder if isinstance(settings, Encoder) else settings.embeddings
+    if not isinstance(settings, Encoder) and (name is None or Path(name).is_file()):
         words, start = _words(texts, Path(name) if name else None, settings.width)
         spec = kind(max_length=length, pad_id=0, neutral_id=1)
         return Cutter(spec, words.to_str()), start
+    assert name is not None
     theirs = pretrained("AutoTokenizer", name)
     if not hasattr(theirs, "backend_tokenizer"):
         raise UsageError(f"{name}: its tokenizer has no `tokenizers` form. Choose another model.")
     tokenizer = Tokenizer.from_str(theirs.backend_tokenizer.to_str())
     table = None
-    if isinstance(settings, GAProtoNet):
+    if isinstance(settings, Encoder):
         length = min(length, theirs.model_max_length)
     else:
         tokenizer.post_processor = None  # SESM needs no [CLS] or [SEP]

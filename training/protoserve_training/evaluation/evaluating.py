@@ -12,7 +12,7 @@ from protoserve.tables.files import Columns
 from protoserve_training.ecg.records import SETS, annotated_records
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.faithfulness import measure
-from protoserve_training.evaluation.scores import calibration, classification
+from protoserve_training.evaluation.scores import calibration, classification, handing_over
 
 _MOST_EXPLAINED = 5000  # rows of a file that the faithfulness tests run on
 
@@ -38,6 +38,7 @@ def _rows(model: Model, path: Path, columns: Columns) -> tuple[dict[str, Any], R
         **classification(truth, results.logits.argmax(axis=1), model.labels),
         "truncated": int(results.truncated.sum()),
         "calibration": calibration(results.probabilities, truth),
+        "handed_over": handing_over(results, truth),
     }
     return figures, results[:: -(-len(results) // _MOST_EXPLAINED)]
 

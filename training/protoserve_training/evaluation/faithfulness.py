@@ -36,9 +36,12 @@ def aopc(results: Results, order: Array) -> Array:
 
 def selected(outputs: Outputs) -> Array:
     """(row, element): the elements in the top pieces of evidence that support the label."""
-    assert outputs.masks is not None
     _, _, supports, order = outputs.ranked()
     rows, top = np.arange(len(order))[:, None], order[:, :TOP]
+    if outputs.masks is None:  # a slot is a phrase
+        chosen = np.zeros(order.shape, dtype=bool)
+        chosen[rows, top] = supports[rows, top] > 0
+        return chosen
     return np.asarray((outputs.masks[rows, top] & (supports[rows, top] > 0)[..., None]).any(axis=1))
 
 
@@ -83,16 +86,16 @@ def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict
 
 
 def _prototypes(model: Model, results: Results) -> dict[str, Any]:
-    lead, similarities = results.outputs.strongest()
-    nearest, slots = similarities.argmax(axis=1), model.manifest.slots
-    labels = np.array(
-        [[model.prototypes[name].label for name in slot.prototypes] for slot in slots]
-    )
-    prototypes = model.bundle.catalogue.prototypes
+    outputs, prototypes = results.outputs, model.bundle.catalogue.prototypes
+    closest = outputs.closest(model.bundle.slot_prototypes)
+    leading = closest[np.arange(len(results)), outputs.strongest()[0]]
+    labels = np.array([one.label for one in prototypes])[leading]
+    counts = np.zeros((len(results.classes), len(prototypes)))
+    np.add.at(counts, (winners := results.logits.argmax(axis=1), leading), 1)
+    largest = counts.max(axis=1) / counts.sum(axis=1).clip(min=1)
     return {
-        "nearest_has_the_label": _by_class(
-            labels[lead % len(slots), nearest] == results.labels, results
-        ),
+        "nearest_has_the_label": _by_class(labels == results.labels, results),
+        "led_by_one": _by_class(largest[winners], results),
         "count": len(prototypes),
         "distinct": len({(p.head, repr(p.input or p.references)) for p in prototypes}),
     }
@@ -127,7 +130,8 @@ def measure(model: Model, results: Results) -> dict[str, Any]:
         shuffled = np.argsort(rng.random(order.shape) + unused, axis=1)
         figures["aopc"] = _by_class(aopc(results, order), results)
         figures["aopc_in_random_order"] = _by_class(aopc(results, shuffled), results)
-    if results.masks is not None:  # an edge points at no part of the input, so none can be deleted
+    # An edge points at no part of the input, so none can be deleted.
+    if results.masks is not None or results.elements.apart():
         chosen = selected(results.outputs)
         elsewhere = random_spans(chosen, results.elements.lengths, rng)
         for name, replaced in {
@@ -137,6 +141,7 @@ def measure(model: Model, results: Results) -> dict[str, Any]:
             "sufficiency_of_random_spans": ~elsewhere,
         }.items():
             figures[name] = _by_class(fall(model, results, replaced), results)
+    if results.masks is not None:
         figures.update(_conciseness(results, results.masks))
     return {
         **figures,

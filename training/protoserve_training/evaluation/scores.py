@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve.results import Results
+
+_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
 def confusion(truth: Array, predicted: Array, classes: int) -> Array:
@@ -54,3 +57,26 @@ def calibration(probabilities: Array, truth: Array) -> dict[str, float]:
         "accuracy": float(right.mean()),
         "accuracy_of_surest_95": float(right[surest].mean()),
     }
+
+
+def handing_over(results: Results, truth: Array) -> dict[str, Any]:
+    """The accuracy of what is left, as a person takes the least sure or the least familiar."""
+    right = results.logits.argmax(axis=1) == truth
+
+    def left(trust: Array) -> dict[str, float]:
+        ordered = right[np.argsort(trust, kind="stable")]
+        return {
+            f"{share:.0%}": float(ordered[int(share * len(right)) :].mean()) for share in _SHARES
+        }
+
+    figures: dict[str, Any] = {"least_sure": left(results.probabilities.max(axis=1))}
+    if (familiarity := results.familiarity) is not None and (
+        flags := results.unfamiliar
+    ) is not None:
+        figures["least_familiar"] = left(familiarity)
+        figures["unfamiliar"] = {
+            "share": float(flags.mean()),
+            "accuracy": ratio(right[flags].sum(), flags.sum()),
+            "accuracy_of_the_rest": ratio(right[~flags].sum(), (~flags).sum()),
+        }
+    return figures

@@ -3,10 +3,11 @@
 import json
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from protoserve.errors import UsageError, first_line
-from protoserve_training.recipe import GAProtoNet
+from protoserve_training.recipe import Encoder
 
 
 def pretrained(kind: str, name: str, **options: Any) -> Any:
@@ -29,32 +30,48 @@ def encoder_config(name: str) -> dict[str, Any]:
     return config
 
 
-def _pooling(settings: GAProtoNet, model_type: str) -> str:
+def _encoding_half(model: Any) -> Any:
+    return model.get_encoder() if model.config.is_encoder_decoder else model
+
+
+@torch.no_grad()
+def _is_causal(transformer: Any) -> bool:
+    """Whether its first token sees none of the rest."""
+    states = transformer.eval()(input_ids=torch.tensor([[3, 4, 5], [3, 6, 7]]))[0]
+    return bool(torch.allclose(states[0, 0], states[1, 0], rtol=0, atol=1e-7))
+
+
+def _pooling(settings: Encoder, shape: Any, causal: bool) -> str:
     if settings.pooling != "auto":
         return settings.pooling
-    if model_type in ("xlnet", "gpt2"):
+    if causal or shape.model_type == "xlnet":
         return "last"
+    if shape.is_encoder_decoder:  # no token of its own stands for the text
+        return "mean"
     # Sentence encoders were trained on the mean, and an untuned first token holds little.
     sentences = any(name in settings.encoder.lower() for name in ("sentence", "minilm", "e5-"))
     return "mean" if sentences or settings.frozen_layers == "all" else "first"
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, settings: GAProtoNet, config: dict[str, Any]) -> None:
+    def __init__(self, settings: Encoder, config: dict[str, Any]) -> None:
         from transformers import AutoConfig, AutoModel
 
         super().__init__()
         self.name = settings.encoder
         shape = AutoConfig.for_model(**config)
-        self.transformer = AutoModel.from_config(shape, attn_implementation="eager").float()
+        shape.use_cache = False
+        whole = AutoModel.from_config(shape, attn_implementation="eager").float()
+        self.transformer = _encoding_half(whole)
         if getattr(self.transformer, "pooler", None) is not None:
             self.transformer.pooler = None
         self.width: int = shape.hidden_size
-        self.pooling = _pooling(settings, shape.model_type)
+        self.causal = _is_causal(self.transformer)
+        self.pooling = _pooling(settings, shape, self.causal)
         self.frozen = settings.frozen_layers == "all"
         self._freeze(settings, shape.num_hidden_layers)
 
-    def _freeze(self, settings: GAProtoNet, depth: int) -> None:
+    def _freeze(self, settings: Encoder, depth: int) -> None:
         if settings.frozen_layers == "all":
             self.transformer.requires_grad_(False)
             return
@@ -67,7 +84,12 @@ class TextEncoder(nn.Module):
                 break
 
     def load_pretrained(self) -> None:
-        weights = pretrained("AutoModel", self.name).state_dict()
+        if self.causal and self.pooling == "first":
+            raise UsageError(
+                f"{self.name} reads from left to right, so its first token sees nothing. Set "
+                'model.pooling to "last" or "mean".'
+            )
+        weights = _encoding_half(pretrained("AutoModel", self.name)).state_dict()
         self.transformer.load_state_dict(
             {key: weights[key] for key in self.transformer.state_dict()}
         )

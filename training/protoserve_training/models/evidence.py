@@ -13,12 +13,16 @@ class Evidence(NamedTuple):
     vectors: Tensor  # what is compared with prototypes: (batch, head or 1, width)
     gates: Tensor  # (batch, head, element or prototype), 0 or 1
     margins: Tensor  # like `gates`: how far each is from its threshold
+    key_gates: Tensor | None = None  # like `gates`: the few elements that do the most
+    nearest: Tensor | None = None  # (batch, slot, link), where a slot picks its own prototypes
 
 
 class Classifier(nn.Module):
     """Its `forward` takes what `features` makes of the graph's inputs."""
 
     prototypes: Tensor
+    tables: tuple[str, ...] = ()  # what has an entry for each prototype, and can be edited
+    selects = False  # whether its gates are elements
     features: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
 
     def __init__(self, heads: int, width: int, classes: int) -> None:

@@ -6,6 +6,8 @@ Where it leaves the paper:
 - Scores are divided by the square root of the key width; the full width stalls training.
 - The diversity loss is a hinge, so it has a lower bound.
 - Each prototype belongs to a class, and a kinship loss draws a text's edges to its own class.
+- With `nearness`, the weight that a head gives to a class goes mostly to the class's prototypes
+  that are nearest to the text. Attention alone saturates, and one prototype then always leads.
 - After training, prototypes are moved onto real texts: see `projection`.
 """
 
@@ -24,6 +26,8 @@ _LEAST_DISTANCE = 0.5  # between prototypes of unit length
 
 class GAProtoNet(Classifier):
     kin: Tensor
+    sharpness: Tensor
+    tables = ("prototypes", "kin")
 
     def __init__(self, settings: Settings, classes: int, config: dict[str, Any]) -> None:
         super().__init__(settings.heads, settings.width, classes)
@@ -34,6 +38,8 @@ class GAProtoNet(Classifier):
         self.query = nn.Linear(width, settings.heads * settings.width)
         self.key = nn.Linear(width, settings.heads * settings.width)
         self.register_buffer("kin", torch.arange(count) % classes)  # each prototype's class
+        # `projection` sets it, once it is known how far apart the prototypes lie.
+        self.register_buffer("sharpness", torch.zeros(()), persistent=settings.nearness > 0)
 
     def forward(self, elements: Tensor, segments: Tensor) -> Evidence:
         return self.attend(self.encoder(elements, segments))
@@ -52,10 +58,19 @@ class GAProtoNet(Classifier):
             edges = straight_through(edges, alpha)
         linked = (alpha + 1e-6) * edges
         gamma = linked / linked.sum(dim=2, keepdim=True)  # per text and head, never per batch
+        if self.settings.nearness:
+            gamma = self._by_nearness(gamma, texts)
         contributions = gamma[..., None] * (keys @ self.classifier)
         return Evidence(
             contributions.flatten(1, 2), gamma.flatten(1), texts[:, None], edges, margins
         )
+
+    def _by_nearness(self, gamma: Tensor, texts: Tensor) -> Tensor:
+        cosines = (texts @ unit(self.prototypes).T).float()[:, None]  # (batch, 1, prototype)
+        same = (self.kin[:, None] == self.kin).to(gamma.dtype)
+        best = (cosines[..., None, :] + 4 * (same - 1)).amax(dim=3)  # of each one's class
+        drawn = gamma * (self.sharpness * (cosines - best)).clamp(min=-20).exp()
+        return drawn * (gamma @ same) / (drawn @ same).clamp(min=1e-20)
 
     def similarities(self, evidence: Evidence) -> Tensor:
         cosines = evidence.vectors @ unit(self.prototypes).T  # (batch, 1, prototype)

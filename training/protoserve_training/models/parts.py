@@ -20,6 +20,10 @@ def _by_head(pooled: Tensor, masks: Tensor) -> Tensor:
 
 
 class Pool(nn.Module):
+    def shares(self, vectors: Tensor, masks: Tensor) -> Tensor:
+        """(batch * head, element, width): what each element adds to the encoding."""
+        return _kept(vectors, masks)[0]
+
     def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
         return masks @ vectors
 
@@ -29,10 +33,17 @@ class Cnn(nn.Module):
         super().__init__()
         self.conv = nn.Conv1d(width, width, kernel | 1, padding=kernel // 2)
 
-    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+    def _found(self, vectors: Tensor, masks: Tensor) -> Tensor:
         kept, mask = _kept(vectors, masks)
-        found = self.conv(kept.transpose(1, 2)).relu() * mask.transpose(1, 2)
-        return _by_head(found.max(dim=2).values, masks)
+        found: Tensor = self.conv(kept.transpose(1, 2)).relu() * mask.transpose(1, 2)
+        return found
+
+    def shares(self, vectors: Tensor, masks: Tensor) -> Tensor:
+        found = self._found(vectors, masks)
+        return (found * (found >= found.amax(dim=2, keepdim=True))).transpose(1, 2)
+
+    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+        return _by_head(self._found(vectors, masks).max(dim=2).values, masks)
 
 
 class Lstm(nn.Module):
@@ -40,9 +51,13 @@ class Lstm(nn.Module):
         super().__init__()
         self.lstm = nn.LSTM(width, width, batch_first=True)
 
-    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+    def shares(self, vectors: Tensor, masks: Tensor) -> Tensor:
         kept, mask = _kept(vectors, masks)
-        return _by_head((self.lstm(kept)[0] * mask).sum(dim=1), masks)
+        states: Tensor = self.lstm(kept)[0]
+        return states * mask
+
+    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+        return _by_head(self.shares(vectors, masks).sum(dim=1), masks)
 
 
 class SelfAttention(nn.Module):
@@ -51,7 +66,7 @@ class SelfAttention(nn.Module):
         self.project = nn.Linear(width, 3 * width)
         self.order = nn.Parameter(torch.zeros(2))
 
-    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+    def shares(self, vectors: Tensor, masks: Tensor) -> Tensor:
         kept, mask = _kept(vectors, masks)
         queries, keys, values = self.project(kept).chunk(3, dim=-1)
         places = torch.arange(kept.shape[1], device=kept.device).to(kept.dtype)
@@ -59,7 +74,11 @@ class SelfAttention(nn.Module):
         scores = queries @ keys.transpose(1, 2) * kept.shape[-1] ** -0.5
         scores = scores + self.order[0] * apart.sign() - self.order[1] * (1 + apart.abs()).log()
         attention = scores.masked_fill(mask.transpose(1, 2) == 0, -1e4).softmax(dim=-1)
-        return _by_head(((kept + attention @ values).relu() * mask).sum(dim=1), masks)
+        states: Tensor = (kept + attention @ values).relu()
+        return states * mask
+
+    def forward(self, vectors: Tensor, masks: Tensor) -> Tensor:
+        return _by_head(self.shares(vectors, masks).sum(dim=1), masks)
 
 
 class PartEncoder(nn.Module):
@@ -73,7 +92,7 @@ class PartEncoder(nn.Module):
         super().__init__()
         width = settings.width
         self.pairs = pairs
-        self.encoder: nn.Module
+        self.encoder: Pool | Cnn | Lstm | SelfAttention
         match settings.part_encoder:
             case "pool":
                 self.encoder = Pool()
@@ -96,3 +115,12 @@ class PartEncoder(nn.Module):
         else:
             encoded = self.encoder(vectors, masks)
         return (per_head(self.dropout(encoded), self.mix) + self.mix_bias).relu()
+
+    def credit(self, vectors: Tensor, masks: Tensor, wanted: Tensor) -> Tensor:
+        """What each element adds to its part's product with `wanted`: (batch, head, element).
+
+        `wanted` is (batch, head, width), and 0 wherever the part is.
+        """
+        back = per_head(wanted.to(self.mix.dtype), self.mix.transpose(1, 2)).flatten(0, 1)
+        shares = self.encoder.shares(vectors.to(back.dtype), masks.to(back.dtype))
+        return (shares @ back[..., None]).reshape(masks.shape).float()

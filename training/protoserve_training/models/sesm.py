@@ -96,6 +96,9 @@ def gumbel_sigmoid(margins: Tensor) -> Tensor:
 
 
 class Sesm(Classifier):
+    tables = ("prototypes",)
+    selects = True
+
     def __init__(
         self, settings: Settings, spec: Spec, classes: int, table: tuple[int, int] | None
     ) -> None:
@@ -139,7 +142,26 @@ class Sesm(Classifier):
         # Dropping whole heads keeps one head from doing all the work.
         weights = functional.dropout(weights, self.settings.head_dropout, self.training)
         contributions = weights[..., None] * per_head(parts, self.classifier)
-        return Evidence(contributions, weights, parts, masks, margins)
+        evidence = Evidence(contributions, weights, parts, masks, margins)
+        if self.settings.key_elements and not self.training:
+            return evidence._replace(key_gates=self._key_gates(evidence, vectors))
+        return evidence
+
+    def _key_gates(self, evidence: Evidence, vectors: Tensor) -> Tensor:
+        """The elements that push hardest the way that their part does, with their neighbours."""
+        classes = torch.arange(len(self.bias), device=vectors.device)
+        first, second = self.logits(evidence).topk(2, dim=1).indices.split(1, dim=1)
+        lead = (classes == first).float() - (classes == second).float()  # (batch, class)
+        way = (evidence.contributions.float() @ lead[..., None]).sign()  # (batch, head, 1)
+        wanted = (self.classifier @ lead.T).permute(2, 0, 1) * way * (evidence.vectors > 0)
+        credit = self.part_encoder.credit(vectors, evidence.gates, wanted)
+        left, key = credit.masked_fill(evidence.gates == 0, -1e4), torch.zeros_like(credit)
+        for turn in range(self.settings.key_elements):
+            best = (left >= left.amax(dim=2, keepdim=True)) & (left > (0 if turn else -1e3))
+            key = torch.maximum(key, best.float())
+            near = functional.max_pool2d(key[:, :, None], (1, 3), 1, (0, 1))[:, :, 0]
+            left = left.masked_fill(near > 0, -1e4)
+        return near * evidence.gates
 
     def similarities(self, evidence: Evidence) -> Tensor:
         return per_head(unit(evidence.vectors), self.prototypes.transpose(1, 2))

@@ -9,7 +9,7 @@ from protoserve_training.kinds import kind_of
 from protoserve_training.models.encoder import TextEncoder
 from protoserve_training.models.evidence import Classifier, Evidence
 from protoserve_training.models.parts import PartEncoder
-from protoserve_training.recipe import GAProtoNet, Sesm
+from protoserve_training.recipe import Encoder, GAProtoNet, Sesm
 
 
 class Twin(Classifier):
@@ -42,9 +42,10 @@ class SesmTwin(Twin):
 
 
 class EncoderTwin(Twin):
-    def __init__(self, settings: GAProtoNet, classes: int, config: dict[str, Any]) -> None:
+    def __init__(self, settings: Encoder, classes: int, config: dict[str, Any]) -> None:
         encoder = TextEncoder(settings, config)
-        super().__init__(encoder.width, settings.heads * settings.width, classes)
+        hidden = settings.heads * settings.width if isinstance(settings, GAProtoNet) else 256
+        super().__init__(encoder.width, hidden, classes)
         self.encoder = encoder
 
     def forward(self, elements: Tensor, segments: Tensor) -> Evidence:

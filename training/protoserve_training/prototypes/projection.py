@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
 from torch import Tensor
 
 from protoserve._core.arrays import Array
@@ -10,7 +11,7 @@ from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError
 from protoserve_training.data.examples import Examples
 from protoserve_training.inference import gather
-from protoserve_training.models.evidence import unit
+from protoserve_training.models.evidence import Evidence, unit
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.objective import class_weights
 
@@ -23,6 +24,24 @@ def seed_prototypes(model: GAProtoNet, train: Examples, rng: np.random.Generator
     rows = np.array([rng.choice(np.flatnonzero(train.labels == kin)) for kin in model.kin.tolist()])
     (texts,) = gather(model, train.elements.take(rows), "vectors")
     model.prototypes.copy_(texts[:, 0] + 0.1 * model.prototypes.cpu())
+
+
+@torch.no_grad()
+def _spread(model: GAProtoNet, texts: Tensor, labels: Tensor) -> None:
+    """Training draws a class's prototypes together. Each goes to a cluster of the class's texts."""
+    right = model.logits(model.attend(texts)).argmax(dim=1) == labels
+    for label in model.kin.unique():
+        own, members = model.kin == label, texts[right & (labels == label)].unique(dim=0)
+        if len(members) >= (count := int(own.sum())):
+            clusters = KMeans(count, random_state=0).fit(members.cpu().numpy())
+            model.prototypes[own] = torch.from_numpy(clusters.cluster_centers_).to(texts.device)
+
+
+@torch.no_grad()
+def _sharpen(model: GAProtoNet, texts: Tensor) -> None:
+    """The nearest prototype typically gets exp(`nearness`) times the next one's weight."""
+    first, second = (texts @ model.prototypes.T).topk(2, dim=1).values.T
+    model.sharpness.copy_(model.settings.nearness / (first - second).median().clamp(min=2e-3))
 
 
 def _assign(model: GAProtoNet, train: Examples, texts: Tensor) -> Array:
@@ -53,15 +72,18 @@ def _refit(model: GAProtoNet, texts: Tensor, labels: Tensor, weights: Tensor) ->
 
 def project(
     model: GAProtoNet, train: Examples, names: list[str], class_weight_power: float
-) -> tuple[list[Prototype], Tensor, Tensor]:
-    """Return the prototypes, and the training texts' final contributions and weights."""
+) -> tuple[list[Prototype], Evidence]:
+    """Return the prototypes, and the training texts' final evidence."""
     texts = gather(model, train.elements, "vectors")[0][:, 0]
-    rows = _assign(model, train, texts)
     device = model.bias.device
     texts, labels = texts.to(device), torch.from_numpy(train.labels).to(device)
+    if model.settings.nearness:
+        _spread(model, texts, labels)
+    rows = _assign(model, train, texts.cpu())
     with torch.no_grad():
         model.prototypes.copy_(texts[rows])
         model.kin.copy_(labels[rows])
+    _sharpen(model, texts)
     _refit(
         model, texts, labels, class_weights(train.labels, len(names), class_weight_power).to(device)
     )
@@ -76,5 +98,4 @@ def project(
         for i, row in enumerate(rows)
     ]
     with torch.no_grad():
-        evidence = model.attend(texts)
-    return prototypes, evidence.contributions.cpu(), evidence.weights.cpu()
+        return prototypes, model.attend(texts)

@@ -2,17 +2,18 @@
 (() => {
   const { count, make, button, section, aside, warning, table, tiles, figure, paged, dataOf, recordingView } = protoserveReport;
 
-  function rowsView({ counts, prototypes }, { rows }) {
+  function rowsView({ counts, unfamiliar, prototypes }, { rows }) {
     const detail = make("protoserve-explanation", { prototypes, explanation: rows[0] });
     const preview = (row) => (typeof [row.input].flat()[0] === "string" ? [row.input].flat().join(" → ") : row.sentence).slice(0, 200);
-    const line = (row) => button([make("b", {}, row.label), make("span", { className: "aside" }, `#${row.id}`), make("span", { dir: "auto" }, preview(row))], (event) => {
+    const line = (row) => button([make("b", {}, row.label), make("span", { className: "aside" }, `#${row.id}${row.unfamiliar ? " · unfamiliar" : ""}`), make("span", { dir: "auto" }, preview(row))], (event) => {
       detail.explanation = row;
       list.querySelector("[aria-current]")?.removeAttribute("aria-current");
       event.currentTarget.ariaCurrent = "true";
       detail.scrollIntoView({ block: "nearest" });
     });
     const list = make("div", { className: "list" }, paged(rows, line, 100, "lines"));
-    return make("div", {}, tiles(Object.entries(counts).map(([label, number]) => [label, count(number)])),
+    return make("div", {}, tiles([...Object.entries(counts).slice(0, 12), ...unfamiliar ? [["Unfamiliar", unfamiliar]] : []].map(([label, number]) => [label, count(number)])),
+      Object.keys(counts).length > 12 && aside(`The commonest 12 of ${Object.keys(counts).length} labels.`),
       make("div", { className: "split" }, list, detail));
   }
 
@@ -22,7 +23,10 @@
     // Python has rendered the card, and made text of any markup in it.
     const card = make("div", { className: "model-card scroll", innerHTML: content.card });
     card.querySelector("h1")?.remove();
-    return make("div", {}, figure("model", () => content), scores("Validation", content.metrics.validation), scores("Test", content.metrics.test),
+    const field = make("input", { type: "search", oninput: () => drawing.redraw() });
+    const matches = (one) => field.value.toLowerCase().split(/\s+/).every((word) => [one.id, one.label, one.input].flat().filter((part) => typeof part === "string").join(" ").toLowerCase().includes(word));
+    const drawing = figure("model", () => ({ ...content, prototypes: content.prototypes.filter(matches), searched: !!field.value }));
+    return make("div", {}, content.prototypes.length > 0 && make("label", { className: "screen" }, "Search the prototypes on this page ", field), drawing, scores("Validation", content.metrics.validation), scores("Test", content.metrics.test),
       section("Model card", make("details", {}, make("summary", {}, "Data, figures and limits"), card)));
   }
 

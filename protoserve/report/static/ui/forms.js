@@ -46,7 +46,8 @@
   async function open() {
     const query = select.value ? `?model=${encodeURIComponent(select.value)}` : "";
     replay.disabled = true;
-    [model, prototypes] = [await call(`model${query}`), await call(`prototypes${query}`)];
+    model = await call(`model${query}`);
+    prototypes = model.ecg ? await call(`prototypes${query}`) : [];
     about.textContent = `${model.name}, version ${model.version}, on ${model.device}. No medical device.`;
     select.replaceChildren(...model.models.map((name) => new Option(name, name, false, name === model.name)));
     choice.hidden = model.models.length < 2;
@@ -78,7 +79,11 @@
     const channels = () => value.trim().split("\n").map((line) => line.trim().split(/[\s,;]+/).map(Number));
     const input = isText() ? value : isTexts() ? [value, typed.second.value] : channels();
     const [explanation] = await call("explain", JSON.stringify({ inputs: [input], model: model.name }));
-    return [make("protoserve-explanation", { explanation, input, prototypes })];
+    // A picture shows the strongest evidence on both sides, and a model may have thousands of prototypes.
+    const strongest = [...explanation.evidence].sort((a, b) => Math.abs(b.support) - Math.abs(a.support)).slice(0, 100);
+    const ids = [...new Set(strongest.flatMap((piece) => piece.prototypes.slice(0, 2).map(({ id }) => id)))];
+    const named = ids.length ? await call(`prototypes?${new URLSearchParams([["model", model.name], ...ids.map((id) => ["id", id])])}`) : [];
+    return [make("protoserve-explanation", { explanation, input, prototypes: named })];
   }
 
   async function startReplay() {

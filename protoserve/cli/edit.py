@@ -1,0 +1,61 @@
+"""`protoserve edit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from protoserve.cli.options import LabelColumn, TextColumn
+from protoserve.cli.terminal import print_table, say
+
+_LISTED = 50
+
+
+def edit(
+    bundle: Annotated[str, Argument(help="A bundle's folder. It stays as it is.")],
+    out: Annotated[Path, Option("--out", "-o", help="The new bundle's folder.")],
+    remove: Annotated[
+        list[str] | None, Option(help="Prototypes' ids, with commas. `inspect` lists them.")
+    ] = None,
+    add: Annotated[Path | None, Option(help="A labelled file of examples to add.")] = None,
+    erase: Annotated[
+        list[str] | None, Option(help="A training text, or words, that no prototype may hold.")
+    ] = None,
+    data: Annotated[Path | None, Option(help="Show which answers on this file change.")] = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+) -> None:
+    """Remove, erase or add prototypes, with no training."""
+    from protoserve_export.editing import edit as edited
+
+    report = edited(
+        bundle,
+        out,
+        remove=",".join(remove or []).replace(",", " ").split(),
+        add=add,
+        erase=erase or [],
+        data=data,
+        text_columns=text_column or [],
+        label_column=label_column,
+    )
+    if data:
+        changed = report["changed"]
+        print(f"{len(changed):,} of {report['rows']:,} answers changed.")
+        if changed:
+            print_table(
+                ["Id", "Before", "After", "Input"],
+                [
+                    [r["id"], r["before"], r["after"], str(r["input"])[:100]]
+                    for r in changed[:_LISTED]
+                ],
+                f"The first {_LISTED}" if len(changed) > _LISTED else None,
+            )
+    if wrong := report.get("not_learned"):
+        say(
+            f"warning: {len(wrong)} added example(s) still get another label; the first is "
+            f"{wrong[0]}. Teach those with `train --from`."
+        )
+    say(
+        f"Wrote {out}, version {report['version']}: {len(report['removed'])} prototype(s) removed "
+        f"and {len(report['added'])} added."
+    )

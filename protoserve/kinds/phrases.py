@@ -1,0 +1,129 @@
+"""Texts that are read a phrase at a time. No phrase is seen together with another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from protoserve._core.arrays import Array
+from protoserve.kinds._clauses import phrases
+from protoserve.kinds._elements import Apart, Elements, Layout, Measure
+from protoserve.kinds._sequences import Row, Sequences
+from protoserve.kinds._spec import Cutter, quoted
+from protoserve.kinds.text import TextSpec, check_visible, checked_text, open_tokenizer, token_rows
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+
+class Document(NamedTuple):
+    text: str
+    bounds: Array  # (phrase, 2)
+    phrases: Sequence[Row]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Documents:
+    rows: Sequence[Document]
+    spec: "PhrasesSpec"
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def lengths(self) -> Array:
+        return np.array([len(row.phrases) for row in self.rows], dtype=np.int64)
+
+    @property
+    def truncated(self) -> Array:
+        return np.array([row.truncated for row in self.rows], dtype=bool)
+
+    def take(self, rows: Array | slice) -> Self:
+        picked = self.rows[rows] if isinstance(rows, slice) else [self.rows[i] for i in rows]
+        return replace(self, rows=picked)
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        return replace(pieces[0], rows=[row for piece in pieces for row in piece.rows])
+
+    def apart(self) -> Apart:
+        spec, counts = self.spec, self.lengths
+        every = [phrase for row in self.rows for phrase in row.phrases]
+        scales = counts.clip(min=1).astype(np.float32) ** np.float32(-spec.length_power)
+        return Apart(Sequences(every, spec.pad_id, spec.neutral_id, spec.pad_left), counts, scales)
+
+    def feed(self) -> dict[str, Array]:
+        return self.apart().each.feed()
+
+    def blanked(self, where: Array) -> Self:
+        """The phrases are deleted."""
+        rows = []
+        for row, gone in zip(self.rows, where, strict=True):
+            kept = np.flatnonzero(~gone[: len(row.phrases)])
+            left = [row.phrases[i] for i in kept.tolist()]
+            rows.append(row._replace(bounds=row.bounds[kept], phrases=left))
+        return replace(self, rows=rows)
+
+    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
+        return {}
+
+    def views(self) -> None:
+        return None
+
+    def layout(self) -> Layout:
+        bounds = np.zeros((len(self), self.lengths.max(initial=1), 3), dtype=np.int64)
+        for target, row in zip(bounds, self.rows, strict=True):
+            target[: len(row.bounds), :2] = row.bounds
+        return Layout(bounds[..., 0], bounds[..., 1], bounds[..., 2], (None,))
+
+    def source(self, row: int) -> Any:
+        return self.rows[row].text
+
+
+class PhrasesSpec(TextSpec, frozen=True):
+    """`max_length` counts phrases."""
+
+    kind: str = "phrases"
+    longest_phrase: PositiveInt = 160  # in Latin letters
+    phrase_tokens: PositiveInt = 256
+    length_power: float = 0.5  # each of n phrases counts by n to the minus this
+
+    likens = True
+
+    def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
+        return partial(self._cut, open_tokenizer(tokenizer, self.phrase_tokens))
+
+    def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
+        texts = [checked_text(value, i) for i, value in enumerate(inputs)]
+        found = [
+            list(islice(phrases(text, self.longest_phrase), self.max_length + 1)) for text in texts
+        ]
+        every = [
+            text[start:end]
+            for text, own in zip(texts, found, strict=True)
+            for start, end in own[: self.max_length]
+        ]
+        coming, rows = iter(token_rows(tokenizer, every)), []
+        for text, own in zip(texts, found, strict=True):
+            read = list(islice(coming, min(len(own), self.max_length)))
+            seen = [i for i, phrase in enumerate(read) if len(phrase.values)]
+            cut = len(own) > self.max_length or any(phrase.truncated for phrase in read)
+            rows.append(Document(text, np.array(own)[seen], [read[i] for i in seen], cut))
+        check_visible([len(row.phrases) for row in rows])
+        return Documents(rows, self)
+
+    def subject(self, evidence: dict[str, Any], source: Any) -> str:
+        return quoted(self.excerpts(source, evidence["spans"])[0], 100)
+
+    def disturbed(
+        self, elements: Elements, cut: Cutter, rng: np.random.Generator
+    ) -> dict[str, Elements]:
+        return {}
+
+
+SPEC = PhrasesSpec

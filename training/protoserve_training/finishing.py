@@ -1,0 +1,120 @@
+"""What follows the last epoch: prototypes, calibration, and the threshold of the unfamiliar."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch.nn import functional
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.manifest import Catalogue, places_of
+from protoserve.errors import InputWarning
+from protoserve.results.evidence import Outputs
+from protoserve_training.data.examples import Dataset
+from protoserve_training.evaluation.scores import classification
+from protoserve_training.inference import answers, outputs_of
+from protoserve_training.models.evidence import Classifier
+from protoserve_training.models.gaprotonet import GAProtoNet
+from protoserve_training.models.sesm import Sesm
+from protoserve_training.prototypes.choice import choose_prototypes, head_statistics, real_sample
+from protoserve_training.prototypes.projection import project
+from protoserve_training.run import Outcome, Run
+
+_SAMPLES = 300
+_MOST_COUNTED = 8000  # examples of a class, in counting how often each prototype is used
+
+
+def validate(
+    model: Classifier, dataset: Dataset, watched: list[str]
+) -> tuple[dict[str, Any], Outputs]:
+    outputs = answers(model, dataset.validation.elements)
+    called = outputs.logits.argmax(axis=1)
+    figures = classification(dataset.validation.labels, called, dataset.labels)
+    f1s = [figures["classes"][label]["f1"] or 0 for label in watched]
+    figures["score"] = float(np.mean(f1s)) if f1s else figures["macro_f1"]
+    if model.selects:
+        figures["head_use"] = (outputs.weights > 0).mean(axis=0).tolist()
+        figures["live_heads"] = sum(use > 0 for use in figures["head_use"])
+    return figures, outputs
+
+
+def _temperature(logits: Array, labels: Array) -> float:
+    def loss(log_temperature: float) -> float:
+        cooled = torch.from_numpy(logits) / float(np.exp(log_temperature))
+        return float(functional.cross_entropy(cooled, torch.from_numpy(labels)))
+
+    # The lower bound keeps a small, perfectly classified validation set from faking certainty.
+    return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
+
+
+def unfamiliar_below(familiarity: Array, share: float) -> float:
+    """With too few examples to tell where `share` of them ends, well below the least of them."""
+    if len(familiarity) * share < 1:
+        return round(0.8 * float(familiarity.min()), 4)
+    return round(float(np.quantile(familiarity, share, method="lower")), 4)
+
+
+def with_uses(catalogue: Catalogue, outputs: Outputs, slot_prototypes: Array) -> Catalogue:
+    """A prototype is used where it is the nearest to the strongest evidence of a head."""
+    rows, heads = len(outputs.weights), len(catalogue.heads)
+    weights = outputs.weights.reshape(rows, heads, -1)
+    closest = outputs.closest(slot_prototypes).reshape(weights.shape)
+    leading = np.take_along_axis(closest, weights.argmax(axis=2)[..., None], axis=2)[..., 0]
+    used = np.zeros((rows, len(catalogue.prototypes)), dtype=bool)
+    used[np.nonzero(weights.any(axis=2))[0], leading[weights.any(axis=2)]] = True
+    counted = zip(catalogue.prototypes, used.sum(axis=0).tolist(), strict=True)
+    prototypes = [one.model_copy(update={"uses": count}) for one, count in counted]
+    return catalogue.model_copy(update={"prototypes": prototypes})
+
+
+def _catalogue(model: Classifier, dataset: Dataset, run: Run) -> Catalogue:
+    examples, names = dataset.train, dataset.labels
+    if isinstance(model, Sesm):
+        prototypes, heads = choose_prototypes(model, examples, names, dataset.cutter)
+        outputs = answers(model, real_sample(examples, _MOST_COUNTED).elements)
+    elif isinstance(model, GAProtoNet):
+        power = run.recipe.training.class_weight_power
+        prototypes, evidence = project(model, examples, names, power)
+        named = outputs_of(model, evidence).items()
+        outputs = Outputs(**{name: values.detach().cpu().numpy() for name, values in named})
+        given = evidence.contributions.cpu(), evidence.weights.cpu()
+        heads = head_statistics(model, *given, examples.labels, names)
+    else:
+        return Catalogue()
+    if dead := [head.head for head in heads if not any(head.use.values())]:
+        message = f"heads {dead} select nothing. Raise model.liveness, or lower model.heads."
+        warnings.warn(message, InputWarning, stacklevel=1)
+    catalogue = Catalogue(prototypes=prototypes, heads=heads)
+    return with_uses(catalogue, outputs, places_of(run.slots(catalogue), catalogue))
+
+
+def finish(
+    model: Classifier,
+    dataset: Dataset,
+    run: Run,
+    history: list[dict[str, Any]],
+    catalogue: Catalogue | None = None,
+    calibrate: bool = True,
+) -> Outcome:
+    """Without a `catalogue`, the prototypes are chosen here."""
+    settings = run.recipe.training
+    torch.manual_seed(settings.seed)
+    for label, offset in settings.logit_offsets.items():
+        model.bias.data[dataset.labels.index(label)] += offset
+    catalogue = catalogue or _catalogue(model, dataset, run)
+    figures, outputs = validate(model, dataset, settings.watch_labels)
+    labels = dataset.validation.labels
+    figures["temperature"] = _temperature(outputs.logits, labels) if calibrate else 1.0
+    model.fold_temperature(figures["temperature"])
+    samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
+    share = settings.unfamiliar_share
+    return Outcome(
+        history=history,
+        validation=figures,
+        catalogue=catalogue,
+        samples=[samples.elements.source(i) for i in range(len(samples))],
+        sample_labels=[dataset.labels[label] for label in samples.labels],
+        unfamiliar_below=unfamiliar_below(outputs.familiarity(), share) if model.tables else None,
+    )

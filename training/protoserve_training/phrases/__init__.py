@@ -1,0 +1,1 @@
+"""Training the phrase model: first how phrases lean, then which of them are prototypes."""

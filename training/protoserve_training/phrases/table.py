@@ -1,0 +1,97 @@
+"""Which training phrases become prototypes, and how strongly each votes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.manifest import Prototype
+from protoserve.errors import InputError
+from protoserve_training.data.examples import Examples
+from protoserve_training.models.phrases import Phrases
+from protoserve_training.phrases.leaning import GAIN, apart_of, owners_of
+
+_ALIKE = 0.92  # a cosine, above which two phrases of a class need not both be kept
+_CANDIDATES = 4  # for each prototype, at most
+_BLOCK = 1024
+
+
+def _distinct(vectors: Tensor) -> Array:
+    """Of near copies, the one with the most neighbours. Those that stand for many come first."""
+    blocks = vectors.split(_BLOCK)
+    crowds = torch.cat([((block @ vectors.T) > _ALIKE - 0.15).sum(dim=1) for block in blocks])
+    order = np.argsort(-crowds.cpu().numpy(), kind="stable")
+    vectors, covered = vectors[order], np.zeros(len(order), dtype=bool)
+    for start in range(0, len(order), _BLOCK):
+        alike = (vectors[start : start + _BLOCK] @ vectors.T > _ALIKE).cpu().numpy()
+        for row, others in enumerate(alike, start):
+            if not covered[row]:
+                covered[row + 1 :] |= others[row + 1 :]
+    return np.concatenate([order[~covered], order[covered]])
+
+
+def _chosen(vectors: Tensor, labels: Array, candidates: Array, most: int) -> Array:
+    """Each class gets its share. Within it, a copy is taken only if there is room."""
+    if len(candidates) <= most:
+        return candidates
+    candidates = np.random.default_rng(0).permutation(candidates)[: _CANDIDATES * most]
+    chosen = []
+    for label in np.unique(labels[candidates]):
+        own = candidates[labels[candidates] == label]
+        chosen.append(own[_distinct(vectors[own])][: max(most * len(own) // len(candidates), 1)])
+    return np.sort(np.concatenate(chosen))
+
+
+@torch.no_grad()
+def choose_phrases(
+    model: Phrases, train: Examples, encoded: Tensor, names: list[str]
+) -> list[Prototype]:
+    """Fill the model's tables.
+
+    A prototype leans towards the label of the text that it comes from, and votes as strongly as it
+    leans. So the one good word of a bad review is none, and "We came in May" counts for little.
+    """
+    apart, settings, device = apart_of(train), model.settings, encoded.device
+    owners = owners_of(apart)
+    labels = torch.from_numpy(train.labels[owners]).to(device)
+    layer = model.classifier[0] - model.classifier[0].mean(dim=1, keepdim=True)
+    leanings = GAIN * encoded @ layer
+    others = leanings.scatter(1, labels[:, None], -torch.inf).logsumexp(dim=1)
+    # Against the others' mean, since a class that no link votes for has a logit of 0.
+    margins = leanings.gather(1, labels[:, None])[:, 0] - others + np.log(len(names) - 1)
+    agrees = (leanings.argmax(dim=1) == labels).cpu().numpy()
+    for label in np.setdiff1d(train.labels, train.labels[owners][agrees]):  # a class needs some
+        agrees |= train.labels[owners] == label
+    size = leanings.square().sum(dim=1).mean().sqrt().clamp(min=1e-6)
+    model.classifier[0] = layer * GAIN * settings.polarity / size
+    vectors = model.place(encoded)
+    texts = {apart.each.source(i).casefold(): i for i in np.flatnonzero(agrees)[::-1]}
+    rows = _chosen(vectors, train.labels[owners], np.sort([*texts.values()]), settings.prototypes)
+    if len(rows) < settings.links:
+        raise InputError(
+            f"each phrase links to {settings.links} others, and the data has {len(rows)} to choose "
+            "from. Add rows, or lower model.links."
+        )
+    model.prototypes, model.kin = vectors[rows], labels[rows]
+    model.strengths = margins[rows].clamp(min=0.01)
+    prototypes = [
+        Prototype(
+            id=f"p{number}",
+            head=None,
+            label=names[train.labels[owners[row]]],
+            input=apart.each.source(row),
+            references=[str(train.references[owners[row]])],
+        )
+        for number, row in enumerate(rows)
+    ]
+    return _with_uses(prototypes, vectors, rows, owners)
+
+
+def _with_uses(
+    prototypes: list[Prototype], vectors: Tensor, rows: Array, owners: Array
+) -> list[Prototype]:
+    table = vectors[rows]
+    closest = torch.cat([(block @ table.T).argmax(dim=1) for block in vectors.split(_BLOCK)])
+    used = np.unique(np.stack([closest.cpu().numpy(), owners]), axis=1)[0]
+    counts = np.bincount(used, minlength=len(rows)).tolist()
+    return [one.model_copy(update={"uses": n}) for one, n in zip(prototypes, counts, strict=True)]
