@@ -46,6 +46,13 @@ def _distinct(path: Path, kind: str) -> Splits:
     return _random_split(list(first.items()))
 
 
+def _fewer(splits: Splits, count: int) -> Splits:
+    rows = splits["train"]
+    strata = [label for _, label in rows]
+    kept = train_test_split(rows, train_size=count, stratify=strata, random_state=0)[0]
+    return splits | {"train": kept}
+
+
 def _heartbeats(data: Path) -> Splits:
     """Beats as Kachuee et al. (2018) cut them, at the reference positions."""
     import wfdb
@@ -90,6 +97,9 @@ def task_files(task: str, data: Path, work: Path) -> dict[str, Path]:
     """The task's `train` and `test` files, and `validation` where it has its own."""
     if task == "yelp":
         return {split: data / "yelp-sentences" / f"{split}.csv" for split in ("train", "test")}
+    if task == "clinc":
+        splits = ("train", "validation", "test")
+        return {split: data / "clinc150" / f"{split}.csv" for split in splits}
     if task == "sick":
         names = {"train": "train", "validation": "trial", "test": "test_annotated"}
         return {split: data / "sick" / f"SICK_{name}.txt" for split, name in names.items()}
@@ -98,6 +108,8 @@ def task_files(task: str, data: Path, work: Path) -> dict[str, Path]:
         makers = {
             "tweets": lambda: _tweets(data),
             "hotel": lambda: _distinct(data / "hotel" / "reviews.tsv", "text"),
+            "hotel-2000": lambda: _fewer(makers["hotel"](), 2000),
+            "hotel-20": lambda: _fewer(makers["hotel"](), 20),
             "proteins": lambda: _distinct(data / "protein-families", "symbols"),
             "heartbeats": lambda: _heartbeats(data),
         }

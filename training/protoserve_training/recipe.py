@@ -100,7 +100,7 @@ class Phrases(Encoder):
     prototypes: PositiveInt = 10_000  # at most
     links: PositiveInt = 5  # from each phrase
     softness: PositiveFloat = 0.05  # a link's share falls by e with every so much less cosine
-    polarity: NonNegativeFloat = 0.7  # what leaning to a class counts, beside meaning
+    polarity: NonNegativeFloat = 1.2  # what leaning to a class counts, beside meaning
     anchor: NonNegativeFloat = 1.0  # how firmly tuning holds phrases to their first vectors
 
 
