@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from protoserve import ecg
     from protoserve.client import Client
+    from protoserve.ecg.scanning import scan
     from protoserve.errors import InputError, InputWarning, ProtoserveError
     from protoserve.model import Model, load
     from protoserve.results import Results
@@ -21,6 +22,7 @@ __all__ = [
     "Results",
     "ecg",
     "load",
+    "scan",
 ]
 __version__ = "0.1.0"
 
@@ -34,6 +36,7 @@ _HOMES = {
     "ProtoserveError": "errors",
     "Results": "results",
     "load": "model",
+    "scan": "ecg.scanning",
 }
 
 

@@ -10,8 +10,8 @@ import orjson
 
 from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError, ProtoserveError, first_line
-from protoserve.model import as_list
 from protoserve.results.explanation import Explanation, drawable
+from protoserve.tables.files import inputs_of
 
 
 class Client:
@@ -50,7 +50,7 @@ class Client:
 
     def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> list[Explanation]:
         """Any number of inputs: they are sent in requests that fit the server's limits."""
-        sources, limits = as_list(inputs), self._description["limits"]
+        sources, limits = inputs_of(inputs, None), self._description["limits"]
         encoded = [_encoded(source, row) for row, source in enumerate(sources)]
         rows: list[dict[str, Any]] = []
         while len(rows) < len(sources):

@@ -1,5 +1,8 @@
 """Errors whose message names the input, the cause and the cure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ProtoserveError(Exception):
     """Anything that the caller can put right."""
@@ -30,3 +33,25 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    """Round the import of an optional library."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{what} needs {error.name}. Install protoserve with its `{extra}` extra."
+        ) from None
+
+
+@contextmanager
+def prefixed(source: object) -> Iterator[None]:
+    """Have an `InputError` name its source, once."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(source)):
+            raise
+        raise InputError(f"{source}: {error}") from None

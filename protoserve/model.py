@@ -10,6 +10,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve._core.device import Session, core_count
 from protoserve.bundle import Bundle, open_bundle
+from protoserve.bundle.hub import HUB
 from protoserve.bundle.manifest import Manifest, Prototype
 from protoserve.bundle.opening import GRAPH
 from protoserve.errors import UsageError
@@ -21,12 +22,6 @@ from protoserve.results.evidence import Outputs
 _LARGE_GRAPH_BYTES = 8 << 20
 # Elements to a call. On a CPU the batch should fit the cache; a GPU wants all that it can get.
 _CPU_BUDGET, _LARGE_CPU_BUDGET, _GPU_FACTOR = 3072, 512, 64
-
-
-def as_list(inputs: Iterable[Any]) -> list[Any]:
-    if isinstance(inputs, str | bytes | Mapping):
-        raise UsageError("explain takes a list of inputs. For one, write explain([input])[0].")
-    return list(inputs)
 
 
 class Network:
@@ -128,8 +123,12 @@ class Model:
         return self.bundle.prototypes
 
     def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> Results:
-        """Classify and explain a list of inputs. `top` keeps that many pieces of evidence a row."""
-        return self.network.explain(self.network.cut(as_list(inputs))).top(top)
+        """Classify and explain a list, an array, a column or a data frame of inputs.
+
+        `top` keeps that many pieces of evidence a row.
+        """
+        results = self.network.explain(self.network.cut(self.manifest.listed(inputs)))
+        return results.indexed_as(inputs).top(top)
 
     def to_html(self) -> str:
         """The model page: every head with its prototypes, and their map."""
@@ -147,9 +146,20 @@ class Model:
         )
 
 
-def load(bundle: str | Path = "ecg", *, device: str = "auto", threads: int | None = None) -> Model:
-    """Open a bundle's folder, or "ecg" for the shipped model.
+def load(
+    bundle: str | Path = "ecg",
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    revision: str | None = None,
+) -> Model:
+    """Open a bundle's folder, "ecg" for the shipped model, or "hf://owner/name" from the Hub.
 
     `device` is "auto", "cpu", "cuda" or "cuda:N". Without a working GPU, "cuda" is an error.
+    `revision` pins a bundle from the Hub to a commit, a tag or a branch.
     """
+    if revision is not None:
+        if not str(bundle).startswith(HUB) or "@" in str(bundle):
+            raise UsageError("revision pins a bundle named as hf://owner/name. Leave it out.")
+        bundle = f"{bundle}@{revision}"
     return Model(bundle, device, threads)

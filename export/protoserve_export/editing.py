@@ -163,6 +163,7 @@ def edit(
     data: str | Path | None = None,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Write an edited copy of a bundle at `out`, and say what was done.
 
@@ -177,7 +178,10 @@ def edit(
     if target.resolve().is_relative_to(model.bundle.path.resolve()):
         raise UsageError(f"{out} would change the bundle that is edited. Choose another --out.")
     check_target(target)
-    table, columns = Table(model.bundle), Columns(text=list(text_columns), label=label_column)
+    table, columns = (
+        Table(model.bundle),
+        Columns(text=list(text_columns), label=label_column, encoding=encoding),
+    )
     if unknown := [name for name in remove if name not in model.prototypes]:
         raise UsageError(
             f"there is no prototype {unknown[0]!r}. Find ids with `protoserve inspect`."

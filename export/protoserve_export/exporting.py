@@ -94,7 +94,7 @@ def export(
         if test_data is not None:
             test = evaluate(draft, test_data, faithfulness=False)
             manifest.metrics["test"] = {
-                key: value for key, value in test.items() if key != "by_record"
+                key: value for key, value in test.items() if key not in ("by_record", "baselines")
             }
         write_bundle(draft, manifest, catalogue, model_card(manifest, trained, catalogue), content)
     return parity

@@ -1,6 +1,5 @@
-"""The archive job on Ray Data. Every node must see the same paths."""
+"""The archive job on Ray. Every node must see the same paths."""
 
-import json
 import logging
 import os
 from collections.abc import Iterator
@@ -8,21 +7,34 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from protoserve.batch.job import Options
 from protoserve.batch.plan import Task
-from protoserve.batch.scoring import Options
-from protoserve.batch.task import Outcome, run_task
-from protoserve.errors import ProtoserveError, first_line
+from protoserve.batch.task import Outcome, killed, run_task
+from protoserve.errors import ProtoserveError, UsageError, first_line
 
 
 def _absolute(name: str) -> str:
     return str(Path(name).resolve()) if name != "ecg" and Path(name).exists() else name
 
 
+class _Actor:
+    def run(self, task: Task, options: Options) -> Outcome:
+        return run_task(task, options)
+
+
+def share_out(device: str, resources: dict[str, float]) -> tuple[int, int, str]:
+    """How many actors, the GPUs of each, and its device: Ray shows an actor only its own GPU."""
+    gpus = int(resources.get("GPU", 0)) if not device.startswith("cpu") else 0
+    if device.startswith("cuda") and not gpus:
+        raise UsageError("device cuda: this Ray cluster has no GPU. Use the device cpu or auto.")
+    cores = max(int(resources.get("CPU", 1)), 1)
+    return (gpus, 1, f"{device.partition(':')[0]}:0") if gpus else (cores, 0, "cpu")
+
+
 def on_ray(tasks: list[Task], options: Options) -> Iterator[Outcome]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
         import ray
-        import ray.data
     except ImportError:
         raise ProtoserveError(
             "--engine ray needs the `ray` extra. Install protoserve with it."
@@ -39,29 +51,32 @@ def on_ray(tasks: list[Task], options: Options) -> Iterator[Outcome]:
         raise ProtoserveError(
             f"cannot reach Ray ({first_line(error)}). Check RAY_ADDRESS."
         ) from None
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    ray.data.DataContext.get_current().enable_progress_bars = False
+    try:
+        yield from _run(ray, tasks, options)
+    finally:
+        ray.shutdown()
+
+
+def _run(ray: Any, tasks: list[Task], options: Options) -> Iterator[Outcome]:
+    count, gpus, device = share_out(options.device, ray.cluster_resources())
     remote = replace(
         options,
+        device=device,
         model=_absolute(options.model),
         beats=options.beats and _absolute(options.beats),
         corrections=options.corrections and _absolute(options.corrections),
     )
-    folder = tasks[0].folder.resolve()
-
-    def score(row: dict[str, Any]) -> dict[str, Any]:
-        outcome = run_task(Task(Path(row["source"]), folder, row["name"]), remote)
-        return {"index": row["index"], "outcome": json.dumps([outcome.summary, outcome.error])}
-
-    rows = [
-        {"index": i, "source": str(task.source.absolute()), "name": task.name}
-        for i, task in enumerate(tasks)
-    ]
-    gpus = {"num_gpus": 1} if options.device.startswith("cuda") else {}
-    try:
-        for row in (
-            ray.data.from_items(rows, override_num_blocks=len(rows)).map(score, **gpus).iter_rows()
-        ):
-            yield Outcome(tasks[row["index"]], *json.loads(row["outcome"]))
-    finally:
-        ray.shutdown()
+    start = ray.remote(num_cpus=1 - gpus, num_gpus=gpus)(_Actor).remote
+    left, busy, idle = tasks[::-1], dict[Any, tuple[Any, Task]](), list[Any]()
+    while left or busy:
+        while left and len(busy) < count:
+            actor, task = idle.pop() if idle else start(), left.pop()
+            anywhere = Task(task.source.absolute(), task.folder.resolve(), task.name)
+            busy[actor.run.remote(anywhere, remote)] = actor, task
+        (ready,), _ = ray.wait(list(busy))
+        actor, task = busy.pop(ready)
+        try:
+            yield ray.get(ready)._replace(task=task)
+            idle.append(actor)
+        except ray.exceptions.RayError:
+            yield killed(task)

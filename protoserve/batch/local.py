@@ -1,54 +1,43 @@
 """The archive job on this machine's cores."""
 
-import multiprocessing
 import os
 import sys
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any
+from functools import partial
 
 from protoserve._core.device import core_count
+from protoserve._core.process import Killed, Process, answering
+from protoserve.batch.job import Options
 from protoserve.batch.plan import Task
-from protoserve.batch.scoring import Options
-from protoserve.batch.task import Outcome, run_task
+from protoserve.batch.task import Outcome, killed, run_task
+from protoserve.model import Model
+
+_MOST_WORKERS = 61  # that Windows can wait for
 
 
-def _start_worker() -> None:
-    """One thread for each worker, and no worker outlives a killed parent."""
-    from threadpoolctl import threadpool_limits
-
-    def leave_with(parent: Any) -> None:
-        parent.join()
-        os._exit(1)
-
-    threadpool_limits(1)
-    threading.Thread(
-        target=leave_with, args=[multiprocessing.parent_process()], daemon=True
-    ).start()
-
-
-def on_cores(tasks: list[Task], options: Options, on_gpu: bool) -> Iterator[Outcome]:
-    workers = min(core_count(), len(tasks))
-    if workers == 1 or on_gpu:
-        yield from (run_task(task, options) for task in tasks)
+def on_cores(tasks: list[Task], options: Options, model: Model) -> Iterator[Outcome]:
+    """A worker holds one task at a time, so a killed one loses only that."""
+    count = min(core_count(), len(tasks), _MOST_WORKERS)
+    if count == 1 or model.device != "cpu":
+        yield from (run_task(task, options, model) for task in tasks)
         return
-    forking = sys.platform == "linux"
-    if forking and any(task.source.suffix == ".hea" for task in tasks):
-        import wfdb  # noqa: F401  Imported once, not in every worker.
-    context = multiprocessing.get_context("fork" if forking else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker)
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    start = partial(Process, partial(run_task, options=options), fork=sys.platform == "linux")
+    left, busy, idle = tasks[::-1], dict[Process, Task](), list[Process]()
     try:
-        futures = {pool.submit(run_task, task, options): task for task in tasks}
-        for future in as_completed(futures):
-            try:
-                yield future.result()
-            except BrokenProcessPool:
-                yield Outcome(
-                    futures[future],
-                    None,
-                    f"{futures[future].source}: a worker was killed. Run it again.",
-                )
+        while left or busy:
+            while left and len(busy) < count:
+                worker = idle.pop() if idle else start()
+                busy[worker] = left.pop()
+                worker.send(busy[worker])
+            for worker in answering(list(busy)):
+                try:
+                    yield worker.receive()
+                    idle.append(worker)
+                except Killed:
+                    worker.end()
+                    yield killed(busy[worker])
+                del busy[worker]
     finally:
-        pool.shutdown(cancel_futures=True)
+        for worker in (*busy, *idle):
+            worker.end()

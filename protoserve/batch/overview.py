@@ -18,7 +18,9 @@ def _summary_row(outcome: Outcome) -> dict[str, Any]:
         "result": outcome.summary and outcome.task.name,
         "error": outcome.error,
     }
-    if summary := outcome.summary:
+    if (summary := outcome.summary) and "beats" not in summary:  # of a model of windows
+        row |= {f"episodes_{label}": n for label, n in summary["counts"].items()}
+    elif summary:
         row |= {key: summary[key] for key in ("lead", "fs", "duration_s", "analysable_s", "beats")}
         row |= {f"heart_rate_{name}": rate for name, rate in summary["heart_rate"].items()}
         row |= {
@@ -49,8 +51,10 @@ def write_summary(outcomes: Sequence[Outcome], folder: Path) -> None:
     ]
     with (
         whole(folder / SUMMARY) as draft,
-        draft.open("w", newline="", encoding="utf-8", errors="replace") as file,
+        draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        writer = csv.DictWriter(file, max(rows, key=len))
+        writer = csv.DictWriter(
+            file, list(dict.fromkeys(key for row in [max(rows, key=len), *rows] for key in row))
+        )
         writer.writeheader()
         writer.writerows(rows)

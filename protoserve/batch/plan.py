@@ -1,4 +1,4 @@
-"""Which recording goes to which result, and whether that would harm anything."""
+"""Which input goes to which result, and whether that would harm anything."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protoserve.batch.guard import protect_annotations, protect_inputs
+from protoserve.batch.job import Options, files_read
 from protoserve.batch.receipts import SUMMARY, is_result
-from protoserve.batch.scoring import Options, files_read
-from protoserve.ecg.formats import recordings_in, resolve
+from protoserve.ecg.formats import name_of, parts_of, recordings_in, resolve
 from protoserve.errors import InputError
+from protoserve.tables.files import SUFFIXES, files_in
 from protoserve.tables.textfile import stem_of
 
 
@@ -19,21 +20,32 @@ class Task(NamedTuple):
     name: str  # of the result, under `folder`
 
 
-def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
-    """Results mirror the input folders. A shared name keeps its suffix, or gets a number."""
+def _found(given: Path, recordings: bool, encoding: str | None) -> dict[Path, Path]:
+    """Each input, and the stem of its result. Those of recordings mirror the folders."""
+    files = [resolve(given) if recordings else given]
+    if given.is_dir():
+        files = recordings_in(given) if recordings else files_in(given, SUFFIXES)
+        if not (files := [path for path in files if not is_result(path, given)]):
+            what = "recordings" if recordings else "tables or texts"
+            raise InputError(f"{given}: there are no {what} in this folder. Check the path.")
+    if not recordings:
+        return {path: Path(stem_of(path)) for path in files}
+    top = given if given.is_dir() else files[0].parent
+    parts = (part for file in files for part in parts_of(file, encoding))
+    return {path: path.relative_to(top).parent / name_of(path) for path in parts}
+
+
+def plan(
+    inputs: Sequence[Path],
+    folder: Path,
+    suffix: str,
+    recordings: bool = True,
+    encoding: str | None = None,
+) -> list[Task]:
+    """A shared name keeps its suffix, or gets a number."""
     stems: dict[Path, Path] = {}
     for given in inputs:
-        if given.is_dir():
-            found = [path for path in recordings_in(given) if not is_result(path, given)]
-            if not found:
-                raise InputError(
-                    f"{given}: there are no recordings in this folder. Check the path."
-                )
-            stems |= {path: path.relative_to(given).parent / stem_of(path) for path in found}
-        else:
-            stems[resolve(given)] = Path(
-                stem_of(resolve(given)) if resolve(given).exists() else given.name
-            )
+        stems |= _found(given, recordings, encoding)
     stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
     shared = Counter(str(stem).casefold() for stem in stems.values())
     taken, tasks = {SUMMARY}, []
@@ -44,7 +56,7 @@ def plan(inputs: Sequence[Path], folder: Path, suffix: str) -> list[Task]:
                 break
             name = f"{first}-{number}"
         taken.add(f"{name}{suffix}".casefold())
-        tasks.append(Task(path, folder, name + suffix))
+        tasks.append(Task(path, folder, Path(name).as_posix() + suffix))
     return tasks
 
 

@@ -1,12 +1,13 @@
-"""One recording to its result and its receipt, in whichever process."""
+"""One input to its result and its receipt, in whichever process."""
 
 from dataclasses import asdict
 from functools import cache
 from typing import Any, NamedTuple
 
+from protoserve.batch.job import Options, beats_file, corrections_file
 from protoserve.batch.plan import Task
 from protoserve.batch.receipts import Receipt, digest
-from protoserve.batch.scoring import Options, beats_file, corrections_file, score_file
+from protoserve.batch.scoring import job_for
 from protoserve.ecg.formats import files_of
 from protoserve.errors import ProtoserveError, first_line
 from protoserve.model import Model, load
@@ -36,14 +37,18 @@ def settings_of(task: Task, options: Options, version: str) -> dict[str, Any]:
     return {**asdict(options), "model": version, "device": None, **files}
 
 
-def run_task(task: Task, options: Options) -> Outcome:
+def killed(task: Task) -> Outcome:
+    return Outcome(task, None, f"{task.source}: its worker was killed. Run the command again.")
+
+
+def run_task(task: Task, options: Options, model: Model | None = None) -> Outcome:
     target = task.folder / task.name
     try:
-        model = _model(options.model, options.device)
+        model = model or _model(options.model, options.device)
         receipt = receipt_of(task)
         description = receipt.describe(settings_of(task, options, model.version))
-        scoring = score_file(task.source, options, model)
-        scoring.write(target, task.source.name)
+        scoring = job_for([task.source], options, model)
+        scoring.write(target, task.source.name, task.name.removesuffix(target.suffix))
         receipt.write(description, summary := scoring.summary)
     except ProtoserveError as error:
         return Outcome(task, None, str(error))

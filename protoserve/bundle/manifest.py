@@ -1,7 +1,6 @@
 """The JSON files of a bundle."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +10,8 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
-from protoserve.tables.files import Columns, Rows, Trained, read_rows
+from protoserve.kinds.series import Windows
+from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, read_rows
 
 FORMAT_VERSION = 2
 MOST_SHOWN = 200  # prototypes on a page
@@ -47,14 +47,22 @@ class Manifest(BaseModel, frozen=True):
         return self.seal[:12]
 
     @property
+    def windows(self) -> Windows | None:
+        """For a model that was trained on windows of long recordings."""
+        return getattr(self.input, "windows", None)
+
+    @property
     def trained(self) -> Trained:
         return Trained(self.labels, self.input.row_length, self.columns)
 
-    def read(self, path: Path, columns: Columns, *, labelled: bool) -> Rows:
-        """A file or folder of inputs for this model."""
+    def read(self, data: Data, columns: Columns, *, labelled: bool) -> Rows:
+        """Inputs for this model: a file, a folder, a data frame or arrays."""
         if self.input.cells is None:
             raise UsageError(f"this model takes {self.input.noun}, which no table holds.")
-        return read_rows(path, self.input.cells, columns, labelled=labelled, trained=self.trained)
+        return read_rows(data, self.input.cells, columns, labelled=labelled, trained=self.trained)
+
+    def listed(self, inputs: Any) -> list[Any]:
+        return inputs_of(inputs, self.input.cells, self.trained)
 
 
 class Prototype(BaseModel, frozen=True):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from protoserve._core.arrays import Array
 from protoserve.bundle import format1
+from protoserve.bundle.hub import HUB, download
 from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Manifest, Prototype, places_of
 from protoserve.errors import BundleError, first_line
 
@@ -71,8 +73,18 @@ def seal_of(manifest: dict[str, Any]) -> str:
     return checksum(json.dumps(sealed, sort_keys=True, separators=(",", ":")).encode())
 
 
+def _files_of(manifest: Manifest, source: str | Path) -> list[str]:
+    names = list(dict.fromkeys([GRAPH, CATALOGUE, CARD, *manifest.checksums]))
+    for name in names:
+        if not re.fullmatch(rf"(({WINDOW}|{PASSAGE})/)?\w[\w.-]*", name):
+            raise BundleError(f"{source}: {name} is missing. {_CURE}")
+    return names
+
+
 def find_bundle(source: str | Path) -> Path:
     """The string "ecg" is always the shipped bundle; a folder of that name is "./ecg"."""
+    if isinstance(source, str) and source.startswith(HUB):
+        return download(source, MANIFEST, lambda folder: _files_of(read_manifest(folder), source))
     path = _SHIPPED.get(source) if isinstance(source, str) else None
     path = path or Path(source).expanduser()
     if (path / MANIFEST).is_file():
@@ -104,10 +116,8 @@ def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
     path = find_bundle(source)
     manifest = read_manifest(path)
     files = {}
-    for name in dict.fromkeys([GRAPH, CATALOGUE, CARD, *manifest.checksums]):
-        folder, _, file = name.rpartition("/")
-        sound = folder in ("", WINDOW, PASSAGE) and Path(file).name == file
-        if not (sound and (path / name).is_file()):
+    for name in _files_of(manifest, path):
+        if not (path / name).is_file():
             raise BundleError(f"{path}: {name} is missing. {_CURE}")
         files[name] = (path / name).read_bytes()
         if checksum(files[name]) != manifest.checksums.get(name):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from protoserve.cli.options import LabelColumn, TextColumn
+from protoserve.cli.options import Encoding, LabelColumn, TextColumn
 from protoserve.cli.terminal import print_table, say
 
 _LISTED = 50
@@ -24,6 +24,7 @@ def edit(
     data: Annotated[Path | None, Option(help="Show which answers on this file change.")] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    encoding: Encoding = None,
 ) -> None:
     """Remove, erase or add prototypes, with no training."""
     from protoserve_export.editing import edit as edited
@@ -37,6 +38,7 @@ def edit(
         data=data,
         text_columns=text_column or [],
         label_column=label_column,
+        encoding=encoding,
     )
     if data:
         changed = report["changed"]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from protoserve.cli.options import Device, LabelColumn, Lead, TextColumn
+from protoserve.cli.options import Device, Encoding, LabelColumn, Lead, TextColumn
 from protoserve.cli.terminal import percent, print_table
 
 _MEASURES = ("recall", "precision", "f1")
@@ -134,7 +134,7 @@ def _print_handed_over(figures: dict[str, Any]) -> None:
 
 
 def evaluate(
-    bundle: Annotated[str, Argument(help="A bundle's folder, or ecg.")],
+    bundle: Annotated[list[str], Argument(help="A bundle's folder, or ecg. Several are compared.")],
     data: Annotated[Path, Option(help="A labelled file, or a folder of annotated WFDB records.")],
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     records: Annotated[
@@ -148,13 +148,15 @@ def evaluate(
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     faithfulness: Annotated[bool, Option(help="Test the explanations too.")] = True,
+    train: Annotated[Path | None, Option(help="Training data, for a linear baseline.")] = None,
+    encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
     """Measure a bundle's accuracy, and whether its explanations are true."""
     from protoserve_training.evaluation.evaluating import evaluate as measure
 
     figures = measure(
-        bundle,
+        bundle if len(bundle) > 1 else bundle[0],
         data,
         records=(records or "").replace(",", " ").split(),
         lead=lead,
@@ -163,10 +165,41 @@ def evaluate(
         label_column=label_column,
         faithfulness=faithfulness,
         device=device,
+        encoding=encoding,
+        train=train,
     )
     if as_json:
         print(json.dumps(figures, indent=1))
         return
+    if len(bundle) == 1:
+        _print_one(figures)
+    if len(bundle) > 1 or "baselines" in figures:
+        _print_compared(figures.get("bundles", {bundle[0]: figures}) | figures.get("baselines", {}))
+
+
+def _print_compared(each: dict[str, dict[str, Any]]) -> None:
+    def row(figures: dict[str, Any]) -> dict[str, Any]:
+        calibration = figures.get("calibration") or {}
+        if "detection" not in figures:
+            return {
+                "Accuracy": figures["accuracy"],
+                "Macro F1": figures["macro_f1"],
+                "Calibration error": calibration.get("error"),
+            }
+        by_class = {f"{label} F1": one["f1"] for label, one in figures["classes"].items()}
+        return {
+            "Detection Se": figures["detection"]["recall"],
+            "+P": figures["detection"]["precision"],
+            **by_class,
+        }
+
+    rows = {name: row(figures) for name, figures in each.items()}
+    header = list(next(iter(rows.values())))
+    print()
+    print_table(["Model", *header], [[name, *map(own.get, header)] for name, own in rows.items()])
+
+
+def _print_one(figures: dict[str, Any]) -> None:
     if "detection" in figures:
         _print_episodes(figures)
         if figures["detection"]["recall"] is not None:

@@ -16,3 +16,6 @@ TextColumn = Annotated[
     ),
 ]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]
+Encoding = Annotated[
+    str | None, Option(help="Of text files that are not UTF-8, UTF-16 or Windows-1252: cp1251.")
+]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from protoserve.cli.options import Device, Lead, TextColumn
+from protoserve.cli.options import Device, Encoding, Lead, TextColumn
 from protoserve.cli.terminal import say
 from protoserve.errors import UsageError
 
@@ -19,7 +19,7 @@ def score(
             "--out", "-o", help="A .jsonl, .csv, .parquet, .html or WFDB .ann file, or FOLDER/."
         ),
     ] = None,
-    model: Annotated[str, Option(help="A bundle's folder, or ecg.")] = "ecg",
+    model: Annotated[str, Option(help="A bundle's folder, ecg, or hf://owner/name.")] = "ecg",
     fs: Annotated[
         float | None, Option(help="The sampling rate in Hz, if the file has none.")
     ] = None,
@@ -44,44 +44,65 @@ def score(
     ] = "local",
     text_column: TextColumn = None,
     id_column: Annotated[str | None, Option(help="The column that names each row.")] = None,
+    encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
     """Classify and explain recordings, texts, sequences or series."""
     # The matrix products here are small, and BLAS threads would spin on cores that are needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from protoserve._core.device import check_device
+    from protoserve.batch.job import Options
+    from protoserve.batch.scoring import reads_recordings
+    from protoserve.cli.archive import score_folder
+    from protoserve.cli.score_ecg import score_recordings
+    from protoserve.cli.score_rows import score_rows
+    from protoserve.ecg.choice import named_leads
+    from protoserve.ecg.formats.recording import start_in
     from protoserve.model import load
+    from protoserve.tables.textfile import encoding_of
     from protoserve.writers import check_format
 
     to_folder = out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir())
     target = None if out in (None, "-") else Path(out or "")
     suffix = f".{format.lstrip('.')}" if to_folder else None
-    loaded = load(model, device=device)
+    loaded = load(model, device="cpu" if engine == "ray" else device)  # the GPUs are the actors'
     ecg = loaded.manifest.ecg is not None
     if target:
         check_format(suffix or target.suffix, ecg, table)
-    if engine == "ray" and not (ecg and to_folder):
-        raise UsageError("--engine ray scores recordings into a folder. Pass -o FOLDER/.")
+    if engine == "ray" and not to_folder:
+        raise UsageError("--engine ray scores into a folder. Pass -o FOLDER/.")
+    check_device(device if engine != "ray" else device.replace("cuda", "auto"))
     if loaded.device != "cpu":
         say(f"Running on {loaded.device}.")
-    if ecg:
-        from protoserve.batch.scoring import Options
-        from protoserve.cli.score_ecg import score_recordings
-        from protoserve.ecg.choice import named_leads
-        from protoserve.ecg.formats.recording import start_in
-
-        if start and not (start := start_in(start)):
-            raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
-        leads = named_leads(lead) or None
-        options = Options(model, device, fs, leads, beats, top, abnormal, corrections, start, table)
-        done = score_recordings(inputs, target, suffix, options, loaded, engine)
+    recordings = reads_recordings(loaded.manifest)
+    flags = {"beats": beats, "abnormal": abnormal, "corrections": corrections, "start": start}
+    flags |= {"table": table} | ({} if recordings else {"fs": fs, "lead": lead})  # type: ignore[arg-type]
+    if not ecg and (given := [f"--{name}" for name, value in flags.items() if value]):
+        raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
+    if start and not (start := start_in(start)):
+        raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
+    encoding_of(b"", encoding)
+    leads = (named_leads(lead) if ecg else lead) or None
+    options = Options(
+        model,
+        device,
+        fs,
+        leads,
+        beats,
+        top,
+        abnormal,
+        corrections,
+        start,
+        table,
+        encoding,
+        text_column,
+        id_column,
+    )
+    done = True
+    if target and suffix:
+        done = score_folder(inputs, target, suffix, options, loaded, engine)
+    elif recordings:
+        done = score_recordings(inputs, target, options, loaded)
     else:
-        from protoserve.cli.score_rows import score_rows
-        from protoserve.tables.files import Columns
-
-        flags = {"fs": fs, "lead": lead, "beats": beats, "abnormal": abnormal}
-        flags |= {"corrections": corrections, "start": start, "table": table}
-        if given := [f"--{name}" for name, value in flags.items() if value]:
-            raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
-        columns = Columns(text=text_column or [], id=id_column)
-        done = score_rows(inputs, target, suffix, columns, loaded, top)
+        score_rows(inputs, target, options, loaded)
     raise Exit(0 if done else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from protoserve.cli.options import LabelColumn, TextColumn
+from protoserve.cli.options import Encoding, LabelColumn, TextColumn
 from protoserve.cli.terminal import say
 
 
@@ -15,7 +15,7 @@ def train(
         Argument(
             help=(
                 "text-phrases, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, "
-                "series-sesm, ecg, ecg-window, ecg-passage, or a TOML file."
+                "series-sesm, series-windows, ecg, ecg-window, ecg-passage, or a TOML file."
             )
         ),
     ],
@@ -31,6 +31,11 @@ def train(
     ] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
+    group_column: Annotated[
+        str | None, Option(help="A patient or an author, kept on one side of the split.")
+    ] = None,
+    encoding: Encoding = None,
+    log_with: Annotated[list[str] | None, Option(help="tensorboard or mlflow.")] = None,
     seed: Annotated[int | None, Option(help="Short for --set training.seed=N.")] = None,
     twin: Annotated[bool, Option("--twin", help="Train the recipe's black-box twin.")] = False,
     settings: Annotated[
@@ -44,12 +49,22 @@ def train(
     flags = {
         "data.columns.text": text_column,
         "data.columns.label": label_column,
+        "data.columns.group": group_column,
+        "data.columns.encoding": encoding,
         "training.seed": seed,
         "twin": twin or None,
     }
     overrides = dict(map(parse_override, settings or [])) | {
         k: v for k, v in flags.items() if v is not None
     }
-    figures = run(recipe, data, out, validation=validation, overrides=overrides, start=start)
+    figures = run(
+        recipe,
+        data,
+        out,
+        validation=validation,
+        overrides=overrides,
+        start=start,
+        log_with=log_with or [],
+    )
     say(f"Validation: accuracy {figures['accuracy']:.4f}, macro F1 {figures['macro_f1']:.4f}.")
     say(f"Next: protoserve export {out} --out BUNDLE")

@@ -1,22 +1,25 @@
 """Opening the leads of a file that are to be scored."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats import Recording, open_recording
+from protoserve.ecg.formats import Recording, named, naming, open_channels
+from protoserve.ecg.formats.delimited import piped_sheet
 from protoserve.ecg.signal.detector import FRAME, Detector
 from protoserve.ecg.signal.resample import Resampler, State
 from protoserve.ecg.signal.stages import Stages
-from protoserve.errors import InputError, InputWarning, UsageError
+from protoserve.errors import InputError, UsageError
 
 LeadChoice = str | int | Sequence[str | int] | None
 MOST_LEADS = 2
-_MOST_TRIED = 15  # channels
+PIPE = "standard input"
+_MOST_TRIED = 16  # channels
 _SURE_LOGIT = 3
 
 
@@ -34,6 +37,10 @@ class Leads(NamedTuple):
         """Two of the same name are told apart."""
         names = [recording.lead or "" for recording in self.each]
         return [names[0], f"{names[1]} (2)"] if names[1:] == names[:1] else names
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for recording in self.each for note in recording.notes))
 
     def blocks(self) -> Iterator[Array]:
         """(sample, lead). Where one lead ends before the other, it is missing."""
@@ -82,32 +89,44 @@ def _noise(recording: Recording, stages: Stages) -> float:
     return float(noise[detector.decided].mean()) if (reading.peaks > _SURE_LOGIT).any() else high
 
 
-def _others(path: Path, fs: float | None, first: Recording) -> Iterator[Recording]:
-    """The file's other ECG channels, as far as they can be read along with the first."""
-    for number in first.others[:_MOST_TRIED]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", InputWarning)  # the first lead has given them
-            try:
-                other = open_recording(path, fs, number)
-            except InputError:
-                continue
-        if other.fs == first.fs:
-            yield other
+def _candidates(
+    open_lead: Callable[[float | None, str | None], Recording],
+    fs: float | None,
+    names: list[str],
+    most: int,
+) -> list[Recording]:
+    """The named leads, or else the file's ECG channels that can be read along with the first."""
+    every = [open_lead(fs, name) for name in names] or [open_lead(fs, None)]
+    if every[-1].fs != every[0].fs:
+        raise InputError(f"the leads {' and '.join(names)} differ in rate. Name one.")
+    for number in () if names else every[0].others[: most - 1]:
+        with suppress(InputError):
+            every += [one for one in [open_lead(fs, number)] if one.fs == every[0].fs]
+    return every
 
 
-def open_leads(path: Path, fs: float | None, lead: LeadChoice, stages: Stages) -> Leads:
+def piped_leads(
+    pipe: io.BufferedIOBase, fs: float | None, lead: LeadChoice, most: int, encoding: str | None
+) -> Leads:
+    """A pipe cannot be tried first, so its leads go by their names."""
+    with naming(PIPE):
+        sheet, copies = piped_sheet(pipe, encoding)
+        every = _candidates(sheet.recording, fs, named_leads(lead), most)
+    del copies[len(every) :]
+    return Leads([named(recording, PIPE) for recording in every])
+
+
+def open_leads(
+    path: Path, fs: float | None, lead: LeadChoice, stages: Stages, encoding: str | None = None
+) -> Leads:
     """Those that are named. If none is: of two, both, and of more, the two with the least noise.
 
     The lead with the best name stays unless others are far cleaner, and comes first.
     """
-    if names := named_leads(lead):
-        leads = Leads([open_recording(path, fs, name) for name in names])
-        if leads.each[-1].fs != leads.fs:
-            raise InputError(f"{path}: its leads {' and '.join(names)} differ in rate. Name one.")
-        return leads
-    settings, every = stages.settings.leads, [open_recording(path, fs)]
-    every += _others(path, fs, every[0]) if settings.count > 1 else []
-    if len(every) <= settings.count:
+    settings, names = stages.settings.leads, named_leads(lead)
+    most = _MOST_TRIED if settings.count > 1 else 1
+    every = _candidates(open_channels(path, encoding), fs, names, most)
+    if names or len(every) <= settings.count:
         return Leads(every)
     noise = np.array([_noise(recording, stages) for recording in every])
     if noise[0] < max(np.sort(noise)[1] + settings.margin, settings.noisy_logit - settings.margin):

@@ -50,13 +50,13 @@ class Scorer:
         self._fingerprint.push(samples)
         return self._extractor.push(samples)
 
-    def last(self) -> Piece:
+    def last(self, notes: Sequence[str] = ()) -> Piece:
         if self._given is not None and (past := (self._given >= self.received).sum()):
             raise InputError(
                 f"{past} beat positions lie past the recording's {self.received:,} samples. Give "
                 "sample numbers at the recording's own rate."
             )
-        self._about = self._about._replace(fingerprint=str(self._fingerprint))
+        self._about = self._about._replace(fingerprint=str(self._fingerprint), notes=notes)
         return self._extractor.close()
 
     def nothing(self) -> Piece:

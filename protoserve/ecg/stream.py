@@ -1,7 +1,7 @@
 """Scoring an ECG. A file is a stream whose chunks come from disk."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from os import PathLike
@@ -33,15 +33,19 @@ def _shipped() -> Model:
     return load("ecg")
 
 
-def _loaded(model: ModelSource | None) -> Model:
+def loaded(model: ModelSource | None) -> Model:
     if isinstance(model, Model):
         return model
     if not isinstance(model, str | PathLike | None):
         raise UsageError('model must be what `load` returns, the folder of a bundle, or "ecg".')
-    return _shipped() if model is None or model == "ecg" else load(Path(model))
+    return (
+        _shipped()
+        if model is None or model == "ecg"
+        else load(model if isinstance(model, str) else Path(model))
+    )
 
 
-def _numbers(samples: ArrayLike) -> Array:
+def samples_of(samples: ArrayLike) -> Array:
     try:
         array = np.asarray(samples)
         if array.dtype.kind == "O":  # None marks a missing sample
@@ -82,7 +86,7 @@ class Stream:
         beats: ArrayLike | None = None,
         lead: LeadChoice = None,
     ) -> None:
-        self._start = partial(Scorer, fs, _loaded(model), beats)
+        self._start = partial(Scorer, fs, loaded(model), beats)
         self._scorer = self._start(named_leads(lead) or [""])
         self._log, self._closed = Log(), False
 
@@ -95,7 +99,7 @@ class Stream:
         """Add samples, and return the beats that are now finished."""
         if self._closed:
             raise UsageError("the stream is closed. Open a new Stream.")
-        array = _numbers(samples)
+        array = samples_of(samples)
         paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 1
         if paired and not self._scorer.received and self._scorer.leads == [""]:
             self._scorer = self._start(PAIR)
@@ -135,16 +139,16 @@ def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
 
 
 def score_leads(
-    leads: Leads, model: Model, beats: ArrayLike | None, notes: Sequence[str] = ()
+    leads: Leads, model: Model, beats: ArrayLike | None, overlap: bool = True
 ) -> Iterator[Beats]:
     """With cores to spare, reading, finding beats and explaining them overlap."""
-    about = About(leads.each[0].start, [lead.millivolts for lead in leads.each], notes)
+    about = About(leads.each[0].start, [lead.millivolts for lead in leads.each])
     scorer = Scorer(leads.fs, model, beats, leads.names, about)
-    overlap = model.threads > 1
+    overlap = overlap and model.threads > 1
     blocks = _ahead(leads.blocks()) if overlap else leads.blocks()
     pieces = (piece for block in blocks for piece in scorer.cut(block))
     yield from map(scorer.explain, _ahead(pieces) if overlap else pieces)
-    yield scorer.explain(scorer.last())
+    yield scorer.explain(scorer.last(leads.notes))
 
 
 def score_blocks(
@@ -154,15 +158,17 @@ def score_blocks(
     lead: LeadChoice = None,
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Beats]:
     """Like `score`, a block of beats at a time, so that any length fits in memory."""
     if isinstance(source, str | PathLike):
-        loaded = _loaded(model)
-        return score_leads(open_leads(Path(source), fs, lead, stages_of(loaded)), loaded, beats)
+        model = loaded(model)
+        leads = open_leads(Path(source), fs, lead, stages_of(model), encoding)
+        return score_leads(leads, model, beats)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
     return score_chunks(
-        [source], fs, _loaded(model), beats, lead if len(named_leads(lead)) > 1 else None
+        [source], fs, loaded(model), beats, lead if len(named_leads(lead)) > 1 else None
     )
 
 
@@ -173,15 +179,17 @@ def score(
     lead: LeadChoice = None,
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
+    encoding: str | None = None,
 ) -> Beats:
     """Find, classify and explain every beat of a signal or a file.
 
     `fs` is needed for a signal, and for a file that does not state its rate. A signal is one lead,
     or two as columns. `lead` picks one or two of a file's channels, by name or by number from 1;
     left out, the best two are read. `model` is a loaded bundle, or what `load` takes. `beats` are
-    sample numbers to use in place of the detector.
+    sample numbers to use in place of the detector. `encoding` is that of a text file.
     """
-    scored = join(list(score_blocks(source, fs, lead=lead, model=model, beats=beats)))
+    blocks = score_blocks(source, fs, lead=lead, model=model, beats=beats, encoding=encoding)
+    scored = join(list(blocks))
     for message in scored.summary["warnings"]:
         warnings.warn(message, InputWarning, stacklevel=2)
     return scored

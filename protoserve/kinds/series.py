@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from protoserve._core.arrays import delayed
 from protoserve.errors import InputError
@@ -17,6 +17,16 @@ from protoserve.tables.columns import Cells
 _NOISE = 0.01  # of a series' standard deviation, when it is disturbed
 
 
+class Windows(BaseModel, frozen=True):
+    """How a model's series are cut from long recordings."""
+
+    window_s: PositiveFloat
+    leads: list[str]  # empty for the one that looks most like an ECG
+    background: str  # the label that makes no episode
+    scaled: bool  # whether each window is divided by its own spread
+    resampling: dict[str, float]
+
+
 class SeriesSpec(Spec, frozen=True):
     """Standardised per channel, and cut into elements that do not overlap."""
 
@@ -26,6 +36,7 @@ class SeriesSpec(Spec, frozen=True):
     mean: list[float]
     std: list[float]
     furthest_stds: float = 1e3  # keeps the graph's arithmetic finite
+    windows: Windows | None = Field(default=None, exclude_if=lambda windows: windows is None)
 
     noun = "a time series"
     cells = Cells(texts=0)

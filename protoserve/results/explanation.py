@@ -91,6 +91,9 @@ class Explanation(BaseModel):
     id: str | int | None = Field(None, description="The row's id, when scoring a file.")
     sample: int | None = Field(None, description="An ECG beat's place in its recording.")
     time: float | None = Field(None, description="The same, in seconds.")
+    duration_s: float | None = Field(None, description="Of an episode that starts at `time`.")
+    end_sample: int | None = Field(None, description="Of its window, which starts at `sample`.")
+    recording: str | None = Field(None, description="In an archive: the result's name.")
     labelled_by: str | None = Field(None, description="After corrections: model, or person.")
     model_label: str | None = Field(
         None, description="After corrections: what the evidence is for. Null if a person added it."

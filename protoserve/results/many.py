@@ -37,6 +37,7 @@ class Results(Sequence[Explanation]):
     kept: int | None = None  # pieces of evidence a row
     # A person's label for each row, or "". A row that a person added has NaN for its logits.
     corrected: Array | None = None
+    frame_index: "pd.Index[Any] | None" = None  # of the pandas object that was explained
 
     @property
     def classes(self) -> list[str]:
@@ -111,6 +112,7 @@ class Results(Sequence[Explanation]):
             outputs=outputs,
             leading={name: column[rows] for name, column in self.leading.items()},
             corrected=None if self.corrected is None else self.corrected[rows],
+            frame_index=None if self.frame_index is None else self.frame_index[rows],
         )
 
     def __iter__(self) -> Iterator[Explanation]:
@@ -123,6 +125,9 @@ class Results(Sequence[Explanation]):
         if count is not None and count < 0:
             raise UsageError(f"top is {count}; it must be 0 or more.")
         return replace(self, kept=count)
+
+    def indexed_as(self, inputs: Any) -> Self:
+        return replace(self, frame_index=inputs.index) if hasattr(inputs, "iloc") else self
 
     def to_dicts(self, *, inputs: bool = False) -> list[dict[str, Any]]:
         """The rows as JSON values. With `inputs`, each has its `input` too."""
@@ -157,7 +162,7 @@ class Results(Sequence[Explanation]):
 
     def to_pandas(self) -> "pd.DataFrame":
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
-        return frame
+        return frame if self.frame_index is None else frame.set_axis(self.frame_index)
 
     def _flat(self, top: int | None) -> Flat:
         return flatten(self.bundle, self.outputs, self.elements, top)

@@ -14,7 +14,8 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from protoserve.batch.scoring import Options, Scoring, score_file
+from protoserve.batch.job import Options
+from protoserve.batch.recordings import Scoring, score_file
 from protoserve.ecg.formats import CORRECTIONS, recordings_in
 from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.ecg.stream import PAIR, score_chunks

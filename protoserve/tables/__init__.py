@@ -1,1 +1,1 @@
-"""Users' delimited files and lists, as rows of inputs."""
+"""The one reader of users' tables: texts and signals, from files, pipes and frames."""

@@ -2,25 +2,19 @@
 
 import json
 import math
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from pydantic import BaseModel, Field
+
 from protoserve.errors import InputError
+from protoserve.tables.labels import label_of
+from protoserve.tables.numbers import number
 from protoserve.tables.table import Table
 
-_TEXTS: tuple[str, ...] = (
-    "text",
-    "sentence",
-    "review",
-    "tweet",
-    "sequence",
-    "seq",
-    "series",
-    "signal",
-    "input",
-)
-_TEXTS += ("content", "comment", "message", "body", "values")
+_TEXTS: tuple[str, ...] = ("text", "sentence", "review", "tweet", "sequence", "seq", "series")
+_TEXTS += ("signal", "input", "content", "comment", "message", "body", "values")
 _PAIRS = (
     ("premise", "hypothesis"),
     ("sentence1", "sentence2"),
@@ -30,17 +24,8 @@ _PAIRS = (
     ("question1", "question2"),
     ("first", "second"),
 )
-_LABELS: tuple[str, ...] = (
-    "label",
-    "labels",
-    "class",
-    "target",
-    "category",
-    "sentiment",
-    "emotion",
-    "family",
-)
-_LABELS += ("gold_label", "entailment_judgment", "y")
+_LABELS: tuple[str, ...] = ("label", "labels", "class", "target", "category", "sentiment")
+_LABELS += ("emotion", "family", "gold_label", "entailment_judgment", "y")
 _IDS = ("id", "pair_id", "idx", "uid", "index", "", "unnamed: 0")
 KNOWN_NAMES = frozenset((*_TEXTS, *_LABELS[:-1], "id", *(name for pair in _PAIRS for name in pair)))
 
@@ -57,26 +42,19 @@ class Record(NamedTuple):
     label: str | None
     id: str | int
     place: str
+    group: str | None = None
 
 
-def number(cell: Any) -> float | None:
-    """The number in a cell, NaN for an empty one, and None for anything else."""
-    if cell is None:
-        return math.nan
-    try:
-        return float(cell)
-    except (TypeError, OverflowError):
-        return None
-    except ValueError:
-        text = re.sub(r"(?<=\d)[\u00a0\u202f'](?=\d{3})", "", cell.strip()).replace("−", "-")
-    if text.lower() in ("", "?", "na", "n/a"):
-        return math.nan
-    if "," in text and "." in text:  # the first of the two marks groups thousands
-        text = text.replace(min(",.", key=text.index), "")
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return None
+class Columns(BaseModel, frozen=True, extra="forbid"):
+    """Column names; any left out is found from the header."""
+
+    text: list[str] = []  # one name; two for pairs; one per channel for series
+    label: str | None = None
+    id: str | None = None
+    group: str | None = Field(
+        default=None, exclude_if=lambda name: name is None
+    )  # a patient, an author
+    encoding: str | None = Field(default=None, exclude_if=lambda name: name is None)
 
 
 def series_of(cells: Sequence[Any], place: str) -> list[float]:
@@ -91,15 +69,6 @@ def series_of(cells: Sequence[Any], place: str) -> list[float]:
     return values
 
 
-def label_of(cell: Any) -> str | None:
-    """One name for 1, 1.0 and 1.000e+00, which is how programs write the same class."""
-    text = "" if cell is None or cell != cell else str(cell).strip()
-    value = number(text)
-    if value is not None and value.is_integer() and not text.isdigit():
-        return str(int(value))
-    return text or None
-
-
 def _find(header: list[str], given: str | None, usual: Sequence[str]) -> int | None:
     folded = [name.strip().lower() for name in header]
     if given is None:
@@ -111,8 +80,17 @@ def _find(header: list[str], given: str | None, usual: Sequence[str]) -> int | N
     raise InputError(f"there is no column {given!r}. Name one of: {', '.join(header[:20])}.")
 
 
+def _is_worded(rows: list[list[Any]], column: int) -> bool:
+    values = [number(row[column]) for row in rows[:20] if column < len(row)]
+    return values.count(None) > sum(value == value for value in values) / 2
+
+
 def _input_columns(
-    header: list[str], first: list[Any], shape: Cells, given: Sequence[str], taken: set[int | None]
+    header: list[str],
+    rows: list[list[Any]],
+    shape: Cells,
+    given: Sequence[str],
+    taken: set[int | None],
 ) -> list[int]:
     wanted = shape.texts
     usual = _PAIRS if wanted == 2 else [(name,) for name in _TEXTS]
@@ -124,7 +102,7 @@ def _input_columns(
     rest = [i for i in range(len(header)) if i not in taken]
     if not shape.texts:
         return found or rest
-    found = found or [i for i in rest if i < len(first) and number(first[i]) is None]
+    found = found or [i for i in rest if _is_worded(rows, i)]
     if len(found) != wanted:
         raise InputError(
             f"cannot tell where the text is, among: {', '.join(header[:20])}. "
@@ -133,14 +111,14 @@ def _input_columns(
     return found
 
 
-def _series(cells: list[Any], place: str) -> list[Any]:
+def _series(cells: list[Any], place: str) -> Any:
     """A row of numbers, or cells that each hold a list."""
     if isinstance(cells[0], str) and cells[0].lstrip().startswith("["):
         try:
             cells = [json.loads(cell) for cell in cells]
         except (ValueError, RecursionError):
             raise InputError(f"{place}: a cell is not a valid list of numbers.") from None
-    if isinstance(cells[0], list):
+    if isinstance(cells[0], list | tuple | np.ndarray):
         return cells if len(cells) > 1 else cells[0]
     return series_of(cells, place)
 
@@ -170,30 +148,21 @@ def _has_header(table: Table) -> bool:
     return counting or named or first.count(None) > 1
 
 
-def pick_columns(
-    table: Table,
-    shape: Cells,
-    texts: Sequence[str],
-    label: str | None,
-    id_: str | None,
-    labelled: bool,
-) -> list[Record]:
-    if not table.rows:
+def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> list[Record]:
+    (header, rows, lines), texts = table.headed(), given.text
+    if not rows:
         return []
-    header, rows, lines = table.header, table.rows, table.lines
-    if header is None:
-        header, rows, lines = [name.strip() for name in rows[0]], rows[1:], lines[1:]
-        if not rows:
-            return []
-    label_at, id_at = _find(header, label, _LABELS), _find(header, id_, _IDS)
+    label_at, id_at = _find(header, given.label, _LABELS), _find(header, given.id, _IDS)
+    group_at = _find(header, given.group, ())
     if label_at is None and labelled:
         raise InputError(
             f"cannot tell where the label is, among: {', '.join(header[:20])}. Pass --label-column."
         )
-    columns = _input_columns(header, rows[0], shape, texts, {label_at, id_at})
+    columns = _input_columns(header, rows, shape, texts, {label_at, id_at, group_at})
     if not columns:
         raise InputError("it has no column for the series. Add one, or name it with --text-column.")
-    if len(header) == 1 and shape.texts and not texts and header[0].lower() not in KNOWN_NAMES:
+    doubtful = table.header is None and len(header) == 1 and header[0].lower() not in KNOWN_NAMES
+    if doubtful and shape.texts and not texts:
         raise InputError(
             f"is {header[0][:40]!r} a header or a text? Pass --text-column with it, "
             "or rename the file to .txt to read every line."
@@ -216,5 +185,6 @@ def pick_columns(
         row_id = index if id_at is None else full[id_at]
         row_id = row_id if isinstance(row_id, int | str) else str(row_id)
         named = None if label_at is None else label_of(full[label_at])
-        records.append(Record(value, named, row_id, place))
+        group = None if group_at is None else label_of(full[group_at])
+        records.append(Record(value, named, row_id, place, group))
     return records

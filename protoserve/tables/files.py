@@ -1,31 +1,30 @@
-"""Users' files as rows of inputs, with their ids and labels. Training and scoring share it."""
+"""Users' data as rows of inputs, with their ids and labels. Training and scoring share it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
 from protoserve._core.arrays import Array
-from protoserve.errors import InputError
+from protoserve.errors import InputError, UsageError
 from protoserve.tables.columns import KNOWN_NAMES, Cells, Record, bare_series, is_bare, pick_columns
+from protoserve.tables.columns import Columns as Columns
+from protoserve.tables.excel import EXCEL
+from protoserve.tables.labels import label_of, settled
 from protoserve.tables.lines import read_fasta, read_lines, read_ts
-from protoserve.tables.table import Table, read_table
-from protoserve.tables.textfile import open_text, stem_of, suffix_of
+from protoserve.tables.table import Table, frame_table, is_frame, read_table, text_of
+from protoserve.tables.textfile import stem_of, suffix_of
 
 _FASTA = (".fasta", ".fa", ".faa", ".fna")
-SUFFIXES = (*_FASTA, ".csv", ".tsv", ".txt", ".ts", ".jsonl", ".ndjson", ".json", ".parquet")
-
-
-class Columns(BaseModel, frozen=True, extra="forbid"):
-    """Column names; any left out is found from the header."""
-
-    text: list[str] = []  # one name; two for pairs; one per channel for series
-    label: str | None = None
-    id: str | None = None
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", *EXCEL)
+SUFFIXES = (*_FASTA, *_TABLES, ".txt", ".ts")
+# A file, a folder, a data frame, or inputs with their labels and optionally their groups.
+Data = Any
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Rows:
     labels: list[str]  # empty unless asked for
     ids: list[str | int]
     places: list[str]  # "reviews.csv, line 7"
+    groups: list[str | None] = field(default_factory=list)  # empty if there are none
 
     def class_numbers(self, classes: Sequence[str]) -> Array:
         known = {label: i for i, label in enumerate(classes)}
@@ -58,13 +58,13 @@ class Rows:
 
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    """Files under `folder`, hidden ones aside."""
+    """Files under `folder`, but not hidden ones, or Excel's locks."""
     return sorted(
         path
         for path in folder.rglob("*")
         if path.is_file()
         and suffix_of(path) in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     )
 
 
@@ -77,13 +77,14 @@ class Trained(NamedTuple):
 
     def fill(self, given: Columns, table: Table) -> Columns:
         """Use the training columns where the table has them and the caller names no others."""
-        header = {name.strip().lower() for name in table.header or next(iter(table.rows), [])}
-        text, label = self.columns.text, self.columns.label
-        return Columns(
-            text=given.text or (text if {name.lower() for name in text} <= header else []),
-            label=given.label or (label if label and label.lower() in header else None),
-            id=given.id,
-        )
+        header = {name.strip().lower() for name in table.headed()[0]}
+        text, label, group = self.columns.text, self.columns.label, self.columns.group
+        known = {
+            "text": given.text or (text if {name.lower() for name in text} <= header else []),
+            "label": given.label or (label if label and label.lower() in header else None),
+            "group": given.group or (group if group and group.lower() in header else None),
+        }
+        return given.model_copy(update=known)
 
 
 _UNTRAINED = Trained()
@@ -105,45 +106,91 @@ def _records(
 ) -> list[Record]:
     suffix = suffix_of(path)
     if suffix == ".ts":
-        return read_ts(path)
+        return read_ts(text_of(path, columns.encoding))
     if suffix in _FASTA:
-        return read_fasta(path, default_label=stem_of(path))
+        return read_fasta(text_of(path, columns.encoding), default_label=stem_of(path))
     if suffix in (".txt", "") and shape.texts == 1 and not (labelled or columns.text):
-        with open_text(path) as file:
-            first = file.readline().lower()
+        text = text_of(path, columns.encoding)
+        first = re.split(r"[\r\n]", text, maxsplit=1)[0].lower()
         if first.startswith(">") and shape.fasta:
-            return read_fasta(path, default_label=None)
+            return read_fasta(text, default_label=None)
         if "\t" not in first or not KNOWN_NAMES & set(first.split()):
-            return read_lines(path)
+            return read_lines(text)
     named = {name.lower() for name in (*columns.text, *trained.columns.text)}
-    table = read_table(path, KNOWN_NAMES | named)
-    columns = trained.fill(columns, table)
-    if not shape.texts and is_bare(table):
+    table = read_table(path, KNOWN_NAMES | named, columns.encoding)
+    if not shape.texts and is_bare(table) and not columns.group:
         return _series_rows(table, labelled, suffix in (".tsv", ".txt"), trained)
-    return pick_columns(table, shape, columns.text, columns.label, columns.id, labelled)
+    return pick_columns(table, shape, trained.fill(columns, table), labelled)
 
 
-def read_rows(
-    path: Path, shape: Cells, columns: Columns, *, labelled: bool, trained: Trained = _UNTRAINED
-) -> Rows:
-    """Read one file, or every file in a folder."""
+def _in_files(
+    path: Path, shape: Cells, columns: Columns, labelled: bool, trained: Trained
+) -> Iterator[Record]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    rows = Rows(str(path), [], [], [], [])
     for file in files_in(path, SUFFIXES) if path.is_dir() else [path]:
         try:
             records = _records(file, shape, columns, labelled, trained)
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-        for record in records:
-            place = f"{file}, {record.place}"
-            if labelled:
-                if not record.label:
-                    raise InputError(f"{place}: the label is missing. Fill it in or drop the row.")
-                rows.labels.append(record.label)
-            rows.inputs.append(record.value)
-            rows.ids.append(record.id)
-            rows.places.append(place)
-    if not rows.inputs:
-        raise InputError(f"{path}: it holds no rows. Check the file.")
-    return rows
+        yield from (record._replace(place=f"{file}, {record.place}") for record in records)
+
+
+def inputs_of(values: Any, shape: Cells | None, trained: Trained = _UNTRAINED) -> list[Any]:
+    """From a list, an array, a column or a whole data frame."""
+    if is_frame(values) and shape:
+        return [one.value for one in _in_frame(values, shape, Columns(), False, trained)]
+    if isinstance(values, str | bytes | dict) or is_frame(values):
+        raise UsageError("explain takes a list of inputs. For one, write explain([input])[0].")
+    if shape and shape.texts and isinstance(values, np.ndarray):
+        return list((values[:, 0] if values.shape[1:] == (1,) else values).tolist())
+    return list(values.to_pylist() if hasattr(values, "to_pylist") else values)
+
+
+def _in_frame(
+    frame: Any, shape: Cells, columns: Columns, labelled: bool, trained: Trained
+) -> list[Record]:
+    table = frame_table(frame)
+    try:
+        return pick_columns(table, shape, trained.fill(columns, table), labelled)
+    except InputError as error:
+        cure = "Name it `text`, or pass that column alone"
+        told = re.sub(r"Pass --text-column( twice)?", cure, str(error))
+        told = told.replace("Pass --label-column", "Name it `label`, or pass (inputs, labels)")
+        raise InputError(f"the data frame: {told}") from None
+
+
+def _in_arrays(data: Any, shape: Cells, trained: Trained) -> list[Record]:
+    if not isinstance(data, tuple) or len(data) not in (2, 3):
+        raise UsageError("the data must be a path, a data frame, or a tuple (inputs, labels).")
+    inputs = inputs_of(data[0], shape, trained)
+    columns = [list(map(label_of, inputs_of(column, None))) for column in data[1:]]
+    if any(len(column) != len(inputs) for column in columns):
+        raise InputError(
+            f"{len(inputs)} inputs came with {len(columns[-1])} labels. Give one each."
+        )
+    rows = enumerate(zip(inputs, *columns, strict=True))
+    return [Record(value, label, i, f"row {i + 1}", *group) for i, (value, label, *group) in rows]
+
+
+def read_rows(
+    data: Data, shape: Cells, columns: Columns, *, labelled: bool, trained: Trained = _UNTRAINED
+) -> Rows:
+    if isinstance(data, Rows):
+        return data
+    source = str(data) if isinstance(data, str | PathLike) else "the data"
+    if isinstance(data, str | PathLike):
+        records = list(_in_files(Path(data), shape, columns, labelled, trained))
+    elif is_frame(data):
+        records = _in_frame(data, shape, columns, labelled, trained)
+    else:
+        records = _in_arrays(data, shape, trained)
+    labels: list[str] = []
+    if labelled:
+        spelt = settled([r.label for r in records], [r.place for r in records], trained.classes)
+        records = [record for record, label in zip(records, spelt, strict=True) if label]
+        labels = list(filter(None, spelt))
+    if not records:
+        raise InputError(f"{source}: it holds no rows. Check it.")
+    inputs, _, ids, places, groups = map(list, zip(*records, strict=True))
+    return Rows(source, inputs, labels, ids, places, groups if any(groups) else [])

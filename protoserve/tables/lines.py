@@ -1,27 +1,27 @@
 """Line formats: plain lines, FASTA, and the time series archives' `.ts`."""
 
+import io
 import re
-from pathlib import Path
 
 from protoserve.errors import InputError
-from protoserve.tables.columns import Record, label_of, series_of
-from protoserve.tables.textfile import open_text
+from protoserve.tables.columns import Record, series_of
+from protoserve.tables.labels import label_of
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
-    with open_text(path) as file:
-        return [(i, line.rstrip("\n")) for i, line in enumerate(file, start=1) if line.strip()]
+def _lines(text: str) -> list[tuple[int, str]]:
+    lines = enumerate(io.StringIO(text, newline=None), start=1)
+    return [(i, line.rstrip("\n")) for i, line in lines if line.strip()]
 
 
-def read_lines(path: Path) -> list[Record]:
+def read_lines(text: str) -> list[Record]:
     """One input to a line. Its id is the line's index, so blank lines shift nothing."""
-    return [Record(line, None, i - 1, f"line {i}") for i, line in _lines(path)]
+    return [Record(line, None, i - 1, f"line {i}") for i, line in _lines(text)]
 
 
-def read_fasta(path: Path, default_label: str | None) -> list[Record]:
+def read_fasta(text: str, default_label: str | None) -> list[Record]:
     """The label is `label=NAME` in a sequence's title line, or else `default_label`."""
     entries: list[tuple[int, str, list[str]]] = []
-    for i, line in _lines(path):
+    for i, line in _lines(text):
         if line.lstrip().startswith(">"):
             entries.append((i, line.lstrip()[1:].strip(), []))
         elif not line.startswith((";", "#")):
@@ -37,10 +37,10 @@ def read_fasta(path: Path, default_label: str | None) -> list[Record]:
     return records
 
 
-def read_ts(path: Path) -> list[Record]:
+def read_ts(text: str) -> list[Record]:
     records: list[Record] = []
     labelled = True
-    for i, line in _lines(path):
+    for i, line in _lines(text):
         setting = line.lower().split()
         if setting[:2] == ["@timestamps", "true"]:
             raise InputError("series with time stamps are not read. Resample them to even steps.")

@@ -1,43 +1,90 @@
-"""CSV, TSV, JSONL and Parquet files as plain tables."""
+"""CSV, TSV, JSONL, Parquet and Excel files, and data frames, as plain tables."""
 
-import csv
 import io
 import json
 import re
+import warnings
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from protoserve.errors import InputError, first_line
-from protoserve.tables.textfile import open_text, suffix_of
+from protoserve.errors import InputError, InputWarning, first_line
+from protoserve.tables.dialect import names_a_column, sniff
+from protoserve.tables.excel import EXCEL, read_sheets
+from protoserve.tables.numbers import number
+from protoserve.tables.strangers import seems
+from protoserve.tables.textfile import read_text, suffix_of
 
-_NUMBER = re.compile(r"[-+\d.,eE ]+|NaN")
-_SEPARATORS = "\t,;|"
-csv.field_size_limit(2**31 - 1)
+_GARBLED = re.compile(r"[À-ÿ]{4}|Ã[\xa0-\xbf]|â€|\ufffd")
 
 
 @dataclass(frozen=True)
 class Table:
-    """`header` is None for delimited text, whose first row may or may not be one."""
+    """`header` is None where the first row may or may not be one."""
 
     header: list[str] | None
     rows: list[list[Any]]
     lines: list[int]  # where each row starts in the file
     unit: str = "line"
 
+    def headed(self) -> tuple[list[str], list[list[Any]], list[int]]:
+        if self.header is not None:
+            return self.header, self.rows, self.lines
+        return [name.strip() for name in next(iter(self.rows), [])], self.rows[1:], self.lines[1:]
 
-def read_table(path: Path, known_names: frozenset[str]) -> Table:
+
+def text_of(path: Path, encoding: str | None) -> str:
+    text = read_text(path, encoding)
+    if "\0" in text[:4096] or text.startswith(("<?xml", "%PDF")):
+        raise InputError(f"it seems to be {seems(path)}. Save it as CSV, JSON lines or .xlsx.")
+    if encoding is None and (found := _GARBLED.search(text)):
+        warnings.warn(
+            f"{path}: some of its text reads as {found[0]!r}. If it is not in UTF-8, UTF-16 or "
+            "Windows-1252, pass --encoding, such as cp1251.",
+            InputWarning,
+            stacklevel=1,
+        )
+    return text
+
+
+def read_table(path: Path, known_names: Collection[str], encoding: str | None = None) -> Table:
     """`known_names` are column names, in lower case, that give a header away."""
     suffix = suffix_of(path)
     if suffix == ".parquet":
         return _parquet(path)
-    with open_text(path, newline="") as file:
-        text = file.read().rstrip("\x1a")
+    if suffix in EXCEL:
+        sheets = [_below_titles(rows, known_names, "row") for rows in read_sheets(path) or [{}]]
+        return next((s for s in sheets if names_a_column(s.headed()[0], known_names)), sheets[0])
+    text = text_of(path, encoding)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _json(text)
-    return _delimited(text, known_names)
+    dialect = sniff(text, known_names)
+    try:
+        rows = dict(dialect.rows(text))
+    except InputError:
+        if dialect.separator != "\t":
+            raise
+        rows = dict(dialect._replace(quote=None).rows(text))  # in a TSV, it is part of the text
+    return _below_titles(rows, known_names, "line")
+
+
+def is_frame(value: Any) -> bool:
+    """Of pandas, Polars or Arrow."""
+    return hasattr(value, "columns") or hasattr(value, "column_names")
+
+
+def frame_table(frame: Any) -> Table:
+    import pyarrow as pa
+
+    if hasattr(frame, "iloc"):  # Arrow refuses the columns of mixed types that pandas allows
+        header = list(map(str, frame.columns))
+        rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    else:
+        header = (table := pa.table(frame)).column_names
+        rows = [list(row) for row in zip(*(column.to_pylist() for column in table), strict=True)]
+    return Table(header, rows, list(range(1, len(rows) + 1)), "row")
 
 
 def _parquet(path: Path) -> Table:
@@ -45,96 +92,45 @@ def _parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     try:
-        table = pq.read_table(path)
+        with path.open("rb") as file:
+            return frame_table(pq.ParquetFile(file).read())
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it is not readable Parquet ({first_line(error)}).") from None
-    rows = [list(row) for row in zip(*(column.to_pylist() for column in table), strict=True)]
-    return Table(table.column_names, rows, list(range(1, len(rows) + 1)), "row")
 
 
 def _json(text: str) -> Table:
     as_list = text.lstrip().startswith("[")
     records: dict[int, Any] = {}
-    for number, line in enumerate([text] if as_list else io.StringIO(text, newline=None), start=1):
+    for place, line in enumerate([text] if as_list else io.StringIO(text, newline=None), start=1):
         try:
             if line.strip():
-                records[number] = json.loads(line)
+                records[place] = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise InputError(f"line {number} is not valid JSON ({first_line(error)}).") from None
+            raise InputError(f"line {place} is not valid JSON ({first_line(error)}).") from None
     unit = "item" if as_list else "line"
     if as_list:
         records = dict(enumerate(records[1], start=1))
-    for number, record in records.items():
+    for place, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(f'{unit} {number} must be an object, such as {{"text": "..."}}.')
+            raise InputError(f'{unit} {place} must be an object, such as {{"text": "..."}}.')
     header = list(dict.fromkeys(key for record in records.values() for key in record))
     rows = [[record.get(key) for key in header] for record in records.values()]
     return Table(header, rows, list(records), unit)
 
 
-def _split(text: str, separator: str, limit: int | None = None) -> dict[int, list[str]]:
-    """Non-empty rows by line number. Quotes that do not pair up in a TSV are part of the text."""
-    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE):
-        reader = csv.reader(
-            io.StringIO(text, newline=""),
-            delimiter=separator,
-            quoting=csv.QUOTE_NONE if quoting else csv.QUOTE_MINIMAL,
-            skipinitialspace=True,
-            strict=True,
-        )
-        rows, line = {}, 1
-        try:
-            for row in islice(reader, limit):
-                if any(cell.strip() for cell in row):
-                    rows[line] = row
-                line = reader.line_num + 1
-        except csv.Error:
-            if separator == "\t" or limit:
-                continue
-            raise InputError(
-                f"line {line} has a quote that does not pair up. Double the quotes inside a cell."
-            ) from None
-        return rows
-    raise InputError("it is not delimited text. Save it as CSV.")
-
-
-def _names_a_column(row: list[str], known_names: frozenset[str]) -> bool:
-    return any(cell.strip().lower() in known_names for cell in row)
-
-
-def _delimited(text: str, known_names: frozenset[str]) -> Table:
-    def fit(separator: str) -> tuple[bool, float, int]:
-        rows = list(_split(text, separator, limit=60).values())
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        width, count = widths.most_common(1)[0] if widths else (1, 0)
-        named = any(len(row) > 1 and _names_a_column(row, known_names) for row in rows[:10])
-        # Of two separators that fit, the comma is the decimal mark.
-        return named, round(count / max(len(rows), 1), 1), width * (separator != ",")
-
-    separator = max(_SEPARATORS, key=fit)
-    named, agreement, _ = fit(separator)
-    lines = [line.strip('" \r\n') for line in islice(io.StringIO(text, newline=""), 10)]
-    if not named and (agreement == 0 or _names_a_column(lines, known_names)):
-        # One column: a comma in it is text, unless the writer quoted it.
-        separator = "\t"
-    rows = _split(text, separator)
-    numbers, cells = list(rows), list(rows.values())
-    headers = [i for i, row in enumerate(cells[:10]) if _names_a_column(row, known_names)]
+def _below_titles(rows: dict[int, list[str]], known_names: Collection[str], unit: str) -> Table:
+    """Titles and comments above a table fill fewer cells than its rows do, and are not numbers."""
+    cells = list(rows.values())
+    headers = [i for i, row in enumerate(cells[:10]) if names_a_column(row, known_names)]
     usual = Counter(map(len, cells)).most_common(1)[0][0] if cells else 0
     filled = [[cell for cell in row if cell.strip()] for row in cells[:10]]
-    # Titles and comments above the table fill fewer cells than its rows do, and are not numbers.
     wide = [
         i
         for i, row in enumerate(filled)
         if (len(row) >= min(usual, 2) and len(cells[i]) >= usual)
-        or all(map(_NUMBER.fullmatch, row))
+        or None not in map(number, " ".join(row).split())
     ]
     first = next((i for i in headers if i in wide), wide[0] if wide else 0)
-    if (
-        first in headers
-        and wide
-        and wide[0] < first
-        and len(filled[wide[0]]) >= len(filled[first]) > 2
-    ):
+    if wide and len(filled[wide[0]]) >= len(filled[first]) > 2:
         first = wide[0]  # the known name was a cell of the data
-    return Table(None, cells[first:], numbers[first:])
+    return Table(None, cells[first:], list(rows)[first:], unit)

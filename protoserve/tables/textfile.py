@@ -1,29 +1,27 @@
-"""Text files as people save them: gzipped or not, in UTF-8, UTF-16 or Windows-1252."""
+"""Files as people save them: gzipped or not, and in their system's encoding."""
 
 import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, cast
+from zipfile import ZipFile
 
-from protoserve.errors import InputError, first_line
+import chardet
+
+from protoserve.errors import InputError, UsageError, first_line
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_UNPACK_RATIO = 200  # real signals and texts shrink 3 to 20 times
 _ALWAYS_UNPACKED_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 20
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 were saved, or edited, on Windows."""
-    failed = cast(UnicodeDecodeError, error)
-    return failed.object[failed.start : failed.end].decode("cp1252", "replace"), failed.end
-
-
-codecs.register_error("protoserve-windows", _as_windows)
+MAX_HELD_BYTES = 1 << 30  # of a format that can only be read whole
+HEAD_BYTES = 1 << 16
+_USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def suffix_of(path: Path) -> str:
@@ -40,18 +38,18 @@ def is_gzipped(path: Path) -> bool:
         return file.read(2) == b"\x1f\x8b"
 
 
-def unpack_limit(path: Path) -> int:
-    """The most bytes that a compressed file may unpack to."""
-    in_proportion = max(MAX_UNPACK_RATIO * path.stat().st_size, _ALWAYS_UNPACKED_BYTES)
-    return min(in_proportion, MAX_UNPACKED_BYTES)
-
-
-def check_unpacked(path: Path, size: int) -> None:
-    if size > unpack_limit(path):
+def check_unpacked(path: Path, size: int, most: int = MAX_UNPACKED_BYTES) -> None:
+    limit = min(max(MAX_UNPACK_RATIO * path.stat().st_size, _ALWAYS_UNPACKED_BYTES), most)
+    if size > limit:
         raise InputError(
-            f"it unpacks to more than {unpack_limit(path) >> 20} MB, the limit for a compressed "
-            "file of its size. If it is genuine, unpack it first."
+            f"it unpacks to more than {limit >> 20} MB, the limit for a file of its kind and "
+            "size. If it is genuine, unpack it first, or split it."
         )
+
+
+def check_zip(path: Path, most: int = MAX_HELD_BYTES) -> None:
+    with open_bytes(path) as file, ZipFile(file) as archive:
+        check_unpacked(path, sum(member.file_size for member in archive.infolist()), most)
 
 
 @contextmanager
@@ -73,24 +71,43 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if head.startswith(b"PK\x03\x04"):
-        raise InputError("it is a zip archive or a spreadsheet. Unpack it, or save it as CSV.")
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > 0.7 * len(high_bytes) > 0:
-            return encoding
-    if b"\0" in head:
-        raise InputError("it is neither text nor a known binary format. Save it as CSV.")
-    return "utf-8-sig"
+def head_of(path: Path) -> bytes:
+    with open_bytes(path) as file:
+        return file.read(2 * HEAD_BYTES)
 
 
-@contextmanager
-def open_text(path: Path, newline: str | None = None) -> Iterator[IO[str]]:
-    with open_bytes(path) as raw:
-        encoding = _encoding(raw.read(4096))
-        raw.seek(0)
-        errors = "protoserve-windows" if encoding == "utf-8-sig" else "replace"
-        with io.TextIOWrapper(raw, encoding, errors, newline) as text:
-            yield text
+def encoding_of(content: bytes, given: str | None, looked_at: int = HEAD_BYTES) -> str:
+    try:
+        "".encode(given or "utf-8")
+    except LookupError:
+        raise UsageError(f"there is no encoding {given!r}. Name one such as cp1251.") from None
+    found = given or chardet.detect(
+        content, include_encodings=_USUAL_ENCODINGS, max_bytes=looked_at
+    ).get("encoding")
+    return "utf-8-sig" if codecs.lookup(found or "utf-8").name == "utf-8" else str(found)
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with open_bytes(path) as file:
+        content = file.read()
+    text = content.decode(encoding_of(content, encoding, len(content) + 1), "replace")
+    return text.rstrip("\x1a")
+
+
+def whole_lines(read: Callable[[], bytes], encoding: str, longest: int) -> Iterator[str]:
+    """Text as it arrives, in pieces that end with a line."""
+    characters = codecs.getincrementaldecoder(encoding)("replace")
+    decoder, rest = io.IncrementalNewlineDecoder(characters, translate=True), ""
+    for content in iter(read, b""):
+        text, end, rest = (rest + decoder.decode(content)).rpartition("\n")
+        if len(rest) > longest:
+            raise InputError("a line is very long. Save one sample to a line.")
+        if end:
+            yield text + end
+    if rest := (rest + decoder.decode(b"", final=True)).rstrip("\n\x1a"):
+        yield rest + "\n"
+
+
+def pieces_of(path: Path, encoding: str, longest: int) -> Iterator[str]:
+    with open_bytes(path) as file:
+        yield from whole_lines(partial(file.read, _BLOCK_BYTES), encoding, longest)

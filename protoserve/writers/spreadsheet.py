@@ -21,19 +21,26 @@ def inert(cell: Any) -> Any:
 
 def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
     spec, classes = results.bundle.manifest.input, results.classes
-    plain = [*results.leading, "label", *["truncated"] * spec.truncates]
+    last = [*_LAST, *results.leading.keys() & {"recording"}]
+    plain = [name for name in results.leading if name not in last]
+    plain += ["label", *["truncated"] * spec.truncates]
     plain += ["labelled_by", "model_label"] * (results.corrected is not None)
     by_class = {"probabilities": "probability", "logits": "logit", "bias": "bias"}
     by_class |= {} if results.kept is None else {"remainder": "remainder"}
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in classes]
-        yield [*plain, *spec.text_names, "sentence", *figures, "evidence", *_LAST]
+        yield [*plain, *spec.text_names, "sentence", *figures, "evidence", *last]
     for block in in_blocks(results):
         for row in block.to_dicts(inputs=bool(spec.text_names)):
             texts = spec.texts(row.get("input")).values()
             words = map(inert, [*map(row.get, plain), *texts, row["sentence"]])
             numbers = [row.get(name, {}).get(label) for name in by_class for label in classes]
-            yield [*words, *numbers, orjson.dumps(row["evidence"]).decode(), *map(row.get, _LAST)]
+            yield [
+                *words,
+                *numbers,
+                orjson.dumps(row["evidence"]).decode(),
+                *map(inert, map(row.get, last)),
+            ]
 
 
 def write_csv(blocks: Iterable[Results], path: Path) -> None:

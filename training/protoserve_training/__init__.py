@@ -1,18 +1,19 @@
 """Training: `train` writes a run for `protoserve_export.export`; `evaluate` measures a bundle."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from protoserve_training.evaluation.evaluating import evaluate
 
 if TYPE_CHECKING:
+    from protoserve_training.estimator import Classifier
     from protoserve_training.training import train
 
-__all__ = ["evaluate", "train"]
+__all__ = ["Classifier", "evaluate", "train"]
+_NEED_TORCH = {"Classifier": "estimator", "train": "training"}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "train":  # only training needs torch
-        from protoserve_training.training import train
-
-        return train
+    if name in _NEED_TORCH:
+        return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
     raise AttributeError(f"module 'protoserve_training' has no attribute {name!r}")

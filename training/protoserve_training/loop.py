@@ -21,18 +21,24 @@ from protoserve._core.arrays import Array
 from protoserve._core.atomic import whole
 from protoserve.errors import BundleError, UsageError
 from protoserve_training.recipe import Training
+from protoserve_training.trackers import log
 
 _LEAST_BATCHES, _LEAST_ROWS = 50, 16
 Batch = dict[str, Array]
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 
-def new_accelerator() -> Accelerator:
+def new_accelerator(trackers: Sequence[str] = (), logs: Path | None = None) -> Accelerator:
     precision = "no"
     if torch.cuda.is_available():
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     unused = DistributedDataParallelKwargs(find_unused_parameters=True)
-    return Accelerator(mixed_precision=precision, kwargs_handlers=[unused])
+    return Accelerator(
+        mixed_precision=precision,
+        kwargs_handlers=[unused],
+        log_with=list(trackers),
+        project_dir=logs and str(logs),
+    )
 
 
 def tensors(batch: Batch, device: torch.device) -> dict[str, Tensor]:
@@ -170,6 +176,8 @@ def fit(
             raise UsageError("the loss is no longer finite. Lower training.learning_rate.")
         wrapped.eval()
         history.append({"loss": float(total) / len(batches), **validate()})
+        teacher = resume and resume.name.startswith("teacher") and resume.name.partition(".")[0]
+        log(accelerator, teacher or "epochs", history[-1], len(history))
         if all(history[-1]["score"] >= past["score"] for past in history):  # the last of equals
             best = _trainable(objective)
         if main:

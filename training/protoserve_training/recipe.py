@@ -20,10 +20,12 @@ from pydantic import (
 from protoserve.errors import UsageError, first_line
 from protoserve.kinds import KindName, spec_of
 from protoserve.kinds.phrases import PhrasesSpec
+from protoserve.kinds.series import SeriesSpec, Windows
 from protoserve.kinds.text import TextSpec
 from protoserve.tables.files import Columns
 
 _BUILT_IN = Path(__file__).parent / "recipes"
+_RESAMPLING = {"cutoff_hz": 45.0, "reach_s": 0.1, "taper": 5.0, "bridged_s": 0.04}
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -47,9 +49,20 @@ class Data(Section):
     scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
     synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
     false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
-    fs: PositiveFloat | None = None  # ECG tuning: the rate of recordings that state none
+    fs: PositiveFloat | None = None  # the rate of recordings that state none
+    window_s: Annotated[float, Field(ge=0.25, le=600)] | None = None  # series, from recordings
+    leads: list[str] = []  # windows: the channels; empty for the one most like an ECG
+    background: str = "N"  # windows: the label of what lies in no interval
+    scaled: bool = True  # windows: whether each is divided by its own spread
     credit: str = ""
     limits: str = ""
+
+    @property
+    def windows(self) -> Windows | None:
+        if self.window_s is None:
+            return None
+        own = self.model_dump(include=set(Windows.model_fields))
+        return Windows(**own, resampling=_RESAMPLING)
 
 
 class Sesm(Section):
@@ -135,6 +148,8 @@ class Recipe(Section):
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
         if isinstance(self.model, Phrases) != (spec is PhrasesSpec):
             raise ValueError('model.family = "phrases" and data.kind = "phrases" go together')
+        if self.data.window_s and spec is not SeriesSpec:
+            raise ValueError('data.window_s is for data.kind = "series"')
         if isinstance(self.model, Sesm):
             if self.model.key_elements and len(spec.text_names) != 1:
                 raise ValueError("model.key_elements is for single texts; leave it at 0")

@@ -1,6 +1,7 @@
 """From a recipe and data to a finished run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from accelerate import Accelerator
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Catalogue
 from protoserve.errors import UsageError
+from protoserve.kinds import spec_of
+from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.labelled import load_continued
 from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
@@ -30,40 +33,49 @@ from protoserve_training.prototypes.projection import seed_prototypes
 from protoserve_training.recipe import Encoder, Recipe, load_recipe
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
 from protoserve_training.start import Start, open_start
+from protoserve_training.trackers import known_trackers, log, tracking
 
 
 def train(
     recipe: str | Path,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
-    validation: str | Path | None = None,
+    validation: Data = None,
     overrides: Mapping[str, Any] | None = None,
     start: str | Path | None = None,
+    log_with: Sequence[str] | str = (),
 ) -> dict[str, Any]:
     """Train into the folder `out`, or resume there, and return the validation figures.
 
     `recipe` is a built-in name or a TOML file. `overrides` maps dotted keys to values, such as
     `{"training.epochs": 3, "twin": True}`. `start` is a run or a bundle to go on from.
+    `data` is a path, a data frame, or a tuple of inputs, labels and optionally groups.
+    `log_with` names trackers of Accelerate, such as "tensorboard" or "mlflow".
     """
     settings, changes = load_recipe(recipe, overrides), dict(overrides or {})
     torch.manual_seed(settings.training.seed)
-    held_out = None if validation is None else Path(validation)
+    trackers = known_trackers([log_with] if isinstance(log_with, str) else log_with)
+    data, held_out = (
+        Path(one) if isinstance(one, str | PathLike) else one for one in (data, validation)
+    )
+    if spec_of(settings.data.kind).cells is None and not isinstance(data, Path):
+        raise UsageError(f"the recipe {recipe} trains on recordings. Give their folder.")
     if not start:
-        dataset = kind_of(settings.data.kind).load(settings, Path(data), held_out)
-        return train_on(settings, dataset, Path(out))
+        dataset = kind_of(settings.data.kind).load(settings, data, held_out)
+        return train_on(settings, dataset, Path(out), trackers=trackers)
     trained = open_start(start)
     before = trained.run.recipe
     if (settings.data.kind, settings.model.family) != (before.data.kind, before.model.family):
         raise UsageError(f"the recipe {recipe} cannot tune {start}. Use the recipe {before.name}.")
     if trained.run.ecg:
         settings = tuned_recipe(load_recipe(recipe, TUNING | changes), trained)
-        dataset = load_tuning(settings, Path(data), held_out, trained)
+        dataset = load_tuning(settings, data, held_out, trained)
     else:
         settings = load_recipe(recipe, {"model": before.model.model_dump()} | changes)
         settings = settings.model_copy(update={"twin": before.twin})
-        dataset = load_continued(settings, Path(data), held_out, trained.earlier())
-    return train_on(settings, dataset, Path(out), trained)
+        dataset = load_continued(settings, data, held_out, trained.earlier())
+    return train_on(settings, dataset, Path(out), trained, trackers)
 
 
 def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
@@ -196,12 +208,16 @@ def _trained(
 
 
 def train_on(
-    recipe: Recipe, dataset: Dataset, out: Path, start: Start | None = None
+    recipe: Recipe,
+    dataset: Dataset,
+    out: Path,
+    start: Start | None = None,
+    trackers: Sequence[str] = (),
 ) -> dict[str, Any]:
     for key in ("watch_labels", "logit_offsets"):
         if unknown := set(getattr(recipe.training, key)) - set(dataset.labels):
             raise UsageError(f"training.{key}: the data has no label {min(unknown)!r}.")
-    accelerator = new_accelerator()
+    accelerator = new_accelerator(trackers, out / "logs")
     run = _describe(recipe, dataset, start)
     if finished := _earlier_outcome(out, run):
         console.print(f"{out} is already trained.")
@@ -210,7 +226,9 @@ def train_on(
     if accelerator.is_main_process:
         save_run(out, run)
         save_stages(out, dataset.stages.files if dataset.stages else {})
-    model, outcome = _trained(run, dataset, accelerator, out, start)
+    with tracking(accelerator, recipe):
+        model, outcome = _trained(run, dataset, accelerator, out, start)
+        log(accelerator, "final", outcome.validation, len(outcome.history))
     if accelerator.is_main_process:
         save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
         for checkpoint in out.glob(f"*{RESUME}"):

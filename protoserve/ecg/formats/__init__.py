@@ -1,22 +1,72 @@
-"""Opening any supported file as a `Recording`."""
+"""Opening any supported file as a `Recording`. `FILE#2` is the second of several in a file."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.recording import Recording
-from protoserve.ecg.formats.wfdb import open_wfdb, record_files, segments_of
-from protoserve.errors import InputError, first_line
+from protoserve.ecg.formats import binary, clinical, containers, delimited
+from protoserve.ecg.formats.channels import Sheet
+from protoserve.ecg.formats.edf import open_edf
+from protoserve.ecg.formats.recording import Channels, Recording
+from protoserve.ecg.formats.variables import sheets_in
+from protoserve.ecg.formats.wfdb import open_wfdb
+from protoserve.ecg.formats.wfdb_header import record_files
+from protoserve.errors import InputError, UsageError, first_line
+from protoserve.tables.excel import EXCEL
 from protoserve.tables.files import files_in
-from protoserve.tables.textfile import suffix_of
+from protoserve.tables.strangers import seems
+from protoserve.tables.textfile import encoding_of, head_of, stem_of, suffix_of
 
 __all__ = ["CORRECTIONS", "Recording", "files_of", "open_recording", "recordings_in", "resolve"]
 
-CORRECTIONS = ".corrections.csv"  # follows a recording's stem
-_SUFFIXES = (".hea", ".edf", ".bdf", ".npy", ".parquet", ".csv", ".tsv", ".txt")
+CORRECTIONS, INTERVALS = ".corrections.csv", ".intervals.csv"  # follow a recording's name
+Parts = Sequence[Callable[[], Sheet | Channels]]
+
+
+class _Format(NamedTuple):
+    name: str
+    suffixes: Sequence[str]
+    parts: Callable[[Path, str | None], Parts]  # from a file and its encoding
+    magic: bytes | None = None
+
+
+def _one(opener: Callable[[Path], Sheet | Channels]) -> Callable[[Path, str | None], Parts]:
+    return lambda path, _: [partial(opener, path)]
+
+
+def _arrays(reader: Callable[[Path], dict[containers.Key, Array]]) -> Callable[..., Parts]:
+    return lambda path, _: sheets_in(reader(path))
+
+
+_TEXT = _Format("delimited text", (".csv", ".tsv", ".txt"), delimited.text_sheets)
+_FORMATS = (
+    _Format("WFDB", (".hea",), _one(open_wfdb)),
+    _Format("EDF or BDF", (".edf", ".bdf", ".rec"), _one(open_edf)),
+    _Format("ISHNE", (".ishne",), _one(clinical.open_ishne), rb"ISHNE1\.0"),
+    _Format("DICOM", (".dcm", ".dicom"), clinical.dicom_groups, rb".{128}DICM"),
+    _Format("BIOPAC", (".acq",), _one(clinical.open_biopac)),
+    _Format("MATLAB", (".mat",), _arrays(containers.read_matlab), rb"MATLAB \d\.\d MAT"),
+    _Format("HDF5", (".h5", ".hdf5", ".hdf"), _arrays(containers.read_hdf5), rb"\x89HDF"),
+    _Format(".npy", (".npy",), _one(binary.open_npy)),
+    _Format(".npz", (".npz",), _arrays(containers.read_npz)),
+    _Format("Parquet", (".parquet",), _one(binary.open_parquet)),
+    _Format("Excel", EXCEL, delimited.excel_sheets),
+    _TEXT,
+)
+_READ = f"protoserve reads {', '.join(one.name for one in _FORMATS[:-1])} and {_TEXT.name}"
+
+
+def _split(path: Path) -> tuple[Path, int | None]:
+    found = re.fullmatch(r"(.+)#(\d{1,9})", path.name)
+    if found and not path.exists() and path.with_name(found[1]).is_file():
+        return path.with_name(found[1]), int(found[2])
+    return path, None
 
 
 def resolve(path: Path) -> Path:
@@ -28,64 +78,115 @@ def resolve(path: Path) -> Path:
     return path
 
 
+def name_of(path: Path) -> str:
+    """What its results and its corrections are called."""
+    file, part = _split(path)
+    return (stem_of(file) if file.exists() else file.name) + (f"-{part}" if part else "")
+
+
 def files_of(path: Path) -> list[Path]:
     """The files that a recording is read from."""
     readable_header = suffix_of(path) == ".hea" and path.is_file() and os.access(path, os.R_OK)
-    return record_files(path) if readable_header else [path]
+    return record_files(path) if readable_header else [_split(path)[0]]
 
 
 def recordings_in(folder: Path) -> list[Path]:
-    """Every recording under `folder`, but not the segments of a multi-segment record."""
-    paths = files_in(folder, _SUFFIXES)
-    headers = [path for path in paths if path.suffix == ".hea"]
-    segments = {path.parent / f"{name}.hea" for path in headers for name in segments_of(path)}
-    others = ("SHA256SUMS.txt", CORRECTIONS)
-    return [path for path in paths if path not in segments and not path.name.endswith(others)]
+    """Every file of recordings under `folder`, but not those that belong to a WFDB record."""
+    suffixes = {suffix for one in _FORMATS for suffix in one.suffixes} - {".rec"} | {".ecg"}
+    paths = files_in(folder, sorted(suffixes))
+    owned = {file for path in paths for file in files_of(path)[1:]}
+    owned |= {path.with_suffix(".ecg") for path in paths if path.suffix == ".hea"}  # annotations
+    others = ("SHA256SUMS.txt", CORRECTIONS, INTERVALS)
+    return [path for path in paths if path not in owned and not path.name.endswith(others)]
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str, form: str = "") -> Iterator[None]:
     try:
         yield
+    except UsageError:
+        raise
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot read it ({error.strerror or first_line(error)})."
-        ) from None
     except Exception as error:  # the formats' libraries raise all kinds on a damaged file
+        if isinstance(error, OSError) and error.strerror and error.filename:
+            raise InputError(f"{path}: cannot read it ({error.strerror}).") from None
         raise InputError(
-            f"{path}: it is damaged ({first_line(error)}). Copy or export it again."
+            f"{path}: it seems to be {form or 'a recording'}, but is damaged or of a kind that is "
+            f"not read ({first_line(error)}). Export it again: {_READ}."
         ) from error
 
 
-def _open(path: Path, fs: float | None, lead: str | None) -> Recording:
+def _format_of(path: Path, encoding: str | None) -> _Format:
     if not path.is_file():
         raise InputError("no such file or WFDB record. Check the path.")
-    match suffix_of(path):
-        case ".hea":
-            return open_wfdb(path, fs, lead)
-        case ".edf" | ".bdf" | ".rec":
-            from protoserve.ecg.formats.edf import open_edf
-
-            return open_edf(path, fs, lead)
-        case ".npy" | ".parquet" as suffix:
-            from protoserve.ecg.formats.binary import open_npy, open_parquet
-
-            return (open_npy if suffix == ".npy" else open_parquet)(path, fs, lead)
-    from protoserve.ecg.formats.delimited import open_delimited
-
-    return open_delimited(path, fs, lead)
+    head, suffix = head_of(path), suffix_of(path)
+    marked = (one for one in _FORMATS if one.magic and re.match(one.magic, head, re.S))
+    form = next(marked, None) or next((one for one in _FORMATS if suffix in one.suffixes), _TEXT)
+    if form is _TEXT:
+        text = head[:4096].decode(encoding_of(head, encoding), "replace").lstrip()
+        foreign = "\0" in text or re.match(r"<[?!a-zA-Z]\w*[ >:]|%PDF|\{\s*\"", text)
+        if foreign or (suffix == ".json" and text.count("\n") < 100):
+            raise InputError(
+                f"it seems to be {seems(path) or 'markup'}. Export it in another format: {_READ}."
+            )
+    return form
 
 
-def open_recording(path: Path, fs: float | None = None, lead: str | None = None) -> Recording:
-    """Any error, now or while reading, is an `InputError` that names the file."""
-    path = resolve(path)
-    with _naming(path):
-        recording = _open(path, fs, lead)
+@lru_cache(maxsize=1)  # a file of many recordings is read once, not for each
+def _held(path: Path, encoding: str | None, _: tuple[int, ...]) -> tuple[_Format, Parts]:
+    with naming(path):
+        form = _format_of(path, encoding)
+    with naming(path, form.name):
+        return form, form.parts(path, encoding)
+
+
+def _parts(path: Path, encoding: str | None) -> tuple[_Format, Parts]:
+    state = path.stat() if os.path.isfile(path) else None  # noqa: PTH113  It never raises.
+    stamp = (state.st_ino, state.st_size, state.st_ctime_ns) if state else ()
+    return _held(path, encoding, stamp)
+
+
+def parts_of(path: Path, encoding: str | None = None) -> list[Path]:
+    """Each of a file's recordings. What is wrong with the file is told when it is opened."""
+    with suppress(InputError):
+        if path.is_file() and (count := len(_parts(path, encoding)[1])) > 1:
+            return [path.with_name(f"{path.name}#{part + 1}") for part in range(count)]
+    return [path]
+
+
+def named(recording: Recording, path: Path | str, form: str = "") -> Recording:
+    """Any error while reading is an `InputError` that names the file."""
 
     def blocks() -> Iterator[Array]:
-        with _naming(path):
+        with naming(path, form):
             yield from recording.blocks()
 
     return replace(recording, blocks=blocks)
+
+
+def open_channels(
+    path: Path, encoding: str | None = None
+) -> Callable[[float | None, str | None], Recording]:
+    """What opens a lead of the recording, given any rate and any name."""
+    file, part = _split(path := resolve(path))
+    form, parts = _parts(file, encoding)
+    with naming(path, form.name):
+        if not (0 < part <= len(parts) if part is not None else len(parts) == 1):
+            raise InputError(
+                f"the file holds {len(parts)} recording(s). Name one, as {file.name}#1, or score "
+                "them all with -o FOLDER/."
+            )
+        channels = parts[(part or 1) - 1]()
+
+    def open_lead(fs: float | None, lead: str | None) -> Recording:
+        with naming(path, form.name):
+            return named(channels.recording(fs, lead), path, form.name)
+
+    return open_lead
+
+
+def open_recording(
+    path: Path, fs: float | None = None, lead: str | None = None, encoding: str | None = None
+) -> Recording:
+    return open_channels(path, encoding)(fs, lead)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet, recording_of
-from protoserve.ecg.formats.recording import BLOCK, Recording, start_in
+from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
+from protoserve.ecg.formats.recording import BLOCK, start_in
 from protoserve.errors import InputError
 from protoserve.tables.textfile import check_unpacked, open_bytes
 
-_MOST_CHANNELS = 512
+MOST_CHANNELS = 512
 
 
-def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
+def open_npy(path: Path) -> Sheet:
     with open_bytes(path) as file:
         first_version = np.lib.format.read_magic(file) == (1, 0)
         header = (
@@ -35,7 +35,7 @@ def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
     shape = [size for size in stated if size != 1]
     shape += [1] * (2 - len(shape))
     rows, channels = max(shape), min(shape)
-    if len(shape) > 2 or not 0 < channels <= _MOST_CHANNELS:
+    if len(shape) > 2 or not 0 < channels <= MOST_CHANNELS:
         raise InputError(f"it has shape {stated}. Save samples, or samples by channels.")
     interleaved = (shape[0] == rows) != fortran
 
@@ -60,10 +60,10 @@ def open_npy(path: Path, fs: float | None, lead: str | None) -> Recording:
                     yield [values(column * rows + row, count) for column in columns]
 
     head = next(read(range(channels), HEAD_ROWS))
-    return recording_of(Sheet([""] * channels, head, frozenset(), read), fs, lead)
+    return Sheet([""] * channels, head, frozenset(), read)
 
 
-def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
+def open_parquet(path: Path) -> Sheet:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -109,5 +109,4 @@ def open_parquet(path: Path, fs: float | None, lead: str | None) -> Recording:
         dated = [field.name for field in fields if pa.types.is_timestamp(field.type)][:1]
         first = next(pq.ParquetFile(file).iter_batches(1, columns=dated)) if dated else None
     start = start_in(str(first[0][0].as_py())) if first else None
-    sheet = Sheet([field.name for field in fields], head, clocks, read, stated, start)
-    return recording_of(sheet, fs, lead)
+    return Sheet([field.name for field in fields], head, clocks, read, stated, start)

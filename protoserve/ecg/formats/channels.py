@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, other_leads, without_unit
+from protoserve._core.arrays import Array, latest
+from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, other_leads, shown_name
 from protoserve.ecg.formats.recording import (
+    BLOCK,
     HIGHEST_FS,
     LOWEST_FS,
     Recording,
@@ -21,6 +23,8 @@ from protoserve.errors import InputError
 HEAD_ROWS = 20_000  # from which the columns' roles and the rate are told
 _TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|seconds)(\b|_)")
 _COUNTER = re.compile(r"^(n?seq|index|idx|n|#|row|unnamed: 0|sample ?(#|no|nr|number|_?index)\.?)$")
+_FURTHEST_BACK_S = 10  # that a device's stamps may step
+_STEPPED_BACK = "its time stamps step back. The samples were read in the order of their rows."
 _UNITS = {
     1e-9: ("ns", "nanoseconds"),
     1e-6: ("us", "µs", "μs", "microseconds"),
@@ -39,14 +43,37 @@ class Sheet:
     read: Callable[[Sequence[int]], Iterator[list[Array]]]
     stated_fs: Sequence[float] = ()
     start: str | None = None
+    timed: bool = True  # if not, a column of times says nothing of the rate or of gaps
+
+    @classmethod
+    def of(
+        cls, names: list[str], columns: Sequence[Any], stated_fs: Sequence[float], start: str | None
+    ) -> Self:
+        """From columns of one length, which need only be sliced."""
+
+        def read(wanted: Sequence[int], most: int = BLOCK) -> Iterator[list[Array]]:
+            for row in range(0, max(len(columns[0]), 1), most):
+                yield [np.asarray(columns[i][row : row + most], np.float64) for i in wanted]
+
+        head = next(read(range(len(names)), HEAD_ROWS))
+        return cls(names, head, frozenset(), read, stated_fs, start)
+
+    def recording(self, fs: float | None, lead: str | None) -> Recording:
+        return _recording_of(self, fs, lead)
 
 
-def _steps(values: Array) -> Array:
-    return np.diff(values[np.isfinite(values)])
+def names_a_clock(name: str) -> bool:
+    return not names_an_ecg(name) and any(one.search(name.lower()) for one in (_TIME, _COUNTER))
+
+
+def _steps(times: Array) -> Array:
+    """A row without a time belongs to the packet before it."""
+    last = latest(np.isfinite(times))
+    return np.diff(times[last[last >= 0]])
 
 
 def _rises(values: Array) -> bool:
-    steps = _steps(values)
+    steps = np.diff(values[np.isfinite(values)])
     return len(steps) > 1 and bool((steps >= 0).mean() > 0.99 and (steps > 0).mean() > 0.6)
 
 
@@ -85,27 +112,40 @@ def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
 
 
 def _with_gaps(
-    chunks: Iterator[list[Array]], rows_per_unit: float, least_gap: float, fs: float
+    chunks: Iterator[list[Array]],
+    rows_per_unit: float,
+    least_gap: float,
+    fs: float,
+    notes: list[str],
 ) -> Iterator[Array]:
-    latest = np.nan
+    """A step forward that only makes up for a step back is no gap."""
+    last, since, owed = np.nan, 0, 0.0  # the latest time, the rows since, and the time stepped back
     for values, times in chunks:
         filled = ~(np.isnan(values) & np.isnan(times))  # the rest are a spreadsheet's empty rows
         values, times = values[filled], times[filled]
-        steps = np.diff(times, prepend=latest)
-        latest = times[-1] if len(times) else latest
-        if (steps < -max(least_gap, fs / rows_per_unit)).any():
-            raise InputError(
-                "its time column runs backwards. Sort the rows by time, or split the file."
-            )
-        start = 0
-        for row in np.flatnonzero(steps >= least_gap).tolist():
-            yield values[start:row]
-            yield from gap(np.round(steps[row] * rows_per_unit) - 1, fs)
-            start = row
+        stamped = np.flatnonzero(np.isfinite(times))
+        steps = np.diff(times[stamped], prepend=last)
+        last = times[stamped[-1]] if len(stamped) else last
+        ticks, steps = stamped[steps != 0], steps[steps != 0]
+        rows, start = np.diff(ticks, prepend=-since), 0
+        since = len(values) - ticks[-1] if len(ticks) else since + len(values)
+        for i in np.flatnonzero(np.abs(steps) >= least_gap).tolist():
+            owed -= steps[i] - rows[i] / rows_per_unit
+            if owed * rows_per_unit > _FURTHEST_BACK_S * fs:
+                raise InputError(
+                    "its time column runs backwards. Sort the rows by time, or split the file."
+                )
+            if steps[i] < 0 and _STEPPED_BACK not in notes:
+                notes.append(_STEPPED_BACK)
+            if -owed >= least_gap / 2:
+                yield values[start : ticks[i]]
+                yield from gap(np.round(-owed * rows_per_unit), fs)
+                start = ticks[i]
+            owed = max(owed, 0)
         yield values[start:]
 
 
-def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
+def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
     names = [name.strip() for name in sheet.names]
     numeric = [
         i
@@ -126,28 +166,27 @@ def recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
         i for i in range(len(names)) if i not in numeric
     ][:1]
     chosen = signals[choose_lead([names[i] for i in signals], lead)]
-    # A lone name above the numbers could be anything, the patient's included.
-    trusted = names_an_ecg(names[chosen]) or (lead and not lead.isdecimal())
-    shown = without_unit(names[chosen]) if trusted else f"column {chosen + 1}"
+    shown = shown_name(names[chosen], lead) or f"column {chosen + 1}"
     # A device's own counter is steadier than the time of day at which a phone heard from it.
     clocks = [
         (i, clock)
         for i in sorted(timers, key=sheet.clocks.__contains__)
-        if (clock := _clock(sheet, i))
+        if sheet.timed and (clock := _clock(sheet, i))
     ]
     rates = [*sheet.stated_fs, *(clock[0] for _, clock in clocks[:1])]
     if fs is None and rates and max(rates) > 1.02 * min(rates):
         raise InputError(f"it gives rates of both {min(rates):g} and {max(rates):g} Hz. Pass --fs.")
-    rate = settled_rate(rates[0] if rates else None, fs)
+    notes: list[str] = []
+    rate = settled_rate(rates[0] if rates else None, fs, notes)
 
     def blocks() -> Iterator[Array]:
         if not clocks:
             return (values for (values,) in sheet.read([chosen]))
         timer, (own_fs, unit, least_gap) = clocks[0]
-        return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate)
+        return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate, notes)
 
     others = other_leads([names[i] for i in signals], signals.index(chosen))
     # The last word may be a unit, though a bare V is a chest lead.
     unit = re.search(r"(?i)(?<![^\W_])([mµμun]v|(?<=[(\[])v)[)\]]?$", names[chosen])
     millivolts = millivolts_in(unit[1]) if unit else None
-    return Recording(rate, shown, blocks, others, sheet.start, millivolts)
+    return Recording(rate, shown, blocks, others, sheet.start, millivolts, notes)

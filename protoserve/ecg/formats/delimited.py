@@ -1,157 +1,173 @@
-"""CSV, TSV and plain text, parsed a chunk at a time."""
+"""A signal as text, in a file, a pipe or a spreadsheet: its columns' names, its rate, its start."""
 
 import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, tee
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-import pandas as pd
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet, recording_of
-from protoserve.ecg.formats.dialect import MISSING, Dialect, sniff
-from protoserve.ecg.formats.recording import Recording, start_in
-from protoserve.errors import InputError
-from protoserve.tables.textfile import open_text
+from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
+from protoserve.ecg.formats.devices import ROW_OF_SAMPLES, ROW_UNIT, Device, device_of, told
+from protoserve.ecg.formats.recording import start_in
+from protoserve.tables.columns import series_of
+from protoserve.tables.excel import read_sheets
+from protoserve.tables.numbers import number
+from protoserve.tables.samples import LONGEST_LINE, Grid, first_lines, grid_of, read_columns
+from protoserve.tables.table import read_table
+from protoserve.tables.textfile import encoding_of, head_of, pieces_of, whole_lines
 
-_SNIFFED_LINES, _MOST_SNIFFED_LINES = 2_000, 2_000_000
-_LONGEST_LINE = 1 << 16
-_CHUNK_CHARACTERS = 4 << 20
-_FOOTER_LINES = 3
-_DAY_S = 86_400
-
-
-def _first_lines(file: IO[str]) -> list[str]:
-    """Enough lines to be well into the numbers, even if the recording starts with a gap."""
-    lines: list[str] = []
-    numeric = 0
-    while numeric < _SNIFFED_LINES and len(lines) < _MOST_SNIFFED_LINES:
-        if not (line := file.readline(_LONGEST_LINE)):
-            break
-        if len(line) == _LONGEST_LINE:
-            raise InputError(f"line {len(lines) + 1} is very long. Save one sample to a line.")
-        lines.append(line.rstrip("\n"))
-        numeric += bool(re.search(r"\d", line))
-    return lines
+_SNIFFED_LINES, _PIPED_LINES = 2000, 500  # the latter are ten seconds at the lowest rate
+_HERTZ = r"(?:k?hz|hertz|sps|гц|герц|赫兹|赫茲|ヘルツ|헤르츠|הרץ|هرتز|hercios|hertzi|samples/s)"
+_VALUE = r"(?<![\d.])(\d+(?:[.,]\d+)?)"
+_RATE_KEY = r"(?:sampl\w{0,4}[ _-]?(?:rate|freq\w{0,6})|\bfs\b|\bs?rate\b|abtast\w{1,9})"
+_NOT_A_RATE = re.compile(r"filter|notch|mains|pass\b|band|cut-?off|[hl]pf?\b|power ?line|heart")
+_PERSONAL = re.compile(
+    r"(full |first |last )?name|patient|subject|.*birth|dob$|nom$|nombre|geburt", re.I
+)
+_UNIT = re.compile(
+    r"[(\[]?([mµμun]?v|[mµμun]?s|sec\w*|\w*seconds|min\w*|hours|adu|mmhg|nu|hh:mm.*|sample "
+    r"interval|no_units|m/\(?s.*|deg.*|local_flux|kohms|bpm)?[)\]]?",
+    re.I,
+)
 
 
-def _clock_seconds(cells: "pd.Series[Any]") -> Array:
-    """Seconds since midnight or since the start; with a year-first date, since 1970."""
-    text = cells.astype("string").str.replace(",", ".")
-    dated = pd.to_datetime(
-        text.where(text.str.match(r"\d{4}-")), format="ISO8601", errors="coerce", utc=True
-    )
-    if dated.notna().any():
-        return np.asarray((dated - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
-    parts = text.str.extract(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)").astype(float)
-    hours = parts[0].fillna(0)
-    twelve = text.str.contains(r"(?i)[ap]m", na=False)
-    hours = hours.where(~twelve, hours % 12 + 12 * text.str.contains(r"(?i)pm", na=False))
-    return np.asarray(hours * 3600 + parts[1] * 60 + parts[2])
+def _stated_rates(above: list[str]) -> list[float]:
+    keyed, bare = [], []
+    for line in (line.lower() for line in above):
+        found = re.findall(rf"{_RATE_KEY}[^\d\n]{{0,12}}{_VALUE}\s*(khz)?", line)
+        if found and "heart" not in line:
+            keyed += found
+        elif not _NOT_A_RATE.search(line):
+            bare += re.findall(rf"{_VALUE}[\s\u200e\u200f]*(?=(khz)|{_HERTZ})", line)
+
+    def hertz(text: str, kilo: str) -> float:
+        grouped = not kilo and re.fullmatch(r"\d\d?[.,]\d{3}", text)  # 1,000 Hz
+        return (number(text) or 0) * (1000 if kilo or grouped else 1)
+
+    return sorted({round(hertz(*found), 9) for found in keyed or bare})
 
 
-def _numbers(cells: "pd.Series[Any]", decimal: str) -> tuple[Array, Array]:
-    """The values, and which cells were neither a number nor empty."""
-    if cells.dtype.kind in "fiu":
-        return cells.to_numpy(np.float64), np.zeros(len(cells), dtype=bool)
-    text = cells.astype("string").str.strip(" \t\"'\x1a").str.replace("−", "-")
-    grouping = "." if decimal == "," else ","
-    text = text.str.replace(f"[{grouping}'’\u00a0\u202f ]([0-9]{{3}})", r"\1", regex=True)
-    values = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce").to_numpy(
-        np.float64, na_value=np.nan
-    )
-    return values, np.isnan(values) & ~(text.isna() | text.isin(MISSING)).to_numpy()
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    units = [unit.strip("()[]*") for unit in units] + [""] * len(names)
+    return [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
 
 
-def _parse(text: str, dialect: Dialect) -> pd.DataFrame:
-    width = len(dialect.names)
-    if "#" in text:
-        text = re.sub(r"(?m)^\s*#(?!N/A).*\n?", "", text)
-    if dialect.clocks and dialect.separator == r"\s+":
-        text = re.sub(r"[\[\]]", '"', text)
-    separator = dialect.separator if len(dialect.separator) == 1 else " "
-    # A first row of the full width fixes the columns, whatever the chunk starts with.
-    frame: pd.DataFrame = pd.read_csv(
-        io.StringIO(separator.join(["nan"] * width) + "\n" + text),
-        sep=dialect.separator,
-        header=None,
-        usecols=range(width),
-        decimal=dialect.decimal,
-        quotechar=dialect.quote,
-        na_values=list(MISSING),
-        skipinitialspace=True,
-        skip_blank_lines=not dialect.blank_is_missing,
-        low_memory=False,
-    )
-    return frame.iloc[1:]
+def _declared_names(grid: Grid, device: Device) -> list[str]:
+    split = device.cells or grid.dialect.cells
+    names, units = (told(pattern, grid.above) for pattern in (device.names, device.units))
+    found = _with_units(split(names or ""), split(units) if units else [])
+    return ["time"] * (device.time_first and len(found) < grid.width) + found
 
 
-def _chunks(path: Path, dialect: Dialect, size: int) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Parsed chunks, and whether each is the last."""
-    with open_text(path) as file:
-        for _ in islice(file, dialect.skipped):
-            pass
-        text = file.read(size) + file.readline(_LONGEST_LINE)
-        while text:
-            following = file.read(size) + file.readline(_LONGEST_LINE)
-            if len(following) < 1000:  # keep a footer with the rows before it
-                text, following = (text + following).rstrip("\n\x1a") + "\n", ""
-            yield _parse(text, dialect), not following
-            text = following
+def _names(grid: Grid) -> list[str]:
+    """The line above the numbers, or the one before a line of units."""
+    rows: list[list[str]] = []
+    for line in [line for line in grid.above if line.strip(' \t,;"')][-2:]:
+        line = line.lstrip("#% ") if line.startswith(("#", "%")) else line
+        line = re.sub(r"(?i)(?<=sample) (?=#)|(?<=elapsed) (?=time)", "\u00a0", line)
+        cells = [cell.replace("\u00a0", " ") for cell in grid.dialect.cells(line)]
+        while len(cells) > grid.width and not cells[-1]:
+            cells.pop()
+        ragged = len(cells) > 1 and grid.width > 1 and grid.dialect.separator != " "
+        fits = (len(cells) == grid.width or ragged) and not _PERSONAL.match(cells[0])
+        rows.append(cells if fits else [])
+    if len(rows) == 2 and all(rows) and all(map(_UNIT.fullmatch, rows[1])):
+        return _with_units(*rows)
+    return rows[-1] if rows else []
 
 
-def _start(path: Path, dialect: Dialect) -> str | None:
+def _start(grid: Grid) -> str | None:
     """The first time stamp, unless it may be the time since the start."""
-    for column in sorted(dialect.clocks):
-        first = str(next(_chunks(path, dialect, 1))[0][column].iloc[0])
-        if re.match(r"\d{4}-|(?!00?:)\d\d?:\d\d:\d\d", first) and (start := start_in(first)):
-            return start
-    return None
+    stamps = (cell for i, cell in enumerate(grid.first) if i in grid.clocks)
+    dated = (cell for cell in stamps if re.match(r"\d{4}-|(?!00?:)\d\d?:\d\d:\d\d", cell))
+    return next(filter(None, map(start_in, dated)), None)
 
 
-def open_delimited(path: Path, fs: float | None, lead: str | None) -> Recording:
-    with open_text(path) as file:
-        lines = _first_lines(file)
-    dialect = sniff(lines)
+def _joined_blocks(pieces: Iterable[str], grid: Grid, device: Device, fs: float) -> Iterator[str]:
+    """A second of missing samples takes the place of each header but the first."""
+    pause = (grid.dialect.separator.join(["nan"] * grid.width) + "\n") * min(round(fs), 20_000)
+    above = len(grid.above)
+    for text in pieces:
+        *header, text = text.split("\n", above)
+        above -= len(header)
+        if "=" in text:
+            text = re.sub(
+                f"(?m){device.block_line}", "", re.sub(f"(?m){device.block}", pause, text)
+            )
+        yield "\n".join([*header, text])
 
-    def read(
-        columns: Sequence[int], size: int = _CHUNK_CHARACTERS, strict: bool = True
-    ) -> Iterator[list[Array]]:
-        row, latest = 0, dict.fromkeys(dialect.clocks, np.nan)
-        for frame, last in _chunks(path, dialect, size):
-            found, end = [], len(frame)
-            for column in columns:
-                if column in dialect.clocks:
-                    values = _clock_seconds(frame[column])
-                    known = np.isfinite(values)
-                    if known.any():  # a time of day starts again at midnight
-                        before = values[known][0] if np.isnan(latest[column]) else latest[column]
-                        if values[known].max() < _DAY_S:
-                            values = values.copy()
-                            values[known] = np.unwrap(
-                                np.append(before, values[known]), period=_DAY_S
-                            )[1:]
-                        latest[column] = values[known][-1]
-                else:
-                    values, wrong = _numbers(frame[column], dialect.decimal)
-                    if wrong.any() and last and wrong.argmax() >= len(frame) - _FOOTER_LINES:
-                        end = min(end, int(wrong.argmax()))
-                    elif wrong.any() and strict:
-                        raise InputError(
-                            f"column {column + 1} is not a number in data row "
-                            f"{row + int(wrong.argmax()) + 1}. "
-                            "Correct the cell, or leave it empty."
-                        )
-                found.append(values)
-            row += len(frame)
-            yield [values[:end] for values in found]
 
-    size = max(sum(map(len, lines)) + len(lines), HEAD_ROWS * (len(lines[-1]) + 1))
-    head = next(read(range(len(dialect.names)), min(size, 4 * _CHUNK_CHARACTERS), strict=False))
-    sheet = Sheet(
-        dialect.names, head, dialect.clocks, read, dialect.stated_fs, _start(path, dialect)
-    )
-    return recording_of(sheet, fs, lead)
+def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable[str]]) -> Sheet:
+    """`lines` tell the layout, and `start` what each column is."""
+    grid = grid_of(lines)
+    device, rates = device_of(grid.above, grid.width), _stated_rates(grid.above)
+    names = _declared_names(grid, device) if device else _names(grid)
+    if device and (interval_s := number(told(device.interval_s, grid.above) or "0")):
+        rates = [round(1 / interval_s, 4)]
+    paused = device if device and device.block and rates else None
+
+    def read(columns: Sequence[int], text: Iterable[str] | None = None) -> Iterator[list[Array]]:
+        coming = pieces() if text is None else text
+        coming = _joined_blocks(coming, grid, paused, rates[0]) if paused else coming
+        return read_columns(coming, grid, columns, strict=text is None)
+
+    head = [[np.zeros(0)] * grid.width]
+    for chunk in read(range(grid.width), start):
+        head.append(chunk)
+        if sum(len(one[0]) for one in head) >= HEAD_ROWS:
+            break
+    columns = [np.concatenate(column) for column in zip(*head, strict=True)]
+    names = (names + [""] * grid.width)[: grid.width]
+    return Sheet(names, columns, grid.clocks, read, rates, _start(grid), timed=not paused)
+
+
+def _text_sheet(pieces: Callable[[], Iterable[str]]) -> Sheet:
+    return _sheet(first_lines(pieces(), _SNIFFED_LINES), pieces(), pieces)
+
+
+def _row_sheet(row: dict[str, str], place: str) -> Sheet:
+    samples, fs, start = (row.get(name, "") for name in ROW_OF_SAMPLES)
+    values = np.array(series_of(samples.strip("[] ").split(","), place))
+    rates = [rate for rate in [number(fs)] if rate and rate > 0]
+    return Sheet.of([f"ECG ({ROW_UNIT})"], [values], rates, start_in(start))
+
+
+def text_sheets(path: Path, encoding: str | None) -> list[Callable[[], Sheet]]:
+    head = head_of(path)
+    encoding = encoding_of(head, encoding)
+    first, second, *_ = [*head.decode(encoding, "replace").lower().split("\n", 2), ""]
+    if set(ROW_OF_SAMPLES[:2]) <= set(re.findall(r"\w+", first)) and second.count(",") > 100:
+        header, rows, lines = read_table(path, ROW_OF_SAMPLES, encoding).headed()
+        names = [name.lower() for name in header]
+        return [
+            partial(_row_sheet, dict(zip(names, row, strict=False)), f"line {line}")
+            for row, line in zip(rows, lines, strict=True)
+        ]
+    return [partial(_text_sheet, partial(pieces_of, path, encoding, LONGEST_LINE))]
+
+
+def excel_sheets(path: Path, _: str | None) -> list[Callable[[], Sheet]]:
+    """Sheets of notes are no recordings."""
+
+    def as_text(rows: dict[int, list[str]]) -> Callable[[], Sheet]:
+        cells = (rows.get(line, []) for line in range(min(rows), max(rows) + 1))
+        lines = ("\t".join(" ".join(cell.split()) for cell in row) + "\n" for row in cells)
+        return partial(_text_sheet, partial(iter, ["".join(lines)]))
+
+    sheets = read_sheets(path)
+    return list(map(as_text, [rows for rows in sheets if len(rows) > 100] or sheets[:1]))
+
+
+def piped_sheet(pipe: io.BufferedIOBase, encoding: str | None) -> tuple[Sheet, list[Iterator[str]]]:
+    """Samples are handed on as soon as they arrive. Each reading takes one of the two copies of
+    the text: drop any that is left, or it holds the whole."""
+    read = partial(pipe.read1, LONGEST_LINE)
+    head = pipe.read(64) + read()
+    arriving = partial(next, chain([head], iter(read, b"")), b"")
+    start, *copies = tee(whole_lines(arriving, encoding_of(head, encoding), LONGEST_LINE), 3)
+    lines = first_lines(start, _PIPED_LINES)
+    return _sheet(lines, ["\n".join(lines) + "\n"], copies.pop), copies

@@ -7,21 +7,22 @@ header's patient and recording fields are never decoded.
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead, other_leads
 from protoserve.ecg.formats.recording import (
     BLOCK,
-    Recording,
+    Channel,
+    Channels,
     gap,
     millivolts_in,
-    settled_rate,
     start_in,
 )
 from protoserve.errors import InputError
+from protoserve.tables.numbers import number
 from protoserve.tables.textfile import open_bytes
 
 _HEADER_BYTES = 256  # for the file, and again for each signal
@@ -31,12 +32,10 @@ _PHYSICAL_MIN, _PHYSICAL_MAX, _DIGITAL_MIN, _DIGITAL_MAX = (104, 8), (112, 8), (
 
 def _number(field: bytes | str) -> float:
     text = field.decode("latin-1") if isinstance(field, bytes) else field
-    try:
-        return float(text.strip(" \0").replace(",", "."))
-    except ValueError:
-        raise InputError(
-            "its header is not EDF or BDF: a number is missing. Export it again."
-        ) from None
+    value = number(text.strip(" \0"))
+    if value is None or not np.isfinite(value):
+        raise InputError("its header is not EDF or BDF: a number is missing. Export it again.")
+    return value
 
 
 def _samples(raw: Array, width: int) -> Array:
@@ -67,7 +66,7 @@ def _start(field: bytes) -> str | None:
     return start_in(date + ":".join(numbers[3:]))
 
 
-def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
+def open_edf(path: Path) -> Channels:
     with open_bytes(path) as file:
         top = file.read(_HEADER_BYTES)
         count = max(int(_number(top[252:256])), 0)
@@ -85,9 +84,8 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
     lengths = [int(_number(field)) for field in column(*_SAMPLES)]
     notes = [i for i, name in enumerate(names) if name in ("EDF Annotations", "BDF Annotations")]
     signals = [i for i in range(count) if i not in notes]
-    chosen = signals[choose_lead([names[i] for i in signals], lead)]
     duration_s = _number(top[244:252])
-    if min(lengths) < 0 or not lengths[chosen] or not duration_s > 0:
+    if min(lengths, default=0) < 0 or not sum(lengths) or not duration_s > 0:
         raise InputError("its header gives a data record no length. Export it again.")
     edges = np.cumsum([0, *lengths]) * width
     stated, held = int(_number(top[236:244])), size // int(edges[-1])
@@ -96,12 +94,9 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
             f"it is truncated: it holds {held:,} of {stated:,} data records. Copy it again."
         )
     records = stated if stated > 0 else held  # -1 while a recorder is still writing
-    own_fs = lengths[chosen] / duration_s
-    physical = _number(column(*_PHYSICAL_MAX)[chosen]) - _number(column(*_PHYSICAL_MIN)[chosen])
-    sign = 1.0 if physical >= 0 else -1.0
     interrupted = top[192:197] in (b"EDF+D", b"BDF+D") and bool(notes)
 
-    def blocks() -> Iterator[Array]:
+    def blocks(chosen: int, own_fs: float, sign: float) -> Iterator[Array]:
         step, written, origin_s = max(4 * BLOCK // int(edges[-1]), 1), 0, None
         with open_bytes(path) as file:
             file.seek(start)
@@ -125,10 +120,16 @@ def open_edf(path: Path, fs: float | None, lead: str | None) -> Recording:
                     written += lengths[chosen]
                 yield values[unsent:].reshape(-1)
 
-    others = other_leads([names[i] for i in signals], signals.index(chosen))
-    millivolts = millivolts_in(column(*_UNIT)[chosen])
-    if millivolts:
-        digital = _number(column(*_DIGITAL_MAX)[chosen]) - _number(column(*_DIGITAL_MIN)[chosen])
-        millivolts = millivolts * abs(physical / digital) if physical and digital else None
-    rate = settled_rate(own_fs, fs)
-    return Recording(rate, names[chosen], blocks, others, _start(top[168:184]), millivolts)
+    def channel(place: int, _: list[str]) -> Channel:
+        def span(low: tuple[int, int], high: tuple[int, int]) -> float:
+            return _number(column(*high)[chosen]) - _number(column(*low)[chosen])
+
+        chosen = signals[place]
+        own_fs, physical = lengths[chosen] / duration_s, span(_PHYSICAL_MIN, _PHYSICAL_MAX)
+        if millivolts := millivolts_in(column(*_UNIT)[chosen]):
+            digital = span(_DIGITAL_MIN, _DIGITAL_MAX)
+            millivolts = millivolts * abs(physical / digital) if physical and digital else None
+        sign = 1.0 if physical >= 0 else -1.0
+        return Channel(own_fs, millivolts, partial(blocks, chosen, own_fs, sign))
+
+    return Channels([names[i] for i in signals], channel, _start(top[168:184]))

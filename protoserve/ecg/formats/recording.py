@@ -1,20 +1,22 @@
 """One lead of a recording, read a block at a time."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
+from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.errors import InputError, InputWarning
+from protoserve.ecg.formats.leads import choose_lead, other_leads
+from protoserve.errors import InputError
 
 LOWEST_FS, HIGHEST_FS = 50, 20_000
 BLOCK = 1 << 20  # samples
 LONGEST_GAP_S = 7 * 86_400
 _MILLIVOLTS = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "nv": 1e-6}
+_MILLIVOLTS |= {"volts": 1e3, "millivolts": 1.0, "microvolts": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Recording:
     others: Sequence[str] = ()  # the file's other ECG channels, as `lead` would choose them
     start: str | None = None  # ISO 8601: a date and a time, or a time of day
     millivolts: float | None = None  # to one unit of the samples
+    notes: list[str] = field(default_factory=list)  # warnings; reading may add more
 
     def whole(self) -> Array:
         return np.concatenate([np.zeros(0), *self.blocks()])
@@ -53,7 +56,7 @@ def checked_rate(fs: float) -> float:
     return float(fs)
 
 
-def settled_rate(stated: float | None, given: float | None) -> float:
+def settled_rate(stated: float | None, given: float | None, notes: list[str]) -> float:
     """The caller's rate wins over the file's."""
     if given is None:
         if stated is None:
@@ -63,8 +66,7 @@ def settled_rate(stated: float | None, given: float | None) -> float:
             )
         return checked_rate(stated)
     if stated and abs(stated / checked_rate(given) - 1) > 0.01:
-        message = f"the file says {stated:g} Hz; using the {given:g} Hz that was passed."
-        warnings.warn(message, InputWarning, stacklevel=1)
+        notes.append(f"the file says {stated:g} Hz; using the {given:g} Hz that was passed.")
     return checked_rate(given)
 
 
@@ -75,3 +77,29 @@ def gap(length: float, fs: float) -> Iterator[Array]:
         )
     for start in range(0, int(length), BLOCK):
         yield np.full(min(int(length) - start, BLOCK), np.nan, dtype=np.float32)
+
+
+class Channel(NamedTuple):
+    fs: float
+    millivolts: float | None
+    blocks: Callable[[], Iterator[Array]]
+
+
+class Channels(NamedTuple):
+    """A recording in a format that names its channels and states their rates."""
+
+    names: Sequence[str]
+    open: Callable[[int, list[str]], Channel]  # by its place, with a list for warnings
+    start: str | None
+
+    def recording(self, fs: float | None, lead: str | None) -> Recording:
+        notes: list[str] = []
+        chosen = choose_lead(self.names, lead)
+        channel, others = self.open(chosen, notes), other_leads(self.names, chosen)
+        rate, name = settled_rate(channel.fs, fs, notes), self.names[chosen]
+        name = name or f"channel {chosen + 1}"
+        return Recording(rate, name, channel.blocks, others, self.start, channel.millivolts, notes)
+
+
+def in_blocks(samples: Array) -> Iterator[Array]:
+    return (samples[start : start + BLOCK] for start in range(0, len(samples), BLOCK))

@@ -1,186 +1,151 @@
-"""WFDB records, single or multi-segment."""
+"""WFDB records, single or multi-segment, by the specification's signal(5)."""
 
-import os
-import re
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead, other_leads
-from protoserve.ecg.formats.recording import (
-    BLOCK,
-    Recording,
-    gap,
-    millivolts_in,
-    settled_rate,
-    start_in,
-)
+from protoserve.ecg.formats.recording import BLOCK, Channel, Channels, gap
+from protoserve.ecg.formats.wfdb_header import NULL, Header, beside, read_header
 from protoserve.errors import InputError
 
-_BYTES = {
-    "8": 1,
-    "80": 1,
-    "16": 2,
-    "61": 2,
-    "160": 2,
-    "24": 3,
-    "32": 4,
-    "212": 1.5,
-    "310": 4 / 3,
-    "311": 4 / 3,
-}
-_BITS = {"80": 8, "508": 8, "310": 10, "311": 10, "212": 12, "24": 24, "524": 24, "32": 32}
-_FLAC = ("508", "516", "524")
-_LARGEST_HEADER_BYTES = 4 << 20
+_PLAIN = {8: "i1", 80: "u1", 16: "<i2", 61: ">i2", 160: "<u2", 32: "<i4"}
+_BYTES = {form: Fraction(np.dtype(kind).itemsize) for form, kind in _PLAIN.items()}
+_BYTES |= {24: Fraction(3), 212: Fraction(3, 2), 310: Fraction(4, 3), 311: Fraction(4, 3)}
+_BITS = {80: 8, 508: 8, 310: 10, 311: 10, 212: 12, 24: 24, 524: 24, 32: 32, 8: 32}
+_FLAC = (508, 516, 524)
 _MOST_PER_FRAME = 10_000
 
 
-def _beside(header: Path, name: str) -> Path:
-    if not re.fullmatch(r"[\w-][\w.-]*", name):
-        raise InputError(f"its header names {name[:60]!r}, which is not a file beside it.")
-    if not (header.parent / name).is_file():
-        raise InputError(f"its header names {name}, which is missing. Put it beside the header.")
-    return header.parent / name
-
-
-def _fields(path: Path) -> list[list[str]]:
-    """The words on each line of a header, less comments and blank lines."""
-    lines = [line.split() for line in path.read_text("ascii", "ignore").splitlines()]
-    return [line for line in lines if line and not line[0].startswith("#")]
-
-
-def _header(path: Path) -> Any:
-    import wfdb
-
-    # fsspec, which wfdb opens files with, would read these as a chain of URLs or as a pattern.
-    if "::" in str(path.resolve()):
-        raise InputError("wfdb cannot open a path with '::' in it. Rename it.")
-    if path.stat().st_size > _LARGEST_HEADER_BYTES:
-        raise InputError("it is too large to be a WFDB header. Give the .hea file.")
-    lines = _fields(path)
-    count = lines[0][0].partition("/")[2] or lines[0][1] if lines and len(lines[0]) > 1 else ""
-    if not count.isdigit() or int(count) != len(lines) - 1:
-        raise InputError(
-            "its header is incomplete: the lines do not match its count. Copy it again."
+def _unpacked(raw: bytes, form: int) -> Array:
+    if form in _PLAIN:
+        values = np.frombuffer(raw, _PLAIN[form])
+        return (
+            values.astype(np.int32) - (1 << _BITS.get(form, 16) - 1)
+            if form in (80, 160)
+            else values
         )
-    for name, *_ in lines[1:]:
-        if name != "~":
-            _beside(path, f"{name}.hea" if "/" in lines[0][0] else name)
-    return wfdb.rdheader(str(path.resolve().with_suffix("")))
+    size = _BYTES[form].numerator
+    raw += bytes(-len(raw) % size + 1)
+    # Each group of bytes as one word, from which its samples are shifted to the top and back.
+    words = np.ndarray((len(raw) // size,), "<i4", raw, strides=(size,)).copy()
+    if form == 212:
+        tops = [words << 20, words << 16 & -0x1000_0000 | words << 4 & 0x0FF0_0000]
+    elif form == 310:
+        tops = [words << 21, words << 5, words & -0x0800_0000 | words << 11 & 0x07C0_0000]
+    else:
+        tops = [words << 8] if form == 24 else [words << 22, words << 12, words << 2]
+    return np.ravel(np.stack(tops, axis=1) >> 32 - _BITS[form])
 
 
-def segments_of(path: Path) -> list[str]:
-    """The names of the records that a multi-segment header is made of."""
-    lines = _fields(path)
-    return [line[0] for line in lines[1:]] if lines and "/" in lines[0][0] else []
-
-
-def record_files(header: Path) -> list[Path]:
-    """A header and the files that it names, those of its segments too."""
-    segments = [header.parent / f"{name}.hea" for name in segments_of(header)]
-    headers = [header, *filter(Path.is_file, segments)]
-    named = [header.parent / line[0] for one in headers for line in _fields(one)[1:]]
-    return list(dict.fromkeys([*headers, *filter(os.path.isfile, named)]))
-
-
-def _frames_held(path: Path, header: Any, channel: int) -> int:
-    file, form = _beside(path, header.file_name[channel]), header.fmt[channel]
-    if form in _FLAC:
+def _frames(header: Header, place: int) -> tuple[int, Iterator[Array]]:
+    """How many frames the signal's file holds, and the signal's own samples, (frame, each)."""
+    signal = header.signals[place]
+    path = beside(header.path, signal.file)
+    before = [one.each for one in header.signals[:place] if one.file == signal.file]
+    group = [one for one in header.signals if one.file == signal.file]
+    width, offset = sum(one.each for one in group), group[0].offset
+    if width > _MOST_PER_FRAME:
+        raise InputError("its header claims more than the file holds. Check the header.")
+    step = 6 * max(BLOCK // 24 // width, 1)  # whole groups of packed samples
+    if signal.form in _FLAC:
         import soundfile
 
-        return int(soundfile.info(str(file)).frames // header.samps_per_frame[channel])
-    if form not in _BYTES:
-        raise InputError(f"WFDB has no signal format {form}. Check the header.")
-    names = zip(header.file_name, header.samps_per_frame, strict=True)
-    width = _BYTES[form] * sum(count or 1 for name, count in names if name == file.name)
-    return int((file.stat().st_size - (header.byte_offset[channel] or 0)) / width + 1e-6)
+        pieces = soundfile.blocks(
+            path, step * signal.each, start=offset, dtype="int32", always_2d=True
+        )
+        shift = 32 - _BITS.get(signal.form, 16)
+        own = ((piece[:, len(before)] >> shift).reshape(-1, signal.each) for piece in pieces)
+        return (soundfile.info(path).frames - offset) // signal.each, own
+    if signal.form not in _BYTES:
+        raise InputError(f"WFDB has no signal format {signal.form}. Check the header.")
+    size = _BYTES[signal.form] * width
+    held = max(int((path.stat().st_size - offset) / size), 0)
+
+    def read() -> Iterator[Array]:
+        with path.open("rb") as file:
+            file.seek(offset)
+            for first in range(0, held, step):
+                count = min(step, held - first)
+                raw = file.read(-(-count * size // 1) + (signal.form == 310))
+                file.seek(offset + int((first + step) * size))
+                frames = _unpacked(raw, signal.form)[: count * width].reshape(count, width)
+                yield frames[:, sum(before) : sum(before) + signal.each]
+
+    return held, read()
 
 
-def _read(path: Path, header: Any, channel: int) -> Iterator[Array]:
-    import wfdb
-
-    held = _frames_held(path, header, channel)
-    frames = header.sig_len or held
-    if held < frames:
+def _read(header: Header, place: int, frames: int, notes: list[str]) -> Iterator[Array]:
+    signal = header.signals[place]
+    if signal.file == NULL or not signal.form:
+        yield from gap(frames * signal.each, header.fs * signal.each)
+        return
+    held, pieces = _frames(header, place)
+    if held < (frames := frames or held) or signal.skew > frames:
         raise InputError(
-            f"{header.file_name[channel]} is truncated: it holds {max(held, 0):,} of "
-            f"{frames:,} samples. Copy it again."
+            f"{signal.file} is truncated: it holds {held:,} of {frames + signal.skew:,} samples. "
+            "Copy it again."
         )
-    width = sum(count or 1 for count in header.samps_per_frame)
-    if width > _MOST_PER_FRAME or (header.skew[channel] or 0) > frames:
-        raise InputError("its header claims more than the file holds. Check the header.")
-    # wfdb cannot start part-way into first differences, or into a record of unstated length.
-    step = (
-        frames if header.fmt[channel] == "8" or not header.sig_len else max(2 * BLOCK // width, 1)
-    )
-    total = 0
-    for start in range(0, frames, max(step, 1)):
-        digital = wfdb.rdrecord(
-            str(path.resolve().with_suffix("")),
-            sampfrom=start,
-            sampto=min(start + step, frames) if header.sig_len else None,
-            channels=[channel],
-            physical=False,
-            smooth_frames=False,
-            return_res=32,
-        ).e_d_signal[0]
-        total += int(digital.sum(dtype=np.int64))
-        physical = (digital - float(header.baseline[channel] or 0)) / (
-            header.adc_gain[channel] or 200
-        )
-        physical[digital == -(1 << _BITS.get(header.fmt[channel], 16) - 1)] = np.nan
+    read, total, level = 0, 0, signal.initial
+    for piece in pieces:
+        if signal.form == 8:  # first differences
+            piece = level + piece.cumsum(dtype=np.int64).reshape(piece.shape)
+            level = piece[-1, -1]
+        total += int(piece.sum(dtype=np.int64))
+        digital = piece[max(signal.skew - read, 0) : frames + signal.skew - read].reshape(-1)
+        physical = (digital - float(signal.baseline)) / signal.gain
+        physical[digital == -(1 << _BITS.get(signal.form, 16) - 1)] = np.nan
         yield physical
-    stated = header.checksum[channel]
-    if stated and held == frames and not header.skew[channel] and (total - stated) % 65536:
-        raise InputError(
-            f"{header.file_name[channel]} does not match the checksum in its header. Copy it "
-            "again or, if you changed it on purpose, set the checksum to 0."
+        if (read := read + len(piece)) >= frames + signal.skew:
+            break
+    yield from gap(max(frames + signal.skew - held, 0) * signal.each, header.fs * signal.each)
+    note = f"{signal.file} does not match the checksum in its header, and may be damaged."
+    checked = signal.checksum and held == header.frames and not signal.skew
+    if checked and (total - signal.checksum) % 65536 and note not in notes:
+        notes.append(note)
+
+
+def _segments(top: Header) -> list[tuple[Header | None, int]]:
+    if not top.segments:
+        return [(top, top.frames)]
+    names = {name for name, _ in top.segments} - {NULL}
+    headers = {name: read_header(beside(top.path, f"{name}.hea")) for name in names}
+    if any(header.segments for header in headers.values()):
+        raise InputError("a segment is itself made of segments, which WFDB does not allow.")
+    return [(headers.get(name), frames) for name, frames in top.segments]
+
+
+def open_wfdb(path: Path) -> Channels:
+    top = read_header(path)
+    segments = _segments(top)
+    layout = next((header.signals for header, _ in segments if header and header.signals), [])
+    by_name = bool(top.segments) and segments[0][1] == 0  # the first segment only lays them out
+
+    def place_in(header: Header | None, chosen: int) -> int | None:
+        names = [signal.name for signal in header.signals] if header else []
+        if not by_name:
+            return chosen if chosen < len(names) else None
+        same = [i for i, name in enumerate(names) if name == layout[chosen].name]
+        return next(
+            iter(same[sum(one.name == layout[chosen].name for one in layout[:chosen]) :]), None
         )
 
+    def channel(chosen: int, notes: list[str]) -> Channel:
+        each = layout[chosen].each
+        places = [(h, place_in(h, chosen), n) for h, n in segments if n or not top.segments]
+        signals = [h.signals[at] for h, at, _ in places if h and at is not None]
+        signals = [signal for signal in signals if signal.file != NULL]
+        scales = {signal.millivolts for signal in signals}
 
-def _millivolts(path: Path, header: Any, channel: int) -> float | None:
-    """A gain that is 0 or left out means an uncalibrated signal, and wfdb reads it as 200."""
-    gain = "".join(_fields(path)[1 + channel][2:3])
-    calibrated = re.match(r"[-+0.]*[1-9]", gain)
-    return millivolts_in(header.units[channel] or "mV") if calibrated else None
+        def blocks() -> Iterator[Array]:
+            for header, at, frames in places:
+                if header is None or at is None:
+                    yield from gap(frames * each, top.fs * each)
+                else:
+                    yield from _read(header, at, frames, notes)
 
+        return Channel(top.fs * each, scales.pop() if len(scales) == 1 else None, blocks)
 
-def open_wfdb(path: Path, fs: float | None, lead: str | None) -> Recording:
-    top = _header(path)
-    segments = [(path, top, top.sig_len)]
-    if names := segments_of(path):
-        paths = [path.with_name(f"{name}.hea") for name in names]
-        if any(name != "~" and segments_of(one) for name, one in zip(names, paths, strict=True)):
-            raise InputError("a segment is itself made of segments, which WFDB does not allow.")
-        segments = [
-            (one, None if name == "~" else _header(one), length)
-            for name, one, length in zip(names, paths, top.seg_len, strict=True)
-        ]
-    layout = next((header for _, header, _ in segments if header is not None), None)
-    leads = [name or "" for name in layout.sig_name or []] if layout else []
-    chosen = choose_lead(leads, lead)
-    per_frame = layout.samps_per_frame[chosen] or 1 if layout else 1
-    rate = settled_rate(top.fs * per_frame, fs)
-
-    def blocks() -> Iterator[Array]:
-        for one, header, length in segments:
-            if not names:
-                yield from _read(one, header, chosen)
-            elif length and header is not None and leads[chosen] in header.sig_name:
-                yield from _read(one, header, header.sig_name.index(leads[chosen]))
-            else:
-                yield from gap(length * per_frame, rate)
-
-    name = leads[chosen] or f"channel {chosen + 1}"
-    start = top.base_time and start_in(f"{top.base_date or ''} {top.base_time}")
-    headers = [(one, header) for one, header, _ in segments if header is not None]
-    scales = {
-        _millivolts(one, header, header.sig_name.index(leads[chosen]) if names else chosen)
-        for one, header in headers
-        if not names or (header.sig_len and leads[chosen] in header.sig_name)
-    }
-    millivolts = scales.pop() if len(scales) == 1 else None
-    return Recording(rate, name, blocks, other_leads(leads, chosen), start, millivolts)
+    return Channels([signal.name for signal in layout], channel, top.start)

@@ -63,10 +63,8 @@ def correction_of(values: dict[str, Any], place: str) -> Correction:
 
 
 def _read(path: Path) -> Corrections:
-    table = read_table(path, frozenset(_COLUMNS))
-    header, rows, lines = table.header, table.rows, table.lines
-    if header is None:
-        header, rows, lines = next(iter(rows), []), rows[1:], lines[1:]
+    table = read_table(path, _COLUMNS)
+    header, rows, lines = table.headed()
     names = [name.strip().lower() for name in header]
     if "sample" not in names or not {"label", "action"} & set(names):
         raise InputError(

@@ -479,6 +479,9 @@
     if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
     const bars = waterfall(rows, told, rival, width, barWidth);
     if (linked) bars.svg += graph(shown, indent);
+    // An episode's spans count the recording's samples, and its picture has its window's.
+    const own = (at) => Math.round(((at - told.sample) * channelsOf(input)[0].length) / (told.end_sample - told.sample));
+    const inWindow = (piece) => (told.end_sample ? { ...piece, spans: piece.spans.map((span) => ({ start: own(span.start), end: own(span.end) })) } : piece);
     const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
     const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
       : told.evidence.some((piece) => piece.key_spans) ? "Numbers are heads. Of the words that each selects, those that do the most are marked."
@@ -487,7 +490,7 @@
       prose(sentence, width, 14.5),
       told.unfamiliar && prose(`Unfamiliar: its familiarity is only ${told.familiarity.toFixed(2)}. Let a person decide.`, width, 12, { fill: colour.against, ...BOLD }),
       told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
-      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width) ?? [],
+      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length).map(inWindow), width) ?? [],
       bars,
       legend && prose(legend, width, 11, { fill: colour.muted }),
     ], whole, sentence);

@@ -1,5 +1,6 @@
 """Tokenizers, and the word tables that SESM starts from."""
 
+import io
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import Tensor
 from protoserve.errors import InputError, UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.text import TextSpec
-from protoserve.tables.textfile import open_text
+from protoserve.tables.textfile import open_bytes
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import Encoder, Recipe
 
@@ -35,7 +36,7 @@ def _glove(path: Path, seen: Counter[str]) -> dict[str, list[float]]:
     """Vectors for the words in the data and for the file's first, most frequent, words."""
     vectors: dict[str, list[float]] = {}
     width = 0
-    with open_text(path) as file:
+    with open_bytes(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", "replace") as file:
         for number, line in enumerate(file, start=1):
             fields = line.rstrip().replace("\t", " ").split(" ")
             if len(fields) < 2 or (number == 1 and len(fields) == 2):  # word2vec's size line

@@ -10,7 +10,7 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
 from protoserve.ecg.choice import Leads, open_leads
 from protoserve.ecg.extraction import Extractor, cut_blocks, cut_signal
-from protoserve.ecg.formats import CORRECTIONS, recordings_in, resolve
+from protoserve.ecg.formats import CORRECTIONS, name_of, parts_of, recordings_in, resolve
 from protoserve.ecg.formats.annotations import ARTEFACT, LABELS, read_annotations
 from protoserve.ecg.review.amending import amended_beats
 from protoserve.ecg.review.corrections import read_corrections
@@ -19,7 +19,6 @@ from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
 from protoserve.kinds.beat import CENTRE, FS, WINDOW, CutBeats
-from protoserve.tables.textfile import stem_of
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg.beat_examples import MILD, RHYTHMS
 from protoserve_training.ecg.corpus import Corpus
@@ -88,8 +87,9 @@ def _annotated(leads: Leads, file: Path, stages: Stages) -> _Labelled:
 
 def _label_files(data: Path) -> dict[Path, Path]:
     found = {}
-    for path in recordings_in(data) if data.is_dir() else [resolve(data)]:
-        beside = (path.with_name(stem_of(path) + suffix) for suffix in (CORRECTIONS, ".atr"))
+    files = recordings_in(data) if data.is_dir() else [resolve(data)]
+    for path in (part for file in files for part in parts_of(file)):
+        beside = (path.with_name(name_of(path) + suffix) for suffix in (CORRECTIONS, ".atr"))
         if file := next(filter(Path.is_file, beside), None):
             found[path] = file
     if not found:
@@ -116,7 +116,7 @@ def _own(
             else _corrected(leads, file, start, stages)
         )
         chances = _MOST_BEATS / len(files) / np.bincount(labels)[labels]
-        views, name = cut.views(), stem_of(path)
+        views, name = cut.views(), name_of(path)
         for lead, share, lead_name in zip(views.each, views.shares.T, leads.names, strict=True):
             references = np.array([f"{name}/{lead_name}@{at}" for at in samples.tolist()], str)
             rows = np.flatnonzero((share > 0) & (rng.random(len(cut)) < chances))

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from protoserve.kinds import Elements
+from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset
 from protoserve_training.recipe import Recipe
 
@@ -18,7 +18,7 @@ Feed = dict[str, Tensor]
 @dataclass(frozen=True)
 class Kind:
     # A recipe, its data and any validation data.
-    load: Callable[[Recipe, Path, Path | None], Dataset]
+    load: Callable[[Recipe, Data, Data], Dataset]
     # The spec, the model's width, and the shape of any word table.
     embedding: Callable[[Any, int, tuple[int, int] | None], nn.Module]
     # For a spec, what turns the graph's inputs into the model's `elements` and `segments`. It

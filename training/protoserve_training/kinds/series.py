@@ -31,6 +31,7 @@ def _fit(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
         element_length=recipe.data.element_length or math.ceil(length / 24),
         mean=joined.mean(axis=1).tolist(),
         std=[std or 1.0 for std in joined.std(axis=1).tolist()],
+        windows=recipe.data.windows,
     )
     return Cutter(spec), None
 

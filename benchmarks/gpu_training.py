@@ -1,0 +1,102 @@
+"""The training half of the GPU check: `python benchmarks/gpu_training.py [--cpu] [RECIPE...]`.
+
+Every recipe trains on made-up data in mixed precision, and the result must answer as it does on
+the CPU. It runs from the source tree, with no network, no data and no ONNX Runtime.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+sys.path[:0] = [str(ROOT / folder) for folder in (".", "training", "export", "tests")]
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import generated  # noqa: E402
+import numpy as np  # noqa: E402
+import torch  # noqa: E402
+
+from protoserve.bundle import open_bundle  # noqa: E402
+from protoserve.kinds import Cutter  # noqa: E402
+from protoserve_training.data.examples import Dataset, Examples  # noqa: E402
+from protoserve_training.inference import answers  # noqa: E402
+from protoserve_training.kinds import kind_of  # noqa: E402
+from protoserve_training.loop import console, new_accelerator  # noqa: E402
+from protoserve_training.recipe import Recipe, load_recipe  # noqa: E402
+from protoserve_training.run import load_run  # noqa: E402
+from protoserve_training.training import train_on  # noqa: E402
+
+EPOCHS = 3
+_SHIPPED = {"ecg": "", "ecg-window": "window", "ecg-passage": "passage"}
+
+
+def _from_prototypes(folder: str, rows: int) -> Dataset:
+    bundle = open_bundle("ecg")[0]
+    bundle = bundle.inner.get(folder, bundle)
+    labels, cut = bundle.manifest.labels, Cutter(bundle.manifest.input)
+    known = [one for one in bundle.catalogue.prototypes if one.input is not None]
+    picked = (known * rows)[: max(rows, len(known))]
+    names = np.arange(len(picked)).astype(str)
+    classes = np.array([labels.index(one.label) for one in picked])
+    examples = Examples(cut([one.input for one in picked]), classes, names, names)
+    return Dataset(examples, examples.take(np.arange(len(known))), labels, cut, "made up")
+
+
+def _made_up(recipe: Recipe, rows: int) -> Dataset:
+    if recipe.name in _SHIPPED:
+        return _from_prototypes(_SHIPPED[recipe.name], rows)
+    make = {"symbols": generated.proteins, "series": generated.series}
+    inputs, labels = zip(*make.get(recipe.data.kind, generated.reviews)(rows), strict=True)
+    inputs = [[text, text] for text in inputs] if recipe.data.kind == "pair" else list(inputs)
+    return kind_of(recipe.data.kind).load(recipe, (inputs, labels), None)
+
+
+def check(name: str, rows: int, device: torch.device, folder: Path) -> bool:
+    settings = {"training.epochs": EPOCHS, "training.teachers": 0}
+    if (model := load_recipe(name).model).family != "sesm":
+        settings |= {"model.encoder": str(generated.tiny_encoder(folder / "encoder"))}
+        settings |= {"model.frozen_embeddings": False, "training.encoder_learning_rate": 0.003}
+    elif model.embeddings:
+        settings |= {"model.embeddings": None}
+    recipe = load_recipe(name, settings)
+    dataset, began = _made_up(recipe, rows), time.perf_counter()
+    train_on(recipe, dataset, folder / "run")
+    rate = EPOCHS * len(dataset.train) / (time.perf_counter() - began)
+    _, outcome, network = load_run(folder / "run")
+    losses = [epoch["loss"] for epoch in outcome.history]
+    cpu, ours = (
+        answers(network.to(d), dataset.validation.elements).logits for d in ("cpu", device)
+    )
+    same, apart = np.mean(cpu.argmax(axis=1) == ours.argmax(axis=1)), np.median(np.abs(cpu - ours))
+    print(
+        f"{name}: {rate:,.0f} examples a second, loss {losses[0]:.3f} to {losses[-1]:.3f}, "
+        f"{same:.1%} of labels as on the CPU, logits {apart:.0e} apart",
+        flush=True,
+    )
+    return bool(losses[-1] < losses[0] and same >= 0.99 and apart < 1e-2)
+
+
+def main() -> None:
+    recipes = sorted(p.stem for p in (ROOT / "training/protoserve_training/recipes").glob("*.toml"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipes", nargs="*", default=recipes)
+    parser.add_argument("--cpu", action="store_true", help="try the check itself, without a GPU")
+    parser.add_argument("--rows", type=int, default=8000)
+    options, accelerator = parser.parse_args(), new_accelerator()
+    if not options.cpu and accelerator.mixed_precision == "no":
+        sys.exit("torch finds no GPU here.")
+    device, console.quiet = accelerator.device, True
+    card = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
+    print(f"{card}, torch {torch.__version__}, mixed precision: {accelerator.mixed_precision}")
+    failed = []
+    for name in options.recipes:
+        with tempfile.TemporaryDirectory() as folder:
+            failed += [name] * (not check(name, options.rows, device, Path(folder)))
+    sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""What scoring an input takes and gives, whatever the model and wherever it runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protoserve.ecg.formats import CORRECTIONS, files_of, name_of
+from protoserve.ecg.summary.tables import TableName
+from protoserve.results import Results
+from protoserve.writers import TABLES, write
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = "ecg"
+    device: str = "auto"
+    fs: float | None = None
+    lead: list[str] | None = None
+    beats: str | None = None  # a file, or the suffix of a file beside each recording
+    top: int | None = None
+    abnormal: bool = False
+    corrections: str | None = None  # a file, or a folder with one for any recording
+    start: str | None = None
+    table: TableName | None = None  # to write in place of the beats
+    encoding: str | None = None
+    text_columns: list[str] | None = None
+    id_column: str | None = None
+
+
+def shown(name: str) -> str:
+    """A file's name need not be UTF-8, and results must."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+class Job:
+    """Iterate once for blocks of results; `summary` then covers the whole input."""
+
+    def __iter__(self) -> Iterator[Results]:
+        raise NotImplementedError
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def write(self, path: Path, title: str, recording: str | None = None) -> None:
+        """In a table, `recording` becomes a column."""
+
+        def named(block: Results) -> Results:
+            column = np.full(len(block), shown(recording or ""))
+            return replace(block, leading={**block.leading, "recording": column})
+
+        write(
+            map(named, self) if recording and path.suffix.lower() in TABLES else self,
+            path,
+            shown(title),
+        )
+
+
+def beats_file(path: Path, beats: str) -> Path:
+    suffix = beats.lstrip(".")
+    beside = suffix.isalnum() and not Path(beats).is_file()
+    return path.with_suffix(f".{suffix}") if beside else Path(beats)
+
+
+def corrections_file(path: Path, options: Options) -> Path | None:
+    if options.corrections is None or not Path(options.corrections).is_dir():
+        return Path(options.corrections) if options.corrections else None
+    own = Path(options.corrections, name_of(path) + CORRECTIONS)
+    return own if own.is_file() else None
+
+
+def files_read(path: Path, options: Options) -> list[Path]:
+    beside = [
+        beats_file(path, options.beats) if options.beats else None,
+        corrections_file(path, options),
+    ]
+    return [*files_of(path), *filter(None, beside)]

@@ -1,0 +1,95 @@
+"""The job for an ECG."""
+
+import io
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from protoserve.batch.job import Job, Options, beats_file, corrections_file, shown
+from protoserve.bundle.manifest import Manifest
+from protoserve.ecg.choice import PIPE, Leads, open_leads, piped_leads
+from protoserve.ecg.formats.positions import read_positions
+from protoserve.ecg.review.corrections import read_corrections
+from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
+from protoserve.ecg.signal.stages import stages_of
+from protoserve.ecg.stream import score_leads
+from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
+from protoserve.ecg.summary.tables import TableName, table_of
+from protoserve.errors import prefixed
+from protoserve.model import Model
+from protoserve.writers.tables import write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_STRETCHES = 1000
+
+
+def _corrected(blocks: Iterable[Beats], path: Path) -> Iterator[Beats]:
+    """The whole recording as one block, since only its end tells whether the file is for it."""
+    corrections, beats = read_corrections(path), join(list(blocks))
+    with prefixed(path):
+        yield corrected(beats, corrections)
+
+
+class Scoring(Job):
+    def __init__(
+        self, blocks: Iterable[Beats], options: Options, corrections: Path | None = None
+    ) -> None:
+        self._blocks = _corrected(blocks, corrections) if corrections else blocks
+        self._options = options
+        self._stretches: list[Stretch] = []
+        self._manifest: Manifest | None = None
+
+    def __iter__(self) -> Iterator[Beats]:
+        for beats in self._blocks:
+            self._manifest = beats.bundle.manifest
+            self._stretches += [stretch.without_trace() for stretch in beats.stretches]
+            if len(self._stretches) > _MOST_STRETCHES:  # a pipe brings one with every read
+                self._stretches = [merged(self._stretches)]
+            yield selected(beats, self._options.abnormal, self._options.top)
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return episodes_in(self._stretches)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        assert self._manifest is not None
+        return summary_of(self._stretches, self._manifest)
+
+    def table(self, name: TableName) -> "pd.DataFrame":
+        """In place of iterating."""
+        deque(self, maxlen=0)
+        assert self._manifest is not None
+        return table_of(merged(self._stretches), name, self._manifest)
+
+    def write(self, path: Path, title: str, recording: str | None = None) -> None:
+        if not self._options.table:
+            return super().write(path, title, recording)
+        table = self.table(self._options.table)
+        write_table(table, path, recording and shown(recording))
+
+
+def score_file(path: Path, options: Options, model: Model) -> Scoring:
+    """`-` is standard input, whose beats are handed on as they come."""
+    stages, piped = stages_of(model), str(path) == "-"
+    if piped:
+        pipe, most = cast(io.BufferedIOBase, sys.stdin.buffer), stages.settings.leads.count
+        leads = piped_leads(pipe, options.fs, options.lead, most, options.encoding)
+    else:
+        leads = open_leads(path, options.fs, options.lead, stages, options.encoding)
+    if options.start:
+        leads = Leads([replace(one, start=options.start) for one in leads.each])
+    given, name = options.beats, PIPE if piped else str(path)
+    beats = None if given is None else read_positions(beats_file(path, given), leads.fs)
+
+    def blocks() -> Iterator[Beats]:
+        with prefixed(name):
+            yield from score_leads(leads, model, beats, overlap=not piped)
+
+    return Scoring(blocks(), options, corrections_file(path, options))

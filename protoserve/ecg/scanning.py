@@ -1,0 +1,124 @@
+"""A long recording to explained episodes, by a model that was trained on windows."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protoserve._core.arrays import Array
+from protoserve.ecg.choice import Leads
+from protoserve.ecg.formats.recording import Recording, in_blocks
+from protoserve.ecg.stream import ModelSource, Source, loaded, samples_of
+from protoserve.ecg.windows import HOPS, cut_windows, open_named
+from protoserve.errors import InputError, InputWarning, UsageError
+from protoserve.kinds._sequences import Sequences
+from protoserve.model import Model
+from protoserve.results import Results
+
+
+@dataclass
+class _Run:
+    """Windows in a row with one label, and the surest of them."""
+
+    label: int
+    first: int
+    last: int
+    sure: float
+    number: int
+    window: Array
+
+
+def _extend(runs: list[_Run], new: _Run) -> None:
+    """One stray window does not end a run."""
+    lone = len(runs) > 1 and runs[-1].first == runs[-1].last == runs[-2].last + 1 == new.first - 1
+    if lone and runs[-2].label == new.label:
+        runs.pop()
+        runs[-1].last += 1
+    if runs and (runs[-1].label, runs[-1].last + 1) == (new.label, new.first):
+        runs[-1] = replace(
+            max(runs[-1], new, key=lambda r: r.sure), first=runs[-1].first, last=new.last
+        )
+    else:
+        runs.append(new)
+
+
+def scan_leads(leads: Leads, model: Model) -> Results:
+    settings, runs, hop = model.manifest.windows, list[_Run](), 0.0
+    assert settings is not None
+    for numbers, values, hop in cut_windows(leads, settings):  # noqa: B007
+        chances = model.explain(values).probabilities
+        for at, row, window in zip(numbers.tolist(), chances, values, strict=True):
+            _extend(runs, _Run(int(row.argmax()), at, at, row.max(), at, window.copy()))
+    if not runs:
+        raise InputError(f"it has no {settings.window_s:g} s without a gap. Give a longer one.")
+    # A window speaks for its middle hop, and for its edge where no window lies beyond.
+    edge, lasts, firsts = (HOPS - 1) / 2, {r.last for r in runs}, {r.first for r in runs}
+    runs = [run for run in runs if model.labels[run.label] != settings.background]
+    starts = np.array([run.first + edge * (run.first - 1 in lasts) for run in runs]) * hop
+    ends = np.array([run.last + HOPS - edge * (run.last + 1 in firsts) for run in runs]) * hop
+    samples = np.array([run.number * hop for run in runs])
+    found = model.explain([run.window.round(5) for run in runs])
+    assert isinstance(found.elements, Sequences)
+    rows = []
+    for row, sample in zip(found.elements.rows, samples, strict=True):
+        bounds = row.bounds.copy()  # from the window's samples to the recording's
+        bounds[:, :2] = (sample + bounds[:, :2] * HOPS * hop / row.source.shape[-1]).round()
+        rows.append(row._replace(bounds=bounds))
+    leading = {
+        "time": (starts / leads.fs).round(3),
+        "duration_s": ((ends - starts) / leads.fs).round(3),
+        "sample": samples.round().astype(np.int64),
+        "end_sample": (samples + HOPS * hop).round().astype(np.int64),
+    }
+    return replace(found, elements=replace(found.elements, rows=rows), leading=leading)
+
+
+def _given(signal: ArrayLike, fs: float) -> Leads:
+    array = samples_of(signal)
+    columns = array.T if array.ndim == 2 else [array.reshape(-1)]
+    return Leads([Recording(fs, None, lambda own=own: in_blocks(own)) for own in columns])  # type: ignore[misc]
+
+
+def leads_for(
+    source: Source,
+    fs: float | None,
+    lead: str | Sequence[str] | None,
+    model: Model,
+    encoding: str | None,
+) -> Leads:
+    if (settings := model.manifest.windows) is None:
+        raise UsageError("this model was not trained on windows. Train one with series-windows.")
+    if isinstance(source, str | PathLike):
+        names = [lead] if isinstance(lead, str) else lead or settings.leads
+        leads = open_named(Path(source), fs, names, encoding)
+    elif fs is None:
+        raise UsageError("a signal needs its sampling rate. Pass fs.")
+    else:
+        leads = _given(source, fs)
+    if len(leads.each) != (wanted := len(settings.leads) or 1):
+        raise UsageError(f"this model reads {wanted} lead(s), not {len(leads.each)}. Give as many.")
+    return leads
+
+
+def scan(
+    source: Source,
+    fs: float | None = None,
+    *,
+    model: ModelSource,
+    lead: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Results:
+    """The episodes in a file, or in a signal with a column for each lead.
+
+    Each row has its `time` and `duration_s`, and the explanation of its surest window.
+    """
+    model = loaded(model)
+    leads = leads_for(source, fs, lead, model, encoding)
+    episodes = scan_leads(leads, model)
+    for note in leads.notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
+    return episodes

@@ -1,0 +1,60 @@
+"""Overlapping windows of a long recording, for a model that a user trained on them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.pipeline import Resampling
+from protoserve.ecg.choice import Leads
+from protoserve.ecg.formats import open_channels
+from protoserve.ecg.signal.resample import Resampler, State
+from protoserve.errors import InputError
+from protoserve.kinds.beat import FS
+from protoserve.kinds.series import Windows
+
+HOPS = 4  # to a window
+
+
+class Cut(NamedTuple):
+    numbers: Array  # of hops from the start. Windows with missing samples are left out
+    values: Array  # (window, lead, sample)
+    hop: float  # in samples of the recording
+
+
+def open_named(path: Path, fs: float | None, names: Sequence[str], encoding: str | None) -> Leads:
+    open_lead = open_channels(path, encoding)
+    every = [open_lead(fs, name) for name in names] or [open_lead(fs, None)]
+    if len({one.fs for one in every}) > 1:
+        raise InputError(f"{path}: the leads {', '.join(names)} differ in rate. Name others.")
+    return Leads(every)
+
+
+def _resampled(leads: Leads, resamplers: list[Resampler]) -> Iterator[Array]:
+    def joined(pieces: list[tuple[Array, Array]]) -> Array:
+        return np.array([np.where(state == State.MISSING, np.nan, one) for one, state in pieces])
+
+    for block in leads.blocks():
+        yield joined([one.push(lead) for one, lead in zip(resamplers, block.T, strict=True)])
+    yield joined([one.close() for one in resamplers])
+
+
+def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
+    resamplers = [Resampler(leads.fs, Resampling(**settings.resampling)) for _ in leads.each]
+    hop = max(round(settings.window_s * FS / HOPS), 1)
+    units = np.array([one.millivolts or 1 for one in leads.each])[:, None]
+    held, done = np.zeros((len(resamplers), 0)), 0
+    for samples in _resampled(leads, resamplers):
+        held = np.hstack([held, samples * units])
+        if held.shape[1] < HOPS * hop:
+            continue
+        every = sliding_window_view(held, HOPS * hop, axis=1)[:, ::hop].transpose(1, 0, 2)
+        whole = np.flatnonzero(np.isfinite(every).all(axis=(1, 2)))
+        if len(whole):
+            values = every[whole] - np.median(every[whole], axis=2, keepdims=True)
+            spread = values.std(axis=2, keepdims=True) if settings.scaled else 1
+            yield Cut(done + whole, values / np.maximum(spread, 1e-12), hop * resamplers[0].step)
+        held, done = held[:, len(every) * hop :], done + len(every)

@@ -1,0 +1,47 @@
+"""Numbers as people and programs write them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+# A serial logger writes ! while its leads are off.
+MISSING = frozenset(("", "-", "--", "?", "!", "nan", "na", "n/a", "#n/a", "null", "none"))
+_GROUPS = {
+    decimal: re.compile(rf"(?<=\d)(?<!\b0)[{mark}'’\u00a0\u202f ](?=\d{{3}}(?!\d))")
+    for decimal, mark in (".,", ",.")
+}
+
+
+def number(cell: Any, decimal: str | None = None) -> float | None:
+    """The number in a cell, NaN for an empty one, and None for anything else.
+
+    Without a `decimal` mark, it is the cell's last one.
+    """
+    try:
+        if decimal != "," or not isinstance(cell, str):
+            return math.nan if cell is None else float(cell)
+    except (TypeError, OverflowError):
+        return None
+    except ValueError:
+        pass
+    text = str(cell).strip().strip("\"'\x1a").replace("−", "-")
+    if text.lower() in MISSING:
+        return math.nan
+    decimal = decimal or max(".,", key=text.rfind)
+    try:
+        return float(_GROUPS[decimal].sub("", text).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def decimal_mark(cells: Sequence[str]) -> str:
+    """The last mark of most numbers, unless it only ever groups thousands."""
+    marks = Counter(
+        found[1] for cell in cells if (found := re.search(r"([.,])\d*([eE][-+]?\d+)?$", cell))
+    )
+    commas = [cell.lstrip("-−+") for cell in cells if "," in cell]
+    grouped = all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas)
+    grouping = grouped and len(commas) < len(cells) * 0.99
+    return "," if marks[","] > marks["."] and not grouping else "."
