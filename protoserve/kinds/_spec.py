@@ -53,6 +53,10 @@ class Spec(BaseModel, frozen=True):
         """By name, small changes to inputs that should change no explanation."""
         raise NotImplementedError
 
+    def plainness(self, elements: Elements) -> Array:
+        """From 0 to 1, what each input's familiarity is multiplied by."""
+        return np.ones(len(elements), np.float32)
+
     def pooled(self, evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """The pieces of evidence as a sentence tells them."""
         return evidence

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
+from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements
 from protoserve.kinds._sequences import Row, Sequences
@@ -48,6 +49,7 @@ class TextSpec(WrittenSpec, frozen=True):
     pad_id: int
     neutral_id: int
     pad_left: bool = False
+    usual_fragments: float = 1  # the share of a text's tokens, beyond which it is gibberish
 
     noun = "a text"
     cells = Cells(texts=1)
@@ -61,11 +63,39 @@ class TextSpec(WrittenSpec, frozen=True):
         check_visible([len(row.values) for row in rows])
         return Sequences(rows, self.pad_id, self.neutral_id, self.pad_left)
 
+    def fragments(self, elements: Elements) -> Array:
+        """Each text's share of tokens that are unknown, or only continue a word."""
+        apart = elements.apart()
+        each = apart.each if apart else elements
+        assert isinstance(each, Sequences)
+        counts = np.array([_fragments(row, self.neutral_id) for row in each.rows]).reshape(-1, 2)
+        if apart:
+            totals = np.vstack([[0, 0], counts.cumsum(axis=0)])
+            counts = np.diff(totals[np.append(0, apart.counts.cumsum())], axis=0)
+        return np.asarray(counts[:, 0] / (counts[:, 1] + 2))  # one rare word is no gibberish
+
+    def plainness(self, elements: Elements) -> Array:
+        """An encoder puts random letters near names and hashtags, so nearness cannot tell them."""
+        if self.usual_fragments >= 1:
+            return super().plainness(elements)
+        whole = (1 - self.fragments(elements)) / (1 - self.usual_fragments)
+        return np.asarray(whole.clip(max=1) ** 2, np.float32)
+
     def example(self) -> Any:
         return "A short text."
 
 
 SPEC = TextSpec
+
+
+def _fragments(row: Row, unknown_id: int) -> tuple[int, int]:
+    """How many of its tokens are fragments, and how many it has."""
+    count = tokens = last = 0
+    for (start, end, _), token in zip(row.bounds.tolist(), row.values.tolist(), strict=True):
+        if end > start:
+            joined = 0 < start <= last and row.source[start - 1 : start + 1].isalpha()
+            count, tokens, last = count + (joined or token == unknown_id), tokens + 1, end
+    return count, tokens
 
 
 def checked_text(value: Any, row: int) -> str:

@@ -72,12 +72,12 @@ class Outputs(NamedTuple):
         total = contributions.sum(axis=1, dtype=np.float64)
         return Outputs._make([(bias + total).astype(np.float32), contributions, *rest])
 
-    def familiarity(self) -> Array:
+    def familiarity(self, plainness: Array) -> Array:
         """The cosine of each piece of evidence and its nearest prototype, as a weighted mean."""
         assert self.similarities is not None
         closest = reduce(np.maximum, np.moveaxis(self.similarities, 2, 0)).clip(0, 1)
         total = self.weights.sum(axis=1).clip(min=1e-9)
-        return np.asarray((closest * self.weights).sum(axis=1) / total).clip(max=1)
+        return np.asarray((closest * self.weights).sum(axis=1) / total * plainness).clip(max=1)
 
     def closest(self, slot_prototypes: Array) -> Array:
         """(row, slot): the place in the catalogue of each slot's nearest prototype."""

@@ -82,7 +82,10 @@ class Results(Sequence[Explanation]):
     @property
     def familiarity(self) -> Array | None:
         """From 0 to 1. None from a bundle that has no threshold for it."""
-        return None if self.bundle.manifest.unfamiliar_below is None else self.outputs.familiarity()
+        manifest = self.bundle.manifest
+        if manifest.unfamiliar_below is None:
+            return None
+        return self.outputs.familiarity(manifest.input.plainness(self.elements))
 
     @property
     def unfamiliar(self) -> Array | None:

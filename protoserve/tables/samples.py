@@ -150,8 +150,14 @@ def _quickly(text: str, grid: Grid, columns: Sequence[int]) -> list[Any] | None:
     try:
         table = csv.read_csv(
             pa.py_buffer(text.encode(errors="replace")),
-            csv.ReadOptions(False, 4 * len(text), autogenerate_column_names=True),
-            csv.ParseOptions(*grid.dialect, ignore_empty_lines=not grid.blank_is_missing),
+            csv.ReadOptions(
+                use_threads=False, block_size=4 * len(text), autogenerate_column_names=True
+            ),
+            csv.ParseOptions(
+                delimiter=grid.dialect.separator,
+                quote_char=grid.dialect.quote,
+                ignore_empty_lines=not grid.blank_is_missing,
+            ),
             csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),

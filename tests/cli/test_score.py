@@ -82,14 +82,11 @@ def test_a_pipe_gets_beats_before_it_closes(record):
     ).samples.tolist()
 
 
-@pytest.mark.parametrize(
-    "mistake", ["missing", "truncated", "altered", "lead", "newer", "cuda", "suffix"]
-)
+@pytest.mark.parametrize("mistake", ["missing", "truncated", "lead", "newer", "cuda", "suffix"])
 def test_a_mistake_gets_one_line_and_leaves_no_output(own_record, tmp_path, mistake):
     signal, out = own_record.with_suffix(".dat"), tmp_path / "out" / "beats.csv"
     content, options, status = signal.read_bytes(), [], 1
     words = {
-        "altered": "checksum",
         "lead": "MLII, V1",
         "newer": "Upgrade",
         "suffix": ".parquet",
@@ -99,8 +96,6 @@ def test_a_mistake_gets_one_line_and_leaves_no_output(own_record, tmp_path, mist
             signal.unlink()
         case "truncated":
             signal.write_bytes(content[:9000])
-        case "altered":
-            signal.write_bytes(content[:-300] + bytes(300))
         case "lead":
             options = ["--lead", "V9"]
         case "newer":

@@ -178,3 +178,18 @@ def test_training_goes_on_from_a_bundle_with_a_new_class_and_forgets_nothing(hom
     found = protoserve.load(tmp_path / "b").explain(texts).labels
     assert found[-1] == "coffee"
     assert np.mean(found == labels) > 0.85
+
+
+def test_gibberish_is_unfamiliar_though_the_encoder_puts_it_near_real_texts(tmp_path):
+    rows = [
+        (f"{text} #{label}day" * (1 + i % 2), label)
+        for i, (text, label) in enumerate(generated.texts())
+    ]
+    path = generated.write_csv(tmp_path / "posts.csv", rows)
+    train("text-phrases", path, tmp_path / "run", overrides={"model.frozen_layers": "all"})
+    export(tmp_path / "run", tmp_path / "bundle")
+    model = protoserve.load(tmp_path / "bundle")
+    texts = ["xqzv blorft wkjh qpwoe", "the food was lovely"]
+    plainness = model.manifest.input.plainness(model.network.cut(texts))
+    assert plainness[0] < 0.5 < plainness[1] == 1
+    assert model.explain(texts).unfamiliar[0]

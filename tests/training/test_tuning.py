@@ -31,7 +31,7 @@ def test_tuning_learns_a_correction_and_keeps_the_rest(record, ecg, tmp_path):
 
 
 def test_what_cannot_be_tuned_is_named(tmp_path):
-    for start, words in (("sesm", "only a model of ECG"), ("ecg", "format 1")):
+    for start, words in (("sesm", "cannot tune"), ("ecg", "format 1")):
         with pytest.raises(UsageError, match=words):
             train("ecg", tmp_path, tmp_path / "run", start=FIXTURES / start / "bundle")
     with pytest.raises(InputError, match=r"NAME\.corrections\.csv"):

@@ -43,7 +43,8 @@ def validate(
 def _temperature(logits: Array, labels: Array) -> float:
     def loss(log_temperature: float) -> float:
         cooled = torch.from_numpy(logits) / float(np.exp(log_temperature))
-        return float(functional.cross_entropy(cooled, torch.from_numpy(labels)))
+        prior = 4 * log_temperature**2 / len(labels)  # a handful of rows must not move it far
+        return float(functional.cross_entropy(cooled, torch.from_numpy(labels))) + prior
 
     # The lower bound keeps a small, perfectly classified validation set from faking certainty.
     return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
@@ -109,12 +110,14 @@ def finish(
     figures["temperature"] = _temperature(outputs.logits, labels) if calibrate else 1.0
     model.fold_temperature(figures["temperature"])
     samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
-    share = settings.unfamiliar_share
+    share, plain = settings.unfamiliar_share, run.input.plainness(dataset.validation.elements)
     return Outcome(
         history=history,
         validation=figures,
         catalogue=catalogue,
         samples=[samples.elements.source(i) for i in range(len(samples))],
         sample_labels=[dataset.labels[label] for label in samples.labels],
-        unfamiliar_below=unfamiliar_below(outputs.familiarity(), share) if model.tables else None,
+        unfamiliar_below=unfamiliar_below(outputs.familiarity(plain), share)
+        if model.tables
+        else None,
     )

@@ -36,7 +36,7 @@ def new_accelerator(trackers: Sequence[str] = (), logs: Path | None = None) -> A
     return Accelerator(
         mixed_precision=precision,
         kwargs_handlers=[unused],
-        log_with=list(trackers),
+        log_with=list(trackers) or None,
         project_dir=logs and str(logs),
     )
 

@@ -121,6 +121,8 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
         if sum(len(one[0]) for one in head) >= HEAD_ROWS:
             break
     columns = [np.concatenate(column) for column in zip(*head, strict=True)]
+    filled = ~np.isnan(columns).all(axis=0)  # the rest are a spreadsheet's empty rows
+    columns = [column[filled] for column in columns]
     names = (names + [""] * grid.width)[: grid.width]
     return Sheet(names, columns, grid.clocks, read, rates, _start(grid), timed=not paused)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from protoserve.kinds import Cutter
@@ -14,9 +15,21 @@ from protoserve_training.kinds import Kind
 from protoserve_training.models.embedding import TokenEmbedding
 from protoserve_training.recipe import Recipe
 
+_MOST_COUNTED = 5000
+
 
 def _fit(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
-    return text_cutter(recipe, TextSpec, [checked_text(text, i) for i, text in enumerate(inputs)])
+    texts = [checked_text(text, i) for i, text in enumerate(inputs)]
+    cutter, table = text_cutter(recipe, TextSpec, texts)
+    return knowing_fragments(cutter, texts), table
+
+
+def knowing_fragments(cutter: Cutter, texts: Sequence[str]) -> Cutter:
+    """In a language without spaces nearly every token is one, so the data sets the bar."""
+    assert isinstance(cutter.spec, TextSpec)
+    usual = np.quantile(cutter.spec.fragments(cutter(texts[:_MOST_COUNTED])), 0.95)
+    spec = cutter.spec.model_copy(update={"usual_fragments": round(max(float(usual), 0.3), 3)})
+    return Cutter(spec, cutter.tokenizer)
 
 
 def word_embedding(_: object, width: int, table: tuple[int, int] | None) -> nn.Module:

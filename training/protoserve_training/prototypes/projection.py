@@ -57,6 +57,15 @@ def _assign(model: GAProtoNet, train: Examples, texts: Tensor) -> Array:
     return np.asarray(distinct[linear_sum_assignment(distances + 10 * strangers)[1]])
 
 
+@torch.no_grad()
+def _keep_keys(model: GAProtoNet, before: Tensor) -> None:
+    """Change the key layer the least that gives the moved prototypes the keys that they had."""
+    size = before.shape[1] ** 0.5
+    old, new = unit(before) * size, unit(model.prototypes) * size
+    gram = new @ new.T + 0.01 * size**2 * torch.eye(len(new), device=new.device)
+    model.key.weight += (model.key(old) - model.key(new)).T @ torch.linalg.solve(gram, new)
+
+
 def _refit(model: GAProtoNet, texts: Tensor, labels: Tensor, weights: Tensor) -> None:
     """Fit the layers above the encoder to the moved prototypes, on the texts' stored vectors."""
     above = [*model.query.parameters(), *model.key.parameters(), model.classifier, model.bias]
@@ -77,12 +86,14 @@ def project(
     texts = gather(model, train.elements, "vectors")[0][:, 0]
     device = model.bias.device
     texts, labels = texts.to(device), torch.from_numpy(train.labels).to(device)
+    before = model.prototypes.detach().clone()
     if model.settings.nearness:
         _spread(model, texts, labels)
     rows = _assign(model, train, texts.cpu())
     with torch.no_grad():
         model.prototypes.copy_(texts[rows])
         model.kin.copy_(labels[rows])
+    _keep_keys(model, before)
     _sharpen(model, texts)
     _refit(
         model, texts, labels, class_weights(train.labels, len(names), class_weight_power).to(device)
