@@ -1,6 +1,8 @@
 """`protoserve serve` and `protoserve store`."""
 
 import os
+import signal
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -43,7 +45,11 @@ def serve(
         "--port",
         str(port),
     ]
-    os.execv(sys.executable, [sys.executable, *command, "--working-dir", str(Path.cwd())])
+    command = [sys.executable, *command, "--working-dir", str(Path.cwd())]
+    if sys.platform == "win32":  # there, exec returns to the shell and leaves the server behind
+        signal.signal(signal.SIGINT, lambda *_: None)  # the console tells the server too
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)
 
 
 def store(

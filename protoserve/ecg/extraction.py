@@ -10,12 +10,22 @@ from protoserve.ecg.beats.context import Context, Finished, no_beats
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES, Listener
 from protoserve.ecg.rhythm.silence import Silences
-from protoserve.ecg.signal.finder import Finder, Located
+from protoserve.ecg.signal.finder import Finder, Located, Spotted
 from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.kinds.beat import CutBeats
 
 _BLOCK_S = 900  # long enough to amortise the calls, short enough to bound memory
+
+
+class Origin(NamedTuple):
+    """Where in a recording the work starts, in samples. Beats before `beat` are passed over."""
+
+    sample: int = 0
+    beat: int = 0
+
+
+START = Origin()
 
 
 class Piece(NamedTuple):
@@ -30,10 +40,16 @@ class Piece(NamedTuple):
 
 class Extractor:
     def __init__(
-        self, fs: float, stages: Stages, leads: Sequence[str], given: Array | None = None
+        self,
+        fs: float,
+        stages: Stages,
+        leads: Sequence[str],
+        given: Array | None = None,
+        origin: Origin = START,
     ) -> None:
         settings, self._fs, self._leads = stages.settings, fs, len(leads)
-        self._finder = Finder(fs, stages, leads, given)
+        self._finder = Finder(fs, stages, leads, given, origin.sample)
+        self._first_beat = origin.beat
         self.step = self._finder.step  # the recording's samples to one of the trace
         self._context = Context(fs, self.step, settings.history, leads)
         self._listener = None
@@ -64,6 +80,9 @@ class Extractor:
         return Piece(no_beats(self._leads), [], [], NO_VOTES, [], trace, self.received)
 
     def _piece(self, located: Located, closing: bool) -> Piece:
+        if (located.beats.samples[:1] < self._first_beat).any():
+            kept = located.beats.samples >= self._first_beat
+            located = located._replace(beats=Spotted._make(one[kept] for one in located.beats))
         beats = self._context.push(located, self.received)
         findings, votes = located.findings, NO_VOTES
         if self._listener and (closing or len(beats.samples)):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.extraction import Extractor, Piece
+from protoserve.ecg.extraction import START, Extractor, Origin, Piece
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.tracker import Labelled, Tracker
 from protoserve.ecg.scored import Beats
@@ -33,13 +33,15 @@ class Scorer:
         beats: ArrayLike | None,
         leads: Sequence[str],
         about: About | None = None,
+        origin: Origin = START,
     ) -> None:
         stages = stages_of(model)
         self._model, self._fs, self.leads = model, float(fs), leads
         self._given = None if beats is None else _positions(beats)
-        self._extractor = Extractor(fs, stages, leads, self._given)
+        self._extractor = Extractor(fs, stages, leads, self._given, origin)
         self._tracker = Tracker(stages.settings.rules, self._fs)
-        self._traced, self._about, self._fingerprint = 0, about or About(), Fingerprint(len(leads))
+        self._about, self._fingerprint = about or About(), Fingerprint(len(leads))
+        self._traced = round(origin.sample / self._extractor.step)
 
     @property
     def received(self) -> int:

@@ -59,7 +59,7 @@ def samples_of(samples: ArrayLike) -> Array:
     return array
 
 
-def _by_lead(array: Array, leads: int) -> Array:
+def by_lead(array: Array, leads: int) -> Array:
     """(sample, lead)"""
     flat = sum(size > 1 for size in array.shape) <= 1
     if not array.size or (flat if leads == 1 else array.shape[1:] == (leads,)):
@@ -103,7 +103,7 @@ class Stream:
         paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 1
         if paired and not self._scorer.received and self._scorer.leads == [""]:
             self._scorer = self._start(PAIR)
-        pieces = self._scorer.cut(_by_lead(array, len(self._scorer.leads)))
+        pieces = self._scorer.cut(by_lead(array, len(self._scorer.leads)))
         return join(list(map(self._explain, pieces)) or [self._explain(self._scorer.nothing())])
 
     def close(self) -> Beats:

@@ -107,8 +107,18 @@ def listed(items: list[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
+def _holds_text(value: Any) -> bool:
+    """NumPy would make every item as wide as the longest string, before it could be refused."""
+    level = [value]
+    while (kinds := set(map(type, level))) & {list, tuple} and not kinds & {str, bytes}:
+        level = [item for one in level if isinstance(one, list | tuple) for item in one]
+    return bool(kinds & {str, bytes})
+
+
 def numbers(value: Any, what: str, row: int | None = None) -> Array:
     """`value` as a non-empty array of finite floats."""
+    if _holds_text(value):
+        raise InputError(f"{what} must be a non-empty list of numbers.", row)
     try:
         array = np.asarray(value)
     except ValueError:

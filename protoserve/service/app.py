@@ -1,14 +1,15 @@
 """The service that `bentoml serve` runs."""
 
+import asyncio
 import os
 import tomllib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 import bentoml
+import orjson
 import yaml
-from bentoml._internal.server.http import traffic
 from bentoml.models import BentoModel
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
@@ -16,18 +17,15 @@ from starlette.responses import Response
 from protoserve.bundle import read_manifest
 from protoserve.service.explain import explain
 from protoserve.service.failure import ending_the_server_on_failure, watch_workers
-from protoserve.service.gate import VERSION_HEADER, Gate, refused
+from protoserve.service.gate import TIMEOUT_S, VERSION_HEADER, Gate
 from protoserve.service.messages import Refusal
-from protoserve.service.routes import routes
-from protoserve.service.score import remove_leftovers, score
+from protoserve.service.routes import api
+from protoserve.service.score import score_short
 from protoserve.service.settings import read_settings
 from protoserve.service.store import is_tag, locate
 from protoserve.service.worker import Worker
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-# BentoML's request timeout cannot be turned off, and never cancels its timer, which holds about
-# 5 kB of every request until it is due. Our handlers have timeouts of their own.
-vars(traffic)["TimeoutMiddleware"] = lambda app, timeout: app
 _ROOT = Path(__file__).parents[2]
 if (_bento := _ROOT.parent / "bento.yaml").is_file():  # BentoML applies these in containers only
     for _variable in yaml.safe_load(_bento.read_bytes()).get("envs", []):
@@ -36,40 +34,11 @@ _settings = read_settings()
 _sources = list(_settings.sources.values())
 
 
-class _Declared(bentoml.IODescriptor):  # type: ignore[misc]
-    """Tells BentoML's clients the fields, but leaves the body to our handlers.
-
-    BentoML would read a body of any size, log the values that fail, and fetch URLs in file fields.
-    """
-
-    @classmethod
-    async def from_http_request(cls, request: Any, serde: Any) -> Any:
-        return cls.model_construct(None, **dict.fromkeys(cls.model_fields))
-
-
-class _Explain(_Declared):
-    inputs: list[Any]
-    top: int | None = None
-    model: str | None = None
-
-
-class _Score(_Declared):
-    signal: list[Any]
-    fs: float
-    beats: list[int] | None = None
-    top: int | None = None
-    model: str | None = None
-    abnormal: bool = False
-    with_input: bool = False
-
-
-async def _answered(context: bentoml.Context, handling: Awaitable[Response]) -> Any:
+async def _answered(handler: Callable[[Worker, bytes], Awaitable[Response]], **fields: Any) -> Any:
     try:
-        response = await handling
+        return orjson.loads((await handler(api.state.worker, orjson.dumps(fields))).body)
     except Refusal as refusal:
-        response = refused(refusal)
-    context.response.status_code = response.status_code
-    return response
+        raise bentoml.exceptions.InvalidArgument(str(refusal)) from None
 
 
 def _image() -> Any:
@@ -85,17 +54,17 @@ def _image() -> Any:
     name="protoserve",
     image=_image(),
     workers=_settings.worker_count,
+    traffic={"timeout": TIMEOUT_S},
     # A Bento remembers the bundles that it was built with.
     envs=[{"name": "PROTOSERVE_MODEL", "value": _settings.model}],
 )
-@bentoml.asgi_app(routes)
+@bentoml.asgi_app(api)
 class Protoserve:
     """Explained classification of ECG, text, proteins and time series."""
 
     def __init__(self) -> None:
-        remove_leftovers()
         with ending_the_server_on_failure():
-            self._worker = routes.state.worker = Worker(
+            self._worker = api.state.worker = Worker(
                 _settings, (bentoml.server_context.worker_index or 1) - 1
             )
 
@@ -103,15 +72,37 @@ class Protoserve:
     def _before_the_workers() -> None:
         watch_workers()
 
-    @bentoml.api(input_spec=_Explain)  # type: ignore[untyped-decorator]
-    async def explain(self, ctx: bentoml.Context, **_: Any) -> list[dict[str, Any]]:
-        """Classify and explain inputs."""
-        return await _answered(ctx, explain(self._worker, ctx.request))  # type: ignore[no-any-return]
+    @bentoml.on_startup  # type: ignore[untyped-decorator]
+    async def _start(self) -> None:
+        self._worker.start()
 
-    @bentoml.api(route="/ecg/score", input_spec=_Score)  # type: ignore[untyped-decorator]
-    async def ecg_score(self, ctx: bentoml.Context, **_: Any) -> dict[str, Any]:
+    @bentoml.on_shutdown  # type: ignore[untyped-decorator]
+    async def _finish_jobs(self) -> None:
+        await asyncio.gather(*self._worker.jobs, return_exceptions=True)
+
+    @bentoml.api  # type: ignore[untyped-decorator]
+    async def explain(
+        self, inputs: list[Any], top: int | None = None, model: str | None = None
+    ) -> list[dict[str, Any]]:
+        """Classify and explain inputs."""
+        return list(await _answered(explain, inputs=inputs, top=top, model=model))
+
+    @bentoml.api(route="/ecg/score")  # type: ignore[untyped-decorator]
+    async def ecg_score(
+        self,
+        signal: list[Any],
+        fs: float,
+        beats: list[int] | None = None,
+        top: int | None = None,
+        model: str | None = None,
+        abnormal: bool = False,
+        with_input: bool = False,
+    ) -> dict[str, Any]:
         """Find, classify and explain a recording's beats."""
-        return await _answered(ctx, score(self._worker, ctx.request))  # type: ignore[no-any-return]
+        shown = {"top": top, "abnormal": abnormal, "with_input": with_input}
+        return dict(
+            await _answered(score_short, signal=signal, fs=fs, beats=beats, model=model, **shown)
+        )
 
 
 _service: Any = Protoserve
@@ -120,10 +111,10 @@ if _settings.origins:
     _service.add_asgi_middleware(
         CORSMiddleware,
         allow_origins=_settings.origins,
-        allow_methods=["GET", "POST"],
+        allow_methods=["GET", "POST", "DELETE"],
         allow_headers=["authorization", "content-encoding", "x-api-key"],
         expose_headers=[VERSION_HEADER],
     )
 _service.add_asgi_middleware(
-    Gate, settings=_settings, version=read_manifest(locate(_sources[0])).version
+    Gate, api=api, settings=_settings, version=read_manifest(locate(_sources[0])).version
 )

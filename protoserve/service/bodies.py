@@ -11,6 +11,10 @@ from protoserve.service.messages import Refusal
 _PIECE_BYTES = 1 << 20
 
 
+async def whole_body(request: Request, limit: int, idle_s: float) -> bytes:
+    return b"".join([piece async for piece in body_pieces(request, limit, idle_s)])
+
+
 async def body_pieces(request: Request, limit: int, idle_s: float) -> AsyncGenerator[bytes, None]:
     """The body, unpacked. `limit` holds both before and after unpacking."""
     too_large = Refusal(

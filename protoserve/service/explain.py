@@ -3,13 +3,11 @@
 import asyncio
 
 import orjson
-from starlette.requests import Request
 from starlette.responses import Response
 
 from protoserve.errors import InputError
 from protoserve.kinds import Elements
 from protoserve.service.batcher import Batcher
-from protoserve.service.bodies import body_pieces
 from protoserve.service.gate import VERSION_HEADER
 from protoserve.service.messages import ExplainRequest, Refusal, checked, decoded
 from protoserve.service.worker import Worker
@@ -36,11 +34,7 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | Non
         raise Refusal(422, str(error), f"inputs[{error.row}]") from None
 
 
-async def explain(worker: Worker, request: Request) -> Response:
-    limits = worker.settings
-    body = b"".join(
-        [piece async for piece in body_pieces(request, limits.max_explain_bytes, limits.idle_s)]
-    )
+async def explain(worker: Worker, body: bytes) -> Response:
     if len(body) <= _INLINE_BYTES:
         batcher, elements, top = _prepared(worker, body)
     else:

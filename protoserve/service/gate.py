@@ -1,7 +1,9 @@
 """What every request passes first: the API key, and the cap on requests in flight."""
 
+import asyncio
 import base64
 import hmac
+from contextlib import suppress
 
 import orjson
 from starlette.datastructures import Headers
@@ -12,6 +14,10 @@ from protoserve.service.messages import Refusal
 from protoserve.service.settings import Settings
 
 VERSION_HEADER = "x-model-version"
+TIMEOUT_S = 30  # BentoML's
+# BentoML's clients know these from its `api` methods. Its own handlers would read a body of any
+# size, and log the values that fail, so over HTTP the mounted app answers.
+_SHARED = ("/explain", "/ecg/score")
 _HEALTH = ("/livez", "/readyz", "/healthz")
 
 
@@ -20,10 +26,20 @@ def refused(refusal: Refusal) -> Response:
     return Response(orjson.dumps(refusal.body), refusal.status, headers, "application/json")
 
 
+async def _hint_later(send: Send) -> None:
+    """BentoML's timeout ends at a request's first message, and our handlers have their own.
+
+    A longer timeout would not do: it holds some kilobytes of every request until it is due.
+    """
+    await asyncio.sleep(TIMEOUT_S / 3)
+    with suppress(RuntimeError):  # from a server that has no early hints
+        await send({"type": "http.response.early_hint", "links": []})
+
+
 class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, version: str) -> None:
+    def __init__(self, app: ASGIApp, api: ASGIApp, settings: Settings, version: str) -> None:
         self._app, self._settings, self._version = app, settings, version.encode()
-        self._in_flight = 0
+        self._api, self._in_flight = api, 0
 
     def _has_key(self, scope: Scope) -> bool:
         if self._settings.api_key is None:
@@ -57,12 +73,14 @@ class Gate:
 
         async def versioned(message: Message) -> None:
             if message["type"] == "http.response.start":
+                hint.cancel()
                 headers = message["headers"] = list(message.get("headers", []))
                 if not any(name == VERSION_HEADER.encode() for name, _ in headers):
                     headers.append((VERSION_HEADER.encode(), self._version))
             await send(message)
 
-        path, app = scope["path"], self._app
+        path = scope["path"]
+        app = wanted = self._api if path in _SHARED else self._app
         public = path in _HEALTH or path == "/ui" or path.startswith("/ui/")
         if not (public or self._has_key(scope)):
             app = refused(
@@ -72,9 +90,11 @@ class Gate:
             app = refused(
                 Refusal(429, "the server is at its limit of requests. Try again shortly.")
             )
-        counted = scope["method"] == "POST" and app is self._app
+        counted = scope["method"] == "POST" and app is wanted
         self._in_flight += counted
+        hint = asyncio.create_task(_hint_later(send))
         try:
             await app(scope, receive, versioned)
         finally:
+            hint.cancel()
             self._in_flight -= counted

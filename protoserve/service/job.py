@@ -1,15 +1,16 @@
-"""Scoring one request's recording. Long ones run as `python -m protoserve.service.job FOLDER`.
+"""Scoring one request's recording, with the command line's own job.
 
-A process of its own keeps a day of ECG from holding the worker's interpreter, returns its memory
-when it ends, and can be killed when the request is.
+A long one gets a process of its own. That keeps a day of ECG from holding the worker's
+interpreter, returns its memory when it ends, and can be killed when the request is.
 """
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, NamedTuple
 
 import numpy as np
 import orjson
@@ -19,13 +20,20 @@ from protoserve.batch.recordings import Scoring, score_file
 from protoserve.ecg.formats import CORRECTIONS, recordings_in
 from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.ecg.stream import PAIR, score_chunks
-from protoserve.errors import InputError
+from protoserve.errors import InputError, UsageError
 from protoserve.model import Model, load
 from protoserve.results import in_blocks
-from protoserve.service.messages import Refusal, SignalRequest, UploadOptions, checked, decoded
+from protoserve.service.messages import (
+    Refusal,
+    SignalRequest,
+    UploadOptions,
+    checked,
+    decoded,
+    no_such_bundle,
+)
 from protoserve.service.metrics import Observed, observed
 
-BODY, UPLOAD, ORDER, ANSWER, OUTCOME = "body", "upload", "order.json", "answer.json", "outcome.json"
+BODY, UPLOAD, ANSWER = "body", "upload", "answer.json"
 Picker = Callable[[str | None], tuple[str, Model]]
 
 
@@ -104,46 +112,45 @@ def score_upload(
             lead=[one for one in (request.lead, request.second_lead) if one],
             corrections=str(fixes[0]) if fixes else None,
             start=request.start,
+            encoding=request.encoding,
         )
-        scoring = score_file(found[0], options, model)
+        path = Path(f"{found[0]}#{request.part}") if request.part else found[0]
+        scoring = score_file(path, options, model)
         return name, _answer(scoring, request, hours, out, found[0].name)
-    except InputError as error:
+    except (InputError, UsageError) as error:
         message = str(error).replace(f"{folder}{os.sep}", "")
-        for flag in ("fs", "lead"):
+        message = re.sub(r"Name one, as .*", "Name one with the field part.", message)
+        for flag in ("fs", "lead", "encoding"):
             message = message.replace(f"--{flag}", f"the field {flag}")
         raise Refusal(422, f"file: {message}", "file") from None
 
 
-def _main(folder: Path) -> None:
-    order = orjson.loads((folder / ORDER).read_bytes())
+class Order(NamedTuple):
+    folder: Path  # with the body or the upload
+    answer: Path
+    upload: UploadOptions | None
+    bundles: dict[str, Path]
+    device: str
+    hours: float
 
-    def pick(name: str | None) -> tuple[str, Model]:
-        name = next(iter(order["bundles"])) if name is None else name
-        if name not in order["bundles"]:
-            raise Refusal(
-                404,
-                f"model: no such ECG bundle here. This server has: {', '.join(order['bundles'])}.",
-                "model",
-            )
-        return name, load(Path(order["bundles"][name]), device=order["device"], threads=1)
-
-    outcome: dict[str, Any]
-    try:
-        with (folder / ANSWER).open("wb") as out:
-            if order["upload"] is None:
-                name, seen = score_signal((folder / BODY).read_bytes(), pick, order["hours"], out)
-            else:
-                name, seen = score_upload(
-                    folder / UPLOAD, UploadOptions(**order["upload"]), pick, order["hours"], out
-                )
-        outcome = {"model": name, "seen": [column.tolist() for column in seen]}
-    except Refusal as refusal:
-        outcome = {"status": refusal.status, **refusal.body}
-    (folder / OUTCOME).write_bytes(orjson.dumps(outcome))
+    def pick(self, name: str | None) -> tuple[str, Model]:
+        name = next(iter(self.bundles)) if name is None else name
+        if name not in self.bundles:
+            raise no_such_bundle(self.bundles, ecg=True)
+        return name, load(self.bundles[name], device=self.device, threads=1)
 
 
-if __name__ == "__main__":
+def carry_out(order: Order) -> tuple[str, Observed] | Refusal:
+    """In the job's own process."""
     warnings.simplefilter("ignore")
     if sys.platform != "win32":
         os.nice(10)
-    _main(Path(sys.argv[1]))
+    try:
+        with order.answer.open("wb") as out:
+            if order.upload:
+                return score_upload(
+                    order.folder / UPLOAD, order.upload, order.pick, order.hours, out
+                )
+            return score_signal((order.folder / BODY).read_bytes(), order.pick, order.hours, out)
+    except Refusal as refusal:
+        return refusal

@@ -1,6 +1,7 @@
 """What requests and responses hold."""
 
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from pydantic import (
@@ -45,6 +46,16 @@ class Refusal(Exception):
         super().__init__(message)
         self.status = status
         self.body = {"error": message.encode(errors="replace").decode(), "field": field}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Refusal, (self.status, *self.body.values())
+
+
+def no_such_bundle(names: Iterable[str], ecg: bool) -> Refusal:
+    known = ", ".join(names) or "none"
+    return Refusal(
+        404, f"model: no such {'ECG ' * ecg}bundle here. This server has: {known}.", "model"
+    )
 
 
 class Problem(BaseModel):
@@ -97,12 +108,15 @@ class UploadOptions(_BeatRequest):
     start: Annotated[str, AfterValidator(_start)] | None = Field(
         None, max_length=50, description="When it began, in ISO 8601."
     )
+    part: int | None = Field(None, ge=1, lt=10**9, description="Of a file of several recordings.")
+    encoding: str | None = Field(None, max_length=40, description="Of a text file.")
     report: bool = Field(False, description="Return what the report page draws, in place of beats.")
 
 
 class StreamOptions(_BeatRequest):
     fs: Rate
     leads: int = Field(1, ge=1, le=2, description="With 2, samples are pairs; in binary, in turn.")
+    resume: str | None = Field(None, max_length=4000, description="From the last reply.")
 
 
 class StreamMessage(BaseModel):
@@ -127,6 +141,13 @@ class Scored(BaseModel):
     episodes: list[Episode]
     summary: dict[str, Any]
     report: dict[str, Any] | None = None
+
+
+class JobStatus(BaseModel):
+    id: str
+    status: Literal["running", "done", "failed"]
+    error: str | None = None
+    expires_in_s: float | None = Field(None, description="Once it has ended.")
 
 
 def decoded(body: bytes | str) -> Any:

@@ -1,8 +1,12 @@
 """Prometheus metrics. BentoML adds those of all workers together at /metrics."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from protoserve._core.arrays import Array
 from protoserve.results import Results
@@ -18,6 +22,17 @@ def observed(results: Results) -> Observed:
     outputs = results.outputs
     nearest = np.zeros(0) if outputs.similarities is None else outputs.strongest()[1].max(axis=1)
     return Observed(outputs.logits.argmax(axis=1), results.probabilities.max(axis=1), nearest)
+
+
+def forget_dead_workers() -> None:
+    """Their streams would count as open for ever."""
+    from prometheus_client.multiprocess import mark_process_dead
+
+    if folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+        for path in Path(folder).glob("gauge_livesum_*.db"):
+            if (pid := path.stem.rpartition("_")[2]).isdigit() and not psutil.pid_exists(int(pid)):
+                with suppress(FileNotFoundError):  # another worker was quicker
+                    mark_process_dead(pid, folder)  # type: ignore[no-untyped-call]
 
 
 class Metrics:

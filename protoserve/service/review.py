@@ -10,7 +10,7 @@ from starlette.responses import Response
 from protoserve.ecg.review.corrections import Correction
 from protoserve.errors import InputError
 from protoserve.report.standing import Record, standing
-from protoserve.service.bodies import body_pieces
+from protoserve.service.bodies import whole_body
 from protoserve.service.messages import Refusal, checked, decoded
 from protoserve.service.worker import Worker
 
@@ -37,6 +37,5 @@ def _answer(worker: Worker, body: bytes) -> bytes:
 
 
 async def review(worker: Worker, request: Request) -> Response:
-    pieces = body_pieces(request, _LARGEST_BYTES, worker.settings.idle_s)
-    body = b"".join([piece async for piece in pieces])
+    body = await whole_body(request, _LARGEST_BYTES, worker.settings.idle_s)
     return Response(await asyncio.to_thread(_answer, worker, body), media_type="application/json")

@@ -1,202 +1,157 @@
-"""POST /ecg/score."""
+"""POST /ecg/score, and the long recordings that it shares with /ecg/jobs."""
 
 import asyncio
 import io
-import os
-import re
 import shutil
-import signal
-import sys
-import tempfile
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Awaitable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import NamedTuple
 
-import numpy as np
-import orjson
-import psutil
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-import protoserve
-from protoserve.ecg.choice import MOST_LEADS
+from protoserve._core.process import Killed, Process
 from protoserve.model import Model
 from protoserve.service import job
 from protoserve.service.bodies import body_pieces
 from protoserve.service.gate import VERSION_HEADER
-from protoserve.service.messages import Refusal, UploadOptions, checked
+from protoserve.service.messages import Refusal, UploadOptions
 from protoserve.service.metrics import Observed
+from protoserve.service.uploads import new_folder, receive_upload
 from protoserve.service.worker import Worker
 
 _IN_THREAD_BYTES = 1 << 20  # about seven minutes at 360 Hz
 _LONGEST_JOB_S = 900
-_PREFIX = "protoserve-request-"
 
 
-def remove_leftovers() -> None:
-    """Remove the folders of workers that were killed outright."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
-        owner = folder.name.removeprefix(_PREFIX).partition("-")[0]
-        if owner.isdigit() and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
+class Received(NamedTuple):
+    folder: Path
+    upload: UploadOptions | None
 
 
-def _keep(upload: UploadFile, folder: Path) -> None:
-    name = upload.filename or ""
-    if (
-        name.startswith(".")
-        or not 0 < len(name.encode(errors="replace")) < 200
-        or re.search(r"[/\\\x00-\x1f]", name)
-    ):
-        raise Refusal(422, "file: its name must be a plain file name, such as holter.edf.", "file")
-    try:
-        with (folder / name).open("xb") as file:
-            shutil.copyfileobj(upload.file, file)
-    except FileExistsError:
-        raise Refusal(422, "file: two files have the same name. Send each once.", "file") from None
+class _Answer(Response):
+    """From a file, which is closed and then removed before the last of it leaves."""
+
+    def __init__(self, path: Path, version: str, cleanup: ExitStack) -> None:
+        self._size, self._cleanup = path.stat().st_size, cleanup
+        headers = {VERSION_HEADER: version, "content-length": str(self._size)}
+        super().__init__(None, 200, headers, "application/json")
+        self._file = cleanup.enter_context(path.open("rb"))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._cleanup:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            while (piece := self._file.read(1 << 20)) and self._file.tell() < self._size:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+                await asyncio.sleep(0)
+        await send({"type": "http.response.body", "body": piece})
 
 
-async def _receive_upload(
-    request: Request, pieces: AsyncGenerator[bytes, None], folder: Path
-) -> UploadOptions:
-    try:
-        form = await MultiPartParser(request.headers, pieces, max_fields=20).parse()
-    except (MultiPartException, ValueError, LookupError):
-        raise Refusal(400, "body: it is not valid multipart/form-data.", "body") from None
-    try:
-        files = form.getlist("file")
-        uploads = [file for file in files if isinstance(file, UploadFile)]
-        if not files or len(uploads) < len(files):
-            raise Refusal(
-                422, "file: upload the recording itself. Paths and URLs are never opened.", "file"
-            )
-        fields = {key: value for key, value in form.items() if key != "file" and value != ""}
-        leads = [lead for lead in form.getlist("lead") if lead != ""]
-        if len(leads) + ("second_lead" in fields) > MOST_LEADS:
-            raise Refusal(422, "lead: at most two leads are read. Name fewer.", "lead")
-        fields |= dict(zip(("lead", "second_lead"), leads, strict=False))
-        options = checked(UploadOptions, fields)
-        folder.mkdir()
-        for upload in uploads:
-            await asyncio.to_thread(_keep, upload, folder)
-        return options
-    finally:
-        await form.close()
+def _uploading(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
 
 
-def _sent(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        while piece := file.read(1 << 20):
-            yield piece
+def pieces_of(worker: Worker, request: Request) -> AsyncGenerator[bytes, None]:
+    worker.served(None, ecg=True)
+    limits = worker.settings
+    most = limits.max_upload_bytes if _uploading(request) else limits.max_signal_bytes
+    return body_pieces(request, most, limits.idle_s)
 
 
-@contextmanager
-def _sigterm_held() -> Iterator[None]:
-    """BentoML stops a worker by signalling its children too. One started here finishes its job."""
-    if sys.platform != "win32":
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    try:
-        yield
-    finally:
-        if sys.platform != "win32":
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+async def receive(
+    worker: Worker,
+    request: Request,
+    pieces: AsyncGenerator[bytes, None],
+    cleanup: ExitStack,
+    head: bytes = b"",
+) -> Received:
+    """Its folder, and its place among the worker's recordings, last until `cleanup`."""
+    if len(worker.recordings) >= worker.settings.max_recordings:
+        raise Refusal(429, "the server is at its limit of long recordings. Try again shortly.")
+    worker.recordings.add(folder := new_folder())
+    cleanup.callback(worker.recordings.discard, folder)
+    cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+    if _uploading(request):
+        return Received(folder, await receive_upload(request, pieces, folder / job.UPLOAD))
+    with (folder / job.BODY).open("wb") as file:
+        file.write(head)
+        async for piece in pieces:
+            file.write(piece)
+    return Received(folder, None)
 
 
-async def _run_job(worker: Worker, folder: Path, upload: UploadOptions | None) -> dict[str, Any]:
-    bundles = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.ecg}
-    order = {
-        "bundles": {name: str(model.bundle.path.resolve()) for name, model in bundles.items()},
-        "device": next(iter(bundles.values())).device,
-        "hours": worker.settings.max_recording_hours,
-        "upload": upload and upload.model_dump(),
-    }
-    (folder / job.ORDER).write_bytes(orjson.dumps(order))
-    # In a Bento the package is not installed, so the process starts where it can be found.
-    home, environment = (
-        Path(protoserve.__file__).parents[1],
-        {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-    )
+async def _recorded(worker: Worker, name: str, seen: Observed) -> str:
+    model = worker.batchers[name].model
+    await asyncio.to_thread(worker.metrics.record, name, model.labels, seen)
+    return model.version
+
+
+async def run(worker: Worker, received: Received, answer: Path) -> str:
+    """Write the answer, and return the model's version. Cancelling kills the job."""
+    models = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.ecg}
+    bundles = {name: model.bundle.path.resolve() for name, model in models.items()}
+    device, hours = next(iter(models.values())).device, worker.settings.max_recording_hours
     async with worker.processes:
-        with _sigterm_held():
-            process = await asyncio.create_subprocess_exec(
-                sys.executable,
-                "-m",
-                job.__name__,
-                folder,
-                cwd=home,
-                env=environment,
-                start_new_session=True,
-            )
+        # BentoML stops a worker by signalling its children too. This one finishes its job.
+        process = Process(job.carry_out, patient=True)
         try:
-            if await asyncio.wait_for(process.wait(), _LONGEST_JOB_S):
-                raise Refusal(
-                    503, "scoring was stopped, perhaps for lack of memory. Try a shorter recording."
-                )
+            process.send(
+                job.Order(received.folder, answer, received.upload, bundles, device, hours)
+            )
+            outcome = await asyncio.wait_for(asyncio.to_thread(process.receive), _LONGEST_JOB_S)
+        except Killed:
+            raise Refusal(
+                503, "scoring was stopped, perhaps for lack of memory. Try a shorter recording."
+            ) from None
         except TimeoutError:
             raise Refusal(503, "scoring took over 15 minutes. Try a shorter recording.") from None
         finally:
-            if process.returncode is None:
-                process.kill()
-    outcome: dict[str, Any] = orjson.loads((folder / job.OUTCOME).read_bytes())
-    if "error" in outcome:
-        raise Refusal(outcome["status"], outcome["error"], outcome["field"])
-    return outcome
+            process.end()
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return await _recorded(worker, *outcome)
 
 
-async def _headers(worker: Worker, name: str, seen: Observed) -> dict[str, str]:
-    model = worker.batchers[name].model
-    await asyncio.to_thread(worker.metrics.record, name, model.labels, seen)
-    return {VERSION_HEADER: model.version}
+async def _while_wanted(request: Request, work: Awaitable[str]) -> str:
+    async def left() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, leaving = asyncio.ensure_future(work), asyncio.create_task(left())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        leaving.cancel()
+        if working.cancel():
+            await asyncio.wait([working])
+    if working.cancelled():
+        raise Refusal(408, "the client left before the answer.")
+    return working.result()
 
 
-async def _in_thread(worker: Worker, body: bytes) -> Response:
+async def score_short(worker: Worker, body: bytes) -> Response:
     def pick(name: str | None) -> tuple[str, Model]:
         served = worker.served(name, ecg=True)
         return served.name, served.model
 
-    out = io.BytesIO()
-    name, seen = await asyncio.to_thread(
-        job.score_signal, body, pick, worker.settings.max_recording_hours, out
+    out, hours = io.BytesIO(), worker.settings.max_recording_hours
+    version = await _recorded(
+        worker, *await asyncio.to_thread(job.score_signal, body, pick, hours, out)
     )
-    return Response(out.getvalue(), 200, await _headers(worker, name, seen), "application/json")
+    return Response(out.getvalue(), 200, {VERSION_HEADER: version}, "application/json")
 
 
 async def score(worker: Worker, request: Request) -> Response:
-    worker.served(None, ecg=True)
-    limits, head = worker.settings, bytearray()
-    uploading = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
-    pieces = body_pieces(
-        request, limits.max_upload_bytes if uploading else limits.max_signal_bytes, limits.idle_s
-    )
-    while not uploading and len(head) <= _IN_THREAD_BYTES:
+    pieces, head = pieces_of(worker, request), bytearray()
+    while not _uploading(request) and len(head) <= _IN_THREAD_BYTES:
         if (piece := await anext(pieces, None)) is None:
-            return await _in_thread(worker, bytes(head))
+            return await score_short(worker, bytes(head))
         head += piece
-    if worker.recordings >= limits.max_recordings:
-        raise Refusal(429, "the server is at its limit of long recordings. Try again shortly.")
-    worker.recordings += 1
-    try:
-        with tempfile.TemporaryDirectory(
-            prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True
-        ) as name:
-            folder, upload = Path(name), None
-            if uploading:
-                upload = await _receive_upload(request, pieces, folder / job.UPLOAD)
-            else:
-                with (folder / job.BODY).open("wb") as file:
-                    file.write(head)
-                    async for piece in pieces:
-                        file.write(piece)
-            outcome = await _run_job(worker, folder, upload)
-            classes, *rest = outcome["seen"]
-            seen = Observed(np.array(classes, dtype=int), *map(np.array, rest))
-            headers = await _headers(worker, outcome["model"], seen)
-            # The open file outlives its folder, so nothing is left if the client goes away.
-            return StreamingResponse(
-                _sent((folder / job.ANSWER).open("rb")), 200, headers, "application/json"
-            )
-    finally:
-        worker.recordings -= 1
+    with ExitStack() as cleanup:
+        received = await receive(worker, request, pieces, cleanup, bytes(head))
+        answer = received.folder / job.ANSWER
+        version = await _while_wanted(request, run(worker, received, answer))
+        worker.recordings.discard(received.folder)
+        return _Answer(answer, version, cleanup.pop_all())

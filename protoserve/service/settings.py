@@ -1,10 +1,10 @@
 """The service's configuration and limits, from PROTOSERVE_* environment variables."""
 
-import os
 import re
 from pathlib import Path
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from protoserve._core.device import check_device, core_count, gpu_count
 from protoserve.bundle import read_manifest
@@ -12,26 +12,31 @@ from protoserve.errors import UsageError
 from protoserve.service.store import locate
 
 
-class Limits(BaseModel, frozen=True):
+class Limits(BaseModel):
     max_explain_bytes: PositiveInt = 8 << 20
     max_signal_bytes: PositiveInt = 256 << 20  # a JSON body for /ecg/score
     max_upload_bytes: PositiveInt = 1 << 30
     max_rows: PositiveInt = 1024
     max_text_length: PositiveInt = 100_000
     max_recording_hours: PositiveFloat = 72
+    max_jobs: PositiveInt = 64  # running, or waiting to be fetched
+    job_expiry_s: PositiveFloat = 3600
     # The rest are for each worker.
     max_requests: PositiveInt = 256
     max_recordings: PositiveInt = 8
-    max_streams: PositiveInt = 256
+    max_streams: PositiveInt = 1024
     idle_s: PositiveFloat = 60
 
 
-class Settings(Limits, frozen=True):
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="PROTOSERVE_", env_ignore_empty=True)
+
     model: str = "ecg"
     device: str = "auto"
     workers: PositiveInt | None = None
     api_key: SecretStr | None = None
     cors_origins: str = ""
+    jobs_dir: Path | None = None
 
     @property
     def sources(self) -> dict[str, str]:
@@ -70,9 +75,8 @@ class Settings(Limits, frozen=True):
 
 def read_settings() -> Settings:
     """Raises at once for a wrong value, a missing bundle, or `cuda` without a GPU."""
-    given = {name: os.environ.get(f"PROTOSERVE_{name.upper()}") for name in Settings.model_fields}
     try:
-        settings = Settings.model_validate({name: value for name, value in given.items() if value})
+        settings = Settings()
     except ValidationError as error:
         problem = error.errors()[0]
         raise UsageError(

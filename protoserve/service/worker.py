@@ -1,18 +1,28 @@
-"""One worker's models. Nothing here is shared with another worker."""
+"""One worker's models, and its life."""
 
 import asyncio
 import logging
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextvars import Context
+from functools import partial
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from protoserve.ecg.stream import Stream
 from protoserve.model import load
 from protoserve.service.batcher import Batcher
-from protoserve.service.messages import Refusal
-from protoserve.service.metrics import Metrics
+from protoserve.service.messages import no_such_bundle
+from protoserve.service.metrics import Metrics, forget_dead_workers
 from protoserve.service.settings import Settings
+from protoserve.service.shelf import Shelf
 from protoserve.service.store import locate
+from protoserve.service.uploads import remove_leftovers
 
+_SWEEP_S, _FLUSH_S = 2, 10
 _log = logging.getLogger("bentoml.protoserve")
 
 
@@ -21,10 +31,10 @@ class Worker:
         threadpool_limits(1)
         self.settings, self.metrics = settings, Metrics()
         self.batchers: dict[str, Batcher] = {}
-        self.streams = self.recordings = 0
-        self.processes = asyncio.Semaphore(
-            max(settings.threads - 1, 1)
-        )  # leaves a core for requests
+        self.streams, self.recordings, self.jobs = 0, set[Path](), set[asyncio.Task[None]]()
+        self.shelf, self.stopping = Shelf(settings), asyncio.Event()
+        # This leaves a core for requests.
+        self.processes = asyncio.Semaphore(max(settings.threads - 1, 1))
         for name, source in settings.sources.items():
             model = load(locate(source), device=settings.device_of(index), threads=settings.threads)
             model.explain([model.manifest.example] * 8).to_dicts()
@@ -38,7 +48,32 @@ class Worker:
         for batcher in fitting:
             if name in (None, batcher.name):
                 return batcher
-        names = ", ".join(batcher.name for batcher in fitting) or "none"
-        raise Refusal(
-            404, f"model: no such {'ECG ' * ecg}bundle here. This server has: {names}.", "model"
-        )
+        raise no_such_bundle((batcher.name for batcher in fitting), ecg)
+
+    def start(self) -> None:
+        """In the event loop, once uvicorn has its signal handlers."""
+        loop = asyncio.get_running_loop()
+        self._sweep()
+        if threading.current_thread() is not threading.main_thread():
+            return
+        for number in (signal.SIGTERM, signal.SIGINT):
+            if callable(theirs := signal.getsignal(number)):
+                stop = partial(self._stop, partial(theirs, number, None))
+                signal.signal(
+                    number, lambda *_, stop=stop: asyncio.run_coroutine_threadsafe(stop(), loop)
+                )
+
+    async def _stop(self, then: Callable[[], object]) -> None:
+        """uvicorn would close the streams before they could flush."""
+        self.stopping.set()
+        deadline = time.monotonic() + _FLUSH_S
+        while self.streams and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        then()
+
+    def _sweep(self) -> None:
+        """Clear up after workers that were killed."""
+        asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep, context=Context())
+        remove_leftovers()
+        forget_dead_workers()
+        self.shelf.sweep()

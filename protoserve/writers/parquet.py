@@ -21,9 +21,15 @@ def write_parquet(blocks: Iterable[Results], path: Path) -> None:
         "evidence.list.element.spans.list.element.name",
         "evidence.list.element.prototypes.list.element.id",
     ]
-    with pq.ParquetWriter(
-        path, held[0].schema, use_dictionary=strings, write_statistics=["sample", "time", "label"]
-    ) as writer:
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(
+            file,
+            held[0].schema,
+            use_dictionary=strings,
+            write_statistics=["sample", "time", "label"],
+        ) as writer,
+    ):
         for table in tables:
             if sum(map(len, held)) >= _ROW_GROUP:
                 writer.write_table(pa.concat_tables(held))

@@ -2,12 +2,16 @@ import os
 import shutil
 import subprocess
 
+import duckdb
+import generated
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from support import BIN, FIXTURES, assert_one_line_error, cli, wait_for
 
 from protoserve.batch import receipts
+from protoserve.batch.cluster import share_out
 from protoserve.batch.receipts import Receipt
 
 
@@ -164,3 +168,42 @@ def test_texts_of_the_same_name_keep_their_result_too(tmp_path):
         (tmp_path / name / "a.txt").write_text(name)
         done = cli("score", name, "--model", FIXTURES / "sesm/bundle", "-o", "out/", cwd=tmp_path)
         assert done.returncode == status
+
+
+def test_a_killed_worker_loses_only_its_own_recording(tmp_path, record):
+    (folder := tmp_path / "in").mkdir()
+    for i in range(8):
+        np.save(folder / f"{i}.npy", np.tile(record("119").astype("f4"), 3))
+    command = [BIN / "protoserve", "score", folder, "--fs", "360", "-o", f"{tmp_path}/out/"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: psutil.Process(process.pid).children())[0].kill()
+        assert "7 scored, 0 already done, 1 failed" in process.stderr.read()
+    assert "1 scored, 7 already done" in cli(*command[1:]).stderr
+
+
+def test_a_name_that_is_not_utf8_is_scored_and_the_results_load_as_one_table(tmp_path, record):
+    (tmp_path / "in" / "ward").mkdir(parents=True)
+    for name in (os.fsdecode(b"caf\xe9.csv"), "ward/b.csv"):
+        np.savetxt(tmp_path / "in" / name, record("119", 20))
+    assert cli("score", tmp_path / "in", "--fs", 360, "-o", f"{tmp_path}/out/").returncode == 0
+    files = sorted((tmp_path / "out").rglob("*.parquet"))
+    assert {pd.read_parquet(path).recording[0] for path in files} == {"caf\\xe9", "ward/b"}
+
+
+@pytest.mark.parametrize("engine", ["local", "ray"])
+def test_an_archive_of_texts_resumes(tmp_path, engine):
+    (tmp_path / "in").mkdir()
+    for i in range(3):
+        generated.write_csv(tmp_path / "in" / f"{i}.csv", generated.texts(20, i))
+    bundle = FIXTURES / "sesm" / "bundle"
+    command = ["score", tmp_path / "in", "--model", bundle, "-o", f"{tmp_path}/out/"]
+    assert "3 scored" in cli(*command, "--engine", engine).stderr
+    (tmp_path / "out" / "1.parquet").unlink()
+    assert "1 scored, 2 already done" in cli(*command).stderr
+    counts = duckdb.sql(f"select count(*) from '{tmp_path}/out/**/*.parquet' group by recording")
+    assert counts.fetchall() == [(20,)] * 3
+
+
+def test_on_ray_each_actor_takes_one_gpu_and_calls_it_the_first():
+    assert share_out("cuda:1", {"CPU": 8, "GPU": 2}) == (2, 1, "cuda:0")
+    assert share_out("auto", {"CPU": 8}) == share_out("cpu", {"CPU": 8, "GPU": 2}) == (8, 0, "cpu")

@@ -17,6 +17,7 @@ import protoserve_export
 import protoserve_training
 from protoserve.cli import app
 from protoserve.service.openapi import openapi
+from protoserve.service.routes import api
 from protoserve.service.settings import Settings
 from protoserve_training.recipe import Recipe
 
@@ -75,7 +76,7 @@ def surface(ecg):
             for one in command.params
             for flag in one.opts
         )
-    schema = openapi([ecg.manifest], Settings())
+    schema = openapi(api, [ecg.manifest], Settings())
     yield from (
         f"http {method} {path}" for path, methods in schema["paths"].items() for method in methods
     )

@@ -104,6 +104,7 @@ def test_streams_are_capped_and_idle_ones_closed(strict):
             for _ in range(3)
         )
         assert "limit of open streams" in third.recv(10)
+        assert json.loads(first.recv(10))["flushed"]
         assert "nothing arrived" in first.recv(10)
 
 
@@ -126,7 +127,7 @@ def test_a_killed_worker_comes_back_and_sigterm_finishes_requests(record):
         )
         assert not orphan.exists()
         in_flight = pool.submit(upload, server, np.tile(record("119").astype(np.float32), 12))
-        wait_for(lambda: list(server.folder.glob("tmp/protoserve-request-*/order.json")))
+        wait_for(lambda: list(server.folder.glob("tmp/protoserve-request-*/answer.json")))
         server.process.terminate()
         assert in_flight.result().is_success, in_flight.result().text
         assert in_flight.result().json()["summary"]["beats"] > 23_000

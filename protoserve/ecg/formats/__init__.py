@@ -62,7 +62,7 @@ _FORMATS = (
 _READ = f"protoserve reads {', '.join(one.name for one in _FORMATS[:-1])} and {_TEXT.name}"
 
 
-def _split(path: Path) -> tuple[Path, int | None]:
+def split_part(path: Path) -> tuple[Path, int | None]:
     found = re.fullmatch(r"(.+)#(\d{1,9})", path.name)
     if found and not path.exists() and path.with_name(found[1]).is_file():
         return path.with_name(found[1]), int(found[2])
@@ -80,14 +80,14 @@ def resolve(path: Path) -> Path:
 
 def name_of(path: Path) -> str:
     """What its results and its corrections are called."""
-    file, part = _split(path)
+    file, part = split_part(path)
     return (stem_of(file) if file.exists() else file.name) + (f"-{part}" if part else "")
 
 
 def files_of(path: Path) -> list[Path]:
     """The files that a recording is read from."""
     readable_header = suffix_of(path) == ".hea" and path.is_file() and os.access(path, os.R_OK)
-    return record_files(path) if readable_header else [_split(path)[0]]
+    return record_files(path) if readable_header else [split_part(path)[0]]
 
 
 def recordings_in(folder: Path) -> list[Path]:
@@ -169,7 +169,7 @@ def open_channels(
     path: Path, encoding: str | None = None
 ) -> Callable[[float | None, str | None], Recording]:
     """What opens a lead of the recording, given any rate and any name."""
-    file, part = _split(path := resolve(path))
+    file, part = split_part(path := resolve(path))
     form, parts = _parts(file, encoding)
     with naming(path, form.name):
         if not (0 < part <= len(parts) if part is not None else len(parts) == 1):

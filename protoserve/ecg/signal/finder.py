@@ -43,7 +43,12 @@ class Finder:
     """With `given` sample numbers, those are the beats, and only the rest is detected."""
 
     def __init__(
-        self, fs: float, stages: Stages, leads: Sequence[str], given: Array | None = None
+        self,
+        fs: float,
+        stages: Stages,
+        leads: Sequence[str],
+        given: Array | None = None,
+        origin: int = 0,
     ) -> None:
         settings = self._settings = stages.settings
         self._resamplers = [Resampler(fs, settings.resampling) for _ in leads]
@@ -56,7 +61,7 @@ class Finder:
         shape = len(leads), self._detector.history * FRAME
         self._samples = np.zeros(shape, dtype=np.float32)
         self._states = np.full(shape, State.OUTSIDE, dtype=np.int8)
-        self._frames = 0  # decided so far
+        self._frames = max(one.skip(origin) for one in self._resamplers) // FRAME  # decided so far
         # The window model's verdicts on the last of those, which the first to come may need.
         self._watched = unwatched(self._detector.decided.start, len(leads))
 

@@ -51,6 +51,15 @@ class Resampler:
         self._offset: np.float64 | None = None
         self._sent = 0
 
+    def grid(self, frame: int) -> int:
+        """After so many samples, its blocks and frames of `frame` outputs start together again."""
+        return math.lcm(self._out, frame) // self._out * self._block
+
+    def skip(self, samples: int) -> int:
+        """Start that far into a recording, on the grid. Return the outputs that come before."""
+        self.received, self._sent = samples, samples // self._block * self._out
+        return self._sent
+
     def push(self, samples: Array) -> tuple[Array, Array]:
         """The output samples that are now final, and the `State` of each."""
         self.received += len(samples)

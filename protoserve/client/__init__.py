@@ -1,0 +1,189 @@
+"""A served model, which explains, scores and streams as a local one does."""
+
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import httpx
+import numpy as np
+import orjson
+
+from protoserve.bundle.manifest import Prototype
+from protoserve.client.stream import RemoteStream
+from protoserve.ecg.choice import LeadChoice, named_leads
+from protoserve.ecg.formats import files_of, resolve, split_part
+from protoserve.ecg.stream import Source, samples_of
+from protoserve.errors import InputError, ProtoserveError, UsageError, first_line
+from protoserve.kinds import spec_of
+from protoserve.results.explanation import Explanation, drawable
+from protoserve.tables.files import Columns, Trained, inputs_of
+
+
+class Scored(NamedTuple):
+    beats: list[Explanation]
+    episodes: list[dict[str, Any]]
+    summary: dict[str, Any]
+
+
+class _Away(ProtoserveError):
+    """The server did not answer."""
+
+
+class Client:
+    """`Client("http://127.0.0.1:3000")` stands in for `protoserve.load(...)`."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        model: str | None = None,
+        api_key: str | None = None,
+        timeout_s: float = 300,
+    ) -> None:
+        self._named = {"model": model} if model else {}
+        headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout_s)
+        self._headers, self._timeout_s = headers, timeout_s
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        return dict(self._call("GET", "/model", params=self._named))
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._description["labels"])
+
+    @property
+    def version(self) -> str:
+        return str(self._description["version"])
+
+    @cached_property
+    def prototypes(self) -> Mapping[str, Prototype]:
+        return {
+            row["id"]: Prototype(**row)
+            for row in self._call("GET", "/prototypes", params=self._named)
+        }
+
+    def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> list[Explanation]:
+        """Any number of inputs: they are sent in requests that fit the server's limits."""
+        about = self._description
+        trained, limits = Trained(columns=Columns(**about["columns"])), about["limits"]
+        sources = inputs_of(inputs, spec_of(about["input"]["kind"]).cells, trained)
+        encoded = [_encoded(source, row) for row, source in enumerate(sources)]
+        rows: list[dict[str, Any]] = []
+        while len(rows) < len(sources):
+            ahead = encoded[len(rows) : len(rows) + limits["max_rows"]]
+            fitting = (
+                np.cumsum([len(one) + 1 for one in ahead]) < limits["max_explain_bytes"] - 500
+            ).sum()
+            body = {
+                "inputs": list(map(orjson.Fragment, ahead[: max(fitting, 1)])),
+                "top": top,
+                **self._named,
+            }
+            rows += self._call("POST", "/explain", len(rows), content=orjson.dumps(body))
+        return [
+            drawable(row, orjson.loads(one), self.prototypes)
+            for row, one in zip(rows, encoded, strict=True)
+        ]
+
+    def score(
+        self,
+        source: Source,
+        fs: float | None = None,
+        *,
+        lead: LeadChoice = None,
+        top: int | None = None,
+        abnormal: bool = False,
+    ) -> Scored:
+        """A file or a signal, as `ecg.score` takes it. No request stays open while it is scored."""
+        given = {"fs": fs, "top": top, "abnormal": abnormal, **self._named}
+        fields = {name: value for name, value in given.items() if value is not None}
+        if isinstance(source, str | PathLike):
+            job = self._upload(resolve(Path(source)), fields | {"lead": named_leads(lead)})
+        elif fs is None:
+            raise UsageError("a signal needs its sampling rate. Pass fs.")
+        else:
+            body = _encoded({"signal": samples_of(source).squeeze(), **fields}, 0)
+            job = self._call("POST", "/ecg/jobs", content=body)
+        path = f"/ecg/jobs/{job['id']}"
+        try:
+            self._wait_for(path)
+            answer = self._call("GET", f"{path}/result")
+        finally:
+            with suppress(httpx.HTTPError):
+                self._http.delete(path)
+        return Scored(
+            [Explanation(**row) for row in answer["beats"]], answer["episodes"], answer["summary"]
+        )
+
+    def stream(
+        self, fs: float, *, leads: int = 1, top: int | None = None, abnormal: bool = False
+    ) -> RemoteStream:
+        """Like `ecg.Stream`. If the connection is lost, it tries for `timeout_s` to resume."""
+        base = self._http.base_url
+        url = base.copy_with(scheme=base.scheme.replace("http", "ws")).join("ecg/stream")
+        options = {"fs": fs, "leads": leads, "top": top, "abnormal": abnormal, **self._named}
+        return RemoteStream(str(url), self._headers, options, self._timeout_s)
+
+    def _upload(self, path: Path, fields: dict[str, Any]) -> Any:
+        if not (files := files_of(path))[0].is_file():
+            raise InputError(f"{path}: no such file or WFDB record. Check the path.")
+        with ExitStack() as stack:
+            opened = [("file", (one.name, stack.enter_context(one.open("rb")))) for one in files]
+            return self._call(
+                "POST", "/ecg/jobs", files=opened, data=fields | {"part": split_part(path)[1]}
+            )
+
+    def _wait_for(self, job: str) -> None:
+        """Through a restart of the server, too."""
+        heard, pause_s = time.monotonic(), 0.05
+        while True:
+            time.sleep(pause_s := min(pause_s * 1.3, 1))
+            try:
+                if self._call("GET", job)["status"] != "running":
+                    return
+                heard = time.monotonic()
+            except _Away:
+                if time.monotonic() - heard > self._timeout_s:
+                    raise
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, method: str, path: str, first_row: int = 0, **options: Any) -> Any:
+        try:
+            response = self._http.request(method, path, **options)
+            answer = orjson.loads(response.content)
+        except (httpx.HTTPError, orjson.JSONDecodeError) as error:
+            raise _Away(
+                f"{self._http.base_url}: no answer from protoserve ({first_line(error)}). Is "
+                "it running there?"
+            ) from None
+        if response.is_success:
+            return answer
+        field = answer.get("field") or ""
+        if field.startswith("inputs["):
+            raise InputError(
+                answer["error"].removeprefix(f"{field}: "), first_row + int(field[7:-1])
+            )
+        if field in ("file", "signal"):
+            raise InputError(answer["error"])
+        raise ProtoserveError(f"{self._http.base_url}: {answer.get('error', response.status_code)}")
+
+
+def _encoded(source: Any, row: int) -> bytes:
+    try:
+        return orjson.dumps(source, default=lambda value: value.tolist())
+    except TypeError as error:
+        raise InputError(f"it cannot be sent as JSON ({first_line(error)}).", row) from None
