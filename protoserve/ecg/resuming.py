@@ -24,9 +24,8 @@ from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.errors import InputError
 from protoserve.model import Model
 
-_REPLAYED_BEATS = 200
 _SETTLING_S = 40  # of signal before the first of those, for the detector
-_LONGEST_REPLAY_S = 600
+_LONGEST_REPLAY_S = 1200
 _STEP_S = 60
 _SAME_BEAT_S = 0.12
 _Sample = Annotated[int, Field(ge=0, lt=2**46)]
@@ -73,6 +72,7 @@ class Resumable:
         self._scorer = Scorer(fs, model, None, leads, origin=origin)
         hop = settings.fibrillation.hop if settings.fibrillation else 1
         self._period, self._count = math.lcm(settings.history.refresh, hop), 0
+        self._memory = max(settings.history.means) + settings.history.recent  # beats
         self._anchors: list[int] = []  # every `_period`th beat
         self._replayed: Array = np.zeros(0)  # the times of beats that had been told
 
@@ -100,13 +100,13 @@ class Resumable:
     def _counted(self, piece: Piece) -> Beats:
         beats = self._scorer.explain(piece)
         self._anchors += beats.samples[-self._count % self._period :: self._period].tolist()
-        self._anchors = self._anchors[-(_REPLAYED_BEATS // self._period + 2) :]
+        self._anchors = self._anchors[-(self._memory // self._period + 2) :]
         self._count += len(beats)
         return beats
 
     def _origin(self, received: int) -> Origin:
         origin = Origin(self._bookmark.start, self._bookmark.first_beat)
-        if self._count > _REPLAYED_BEATS + 2 * self._period:
+        if self._count > self._memory + 2 * self._period:
             beat = self._anchors[0] - past(0, self._fs)
             origin = max(origin, Origin(self._on_grid(beat - _SETTLING_S * self._fs), beat))
         return max(origin, Origin(self._on_grid(received - _LONGEST_REPLAY_S * self._fs), 0))

@@ -18,7 +18,7 @@ def resumed(signal, model, cuts, fs=360):
         for chunk in np.array_split(signal[bookmark.start : cut, None], 7):
             steps += stream.push(chunk)
         bookmark = steps[-1].bookmark
-        assert cut - bookmark.start < 620 * fs
+        assert cut - bookmark.start < 1220 * fs
     return [*steps, stream.close()]
 
 
@@ -37,8 +37,8 @@ def test_a_resumed_stream_gives_the_files_beats_and_episodes_once(ecg, record, n
 
 
 def test_an_episode_longer_than_the_replay_keeps_its_start(ecg, shapes):
-    signal = laid(shapes, [("N", 0.8)] * 30 + [("N", 0.8), ("V", 0.5)] * 500)[0]
-    steps = resumed(signal, ecg, [150_000, 200_000])
+    signal = laid(shapes, [("N", 0.8)] * 30 + [("N", 0.8), ("V", 0.5)] * 800)[0]
+    steps = resumed(signal, ecg, [250_000, 300_000])
     told = Log(episode for step in steps for episode in step.episodes).in_order()
     assert told == score(signal, 360).episodes
-    assert max(episode.beats for episode in told) > 900
+    assert max(episode.beats for episode in told) > 1500

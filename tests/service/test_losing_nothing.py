@@ -82,10 +82,10 @@ def test_the_client_streams_through_a_killed_worker_and_the_gauge_stays_true(own
 
 
 def test_sigterm_flushes_and_another_server_goes_on_from_the_stated_sample(own, record):
-    signal, replies = record("100", 500).astype("<f4"), []
+    signal, replies = record("100", 600).astype("<f4"), []
     with serving() as first, connect(first.stream_url + "?fs=360&top=0", max_queue=None) as stream:
-        stream.send(signal[:144_000].tobytes())
-        while not replies or replies[-1]["received"] < 144_000:
+        stream.send(signal[:180_000].tobytes())
+        while not replies or replies[-1]["received"] < 180_000:
             replies.append(json.loads(stream.recv(30)))
         first.process.terminate()
         replies.append(last := json.loads(stream.recv(30)))
@@ -93,7 +93,7 @@ def test_sigterm_flushes_and_another_server_goes_on_from_the_stated_sample(own, 
         with pytest.raises(ConnectionClosedError, match="1012"):
             stream.recv(30)
     assert last["flushed"]
-    assert last["beats"][-1]["sample"] > 143_600 > last["resend_from"] > 0
+    assert last["beats"][-1]["sample"] > 179_600 > last["resend_from"] > 0
     with connect(f"{own.stream_url}?fs=360&top=0&resume={last['resume']}") as stream:
         stream.send(signal[last["resend_from"] :].tobytes())
         stream.send('{"done": true}')
