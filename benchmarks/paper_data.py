@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from sklearn.model_selection import train_test_split
 
 from protoserve.kinds import spec_of
+from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, read_rows
 
 Splits = dict[str, list[tuple[Any, str]]]
@@ -44,6 +45,13 @@ def _distinct(path: Path, kind: str) -> Splits:
     for text, label in zip(rows.inputs, rows.labels, strict=True):
         first.setdefault(text, label)
     return _random_split(list(first.items()))
+
+
+def _given(files: dict[str, Path]) -> Splits:
+    each = {
+        name: read_rows(path, Cells(1), Columns(), labelled=True) for name, path in files.items()
+    }
+    return {name: list(zip(rows.inputs, rows.labels, strict=True)) for name, rows in each.items()}
 
 
 def _fewer(splits: Splits, count: int) -> Splits:
@@ -110,6 +118,7 @@ def task_files(task: str, data: Path, work: Path) -> dict[str, Path]:
             "hotel": lambda: _distinct(data / "hotel" / "reviews.tsv", "text"),
             "hotel-2000": lambda: _fewer(makers["hotel"](), 2000),
             "hotel-20": lambda: _fewer(makers["hotel"](), 20),
+            "yelp-10000": lambda: _fewer(_given(task_files("yelp", data, work)), 10_000),
             "proteins": lambda: _distinct(data / "protein-families", "symbols"),
             "heartbeats": lambda: _heartbeats(data),
         }

@@ -32,11 +32,11 @@ _PAPER = {"training.encoder_learning_rate": 1e-4}
 ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
     **{
         task: (task, "text-phrases", {})
-        for task in ("hotel", "hotel-2000", "hotel-20", "clinc", "tweets", "yelp")
+        for task in ("hotel", "hotel-2000", "hotel-20", "clinc", "tweets", "yelp", "yelp-10000")
     },
     **{
         f"{task}-twin": (task, "text-phrases", {"twin": True})
-        for task in ("hotel", "clinc", "tweets", "yelp")
+        for task in ("hotel", "clinc", "tweets", "yelp", "yelp-10000")
     },
     **{
         f"{task}-frozen": (task, "text-phrases", {"model.frozen_layers": "all"})

@@ -19,6 +19,7 @@ from protoserve.results import Results
 from protoserve.results.display import pictures
 from protoserve.results.evidence import Outputs
 
+_SLOPES = {"slopes": np.zeros((1, 2, 2048), np.float32)}  # to try the detector on
 _LARGE_GRAPH_BYTES = 8 << 20
 # Elements to a call. On a CPU the batch should fit the cache; a GPU wants all that it can get.
 _CPU_BUDGET, _LARGE_CPU_BUDGET, _GPU_FACTOR = 3072, 512, 64
@@ -29,17 +30,20 @@ class Network:
 
     def __init__(self, bundle: Bundle, graph: bytes, device: str, threads: int) -> None:
         self.bundle, self.cut = bundle, Cutter(bundle.manifest.input, bundle.tokenizer)
+        example = self.cut([bundle.manifest.example])
+        example = apart.each if (apart := example.apart()) else example
+        trial = bundle.graph_inputs(example.feed())
+        if bundle.manifest.precision == "int8" and device.startswith("auto"):
+            device = "cpu"  # CUDA lacks its kernels, and every layer would cross to the CPU
         large = len(graph) > _LARGE_GRAPH_BYTES
         # A small graph's operators are too short to share out, so each thread takes whole batches.
-        self.session = Session(graph, device, threads if large else 1)
+        self.session = Session(graph, device, threads if large else 1, trial)
         on_cpu = self.session.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
         self.budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
         self._names = [name for name in Outputs._fields if name in self.session.outputs]
-        example = self.cut([bundle.manifest.example])
-        example = apart.each if (apart := example.apart()) else example
         # This warms the session, too.
-        self._bias = self.session.run(["bias"], bundle.graph_inputs(example.feed()))[0]
+        self._bias = self.session.run(["bias"], trial)[0]
         self._nothing = self._run(example).take(slice(0, 0))
 
     def explain(self, elements: Elements) -> Results:
@@ -93,12 +97,13 @@ class Model:
         self.bundle, graphs = open_bundle(source)
         self.threads = threads or core_count()
         self.network = Network(self.bundle, graphs.pop(GRAPH), device, self.threads)
+        device = self.device if device.startswith("cuda") else self.device.replace("cuda", "auto")
         # The networks of the bundles within, by their folders' names, then any other graph.
         self.networks = {
-            name: Network(inner, graphs.pop(f"{name}/{GRAPH}"), "cpu", 1)
+            name: Network(inner, graphs.pop(f"{name}/{GRAPH}"), device, 1)
             for name, inner in self.bundle.inner.items()
         }
-        self.sessions = {name: Session(graph, threads=1) for name, graph in graphs.items()}
+        self.sessions = {name: Session(graph, device, 1, _SLOPES) for name, graph in graphs.items()}
 
     @property
     def manifest(self) -> Manifest:

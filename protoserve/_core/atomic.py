@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from glob import escape
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -17,15 +17,20 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+@lru_cache(maxsize=64)  # a folder of thousands of results is not listed again for each
+def _remove_leftovers(folder: Path) -> None:
+    for leftover in folder.glob(".*.*.partial"):
+        writer = leftover.name.split(".")[-2]
+        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+            _remove(leftover)
+
+
 @contextmanager
 def whole(target: Path) -> Iterator[Path]:
     """Yield a hidden path to write a file or folder at; it becomes `target` only on success."""
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    for leftover in target.parent.glob(f".{escape(target.name)}.*.partial"):
-        writer = leftover.name.split(".")[-2]
-        if writer.isdigit() and not psutil.pid_exists(int(writer)):
-            _remove(leftover)
+    _remove_leftovers(target.parent)
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         yield draft

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -55,34 +56,47 @@ def check_device(device: str) -> tuple[str, int]:
 class Session:
     """One graph on one device. `device` is what the session got, not what was asked for."""
 
-    def __init__(self, graph: bytes, device: str = "cpu", threads: int | None = None) -> None:
+    def __init__(
+        self,
+        graph: bytes,
+        device: str = "cpu",
+        threads: int | None = None,
+        trial: dict[str, Array] | None = None,
+    ) -> None:
+        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails."""
         import onnxruntime as ort
 
         kind, self._gpu = check_device(device)
-        options = ort.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = threads or core_count()
+        self._options = ort.SessionOptions()
+        self._options.log_severity_level = 4
+        self._options.intra_op_num_threads = threads or core_count()
         # Idle threads would spin on the cores that the other stages need.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers: list[Any] = [_CPU]
+        self._options.add_session_config_entry("session.force_spinning_stop", "1")
+        cause = "ONNX Runtime could not load the CUDA libraries"
         if kind != "cpu" and gpu_count() and _CUDA in ort.get_available_providers():
-            ort.set_default_logger_severity(4)
-            ort.preload_dlls()
             # TF32 would move masks that export checked in float32; a search for the best
             # convolution would run again at every new batch size.
             cuda = {"device_id": self._gpu, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
-            providers.insert(0, (_CUDA, cuda))
-        try:
-            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
-        except Exception as error:
-            if len(providers) == 1:
-                raise
-            if kind == "cuda":
-                raise _no_cuda(first_line(error)) from None
-            self._session = ort.InferenceSession(graph, options, [_CPU])
+            try:
+                with redirect_stdout(sys.stderr):  # results may be piped
+                    ort.set_default_logger_severity(4)
+                    ort.preload_dlls()
+                    self._open(graph, [(_CUDA, cuda), _CPU])
+                if self.device != "cpu":
+                    if trial:
+                        self.run(self.outputs[:1], trial)
+                    return
+            except Exception as error:
+                cause = first_line(error)
+        if kind == "cuda":
+            raise _no_cuda(cause)
+        self._open(graph, [_CPU])
+
+    def _open(self, graph: bytes, providers: list[Any]) -> None:
+        import onnxruntime as ort
+
+        self._session = ort.InferenceSession(graph, self._options, providers, enable_fallback=False)
         self.device = f"cuda:{self._gpu}" if _CUDA in self._session.get_providers() else "cpu"
-        if kind == "cuda" and self.device == "cpu":
-            raise _no_cuda("ONNX Runtime could not load the CUDA libraries")
         self.inputs: list[str] = [node.name for node in self._session.get_inputs()]
         self.outputs: list[str] = [node.name for node in self._session.get_outputs()]
 

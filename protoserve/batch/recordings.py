@@ -90,6 +90,6 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
 
     def blocks() -> Iterator[Beats]:
         with prefixed(name):
-            yield from score_leads(leads, model, beats, overlap=not piped)
+            yield from score_leads(leads, model, beats, live=piped)
 
     return Scoring(blocks(), options, corrections_file(path, options))

@@ -1,6 +1,6 @@
 """The numbers that shape the way from a raw ECG to cut beats and a summary.
 
-None has a default: a bundle states them all, so no change to the code can move its answers.
+A bundle states them all, so no change to the code can move its answers.
 A frame is 32 samples at 125 Hz, and an output of the detector is 4.
 """
 
@@ -76,6 +76,7 @@ class Watching(_Stage):
     noise: float  # for one window
     onset_lag: int  # frames by which an episode is dated back
     end_lag: int
+    spiky: float = 0  # a window with a lower mean slope, against its steepest, is organised
 
 
 class Leads(_Stage):

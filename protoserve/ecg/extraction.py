@@ -60,42 +60,48 @@ class Extractor:
         self._silences = Silences(open_pause_s * fs) if open_pause_s else None
         self._unfinished: list[tuple[int, float]] = []  # silences after beats that still wait
         self._latest = -1  # the last finished beat's sample
-        self._block = int(min(_BLOCK_S * fs, 1 << 20))
+        self._block = int(
+            min(_BLOCK_S * fs, 1 << 20) if stages.detector.device == "cpu" else 1 << 22
+        )
 
     @property
     def received(self) -> int:
         return self._finder.received
 
-    def push(self, samples: Array) -> Iterator[Piece]:
-        """`samples` is (sample, lead)."""
+    def locate(self, samples: Array, live: bool = True) -> Iterator[Located]:
+        """`samples` is (sample, lead). Unless they are `live`, a few wait for more."""
+        least = 0 if live else self._block // 2
         for start in range(0, len(samples), self._block):
-            if located := self._finder.push(samples[start : start + self._block]):
-                yield self._piece(located, closing=False)
+            if located := self._finder.push(samples[start : start + self._block], least):
+                yield located
+
+    def push(self, samples: Array) -> Iterator[Piece]:
+        return map(self.piece, self.locate(samples))
 
     def close(self) -> Piece:
-        return self._piece(self._finder.close(), closing=True)
+        return self.piece(self._finder.close())
 
     def nothing(self) -> Piece:
         trace = np.zeros((self._leads, 0), np.float32)
         return Piece(no_beats(self._leads), [], [], NO_VOTES, [], trace, self.received)
 
-    def _piece(self, located: Located, closing: bool) -> Piece:
+    def piece(self, located: Located) -> Piece:
+        """It may run on another thread than `locate`."""
+        closing, received = located.decided == np.inf, located.received
         if (located.beats.samples[:1] < self._first_beat).any():
             kept = located.beats.samples >= self._first_beat
             located = located._replace(beats=Spotted._make(one[kept] for one in located.beats))
-        beats = self._context.push(located, self.received)
+        beats = self._context.push(located, received)
         findings, votes = located.findings, NO_VOTES
         if self._listener and (closing or len(beats.samples)):
-            heard = self._listener.push(beats, self.received / self._fs if closing else None)
+            heard = self._listener.push(beats, received / self._fs if closing else None)
             beats.cut.rhythms[:, 1] = heard.fibrillation  # both leads share the array
             findings, votes = findings + heard.findings, heard.votes
         self._latest = int(beats.samples.max(initial=self._latest))
         silences = self._unfinished + (self._silences.push(located) if self._silences else [])
         self._unfinished = [one for one in silences if one[0] > self._latest]
         silences = [one for one in silences if one[0] <= self._latest]
-        return Piece(
-            beats, located.unreadable, findings, votes, silences, located.trace, self.received
-        )
+        return Piece(beats, located.unreadable, findings, votes, silences, located.trace, received)
 
 
 def cut_signal(signal: Array, fs: float, stages: Stages, given: Array | None = None) -> Finished:

@@ -1,4 +1,4 @@
-"""The two halves of scoring, which may run on two threads: cutting beats, and explaining them."""
+"""The stages of scoring, which may each have a thread: locating, cutting and explaining beats."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +10,7 @@ from protoserve.ecg.extraction import START, Extractor, Origin, Piece
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.tracker import Labelled, Tracker
 from protoserve.ecg.scored import Beats
+from protoserve.ecg.signal.finder import Located
 from protoserve.ecg.signal.stages import stages_of
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.errors import InputError
@@ -47,10 +48,16 @@ class Scorer:
     def received(self) -> int:
         return self._extractor.received
 
-    def cut(self, samples: Array) -> Iterator[Piece]:
+    def locate(self, samples: Array, live: bool) -> Iterator[Located]:
         """`samples` is (sample, lead)."""
         self._fingerprint.push(samples)
-        return self._extractor.push(samples)
+        return self._extractor.locate(samples, live)
+
+    def piece(self, located: Located) -> Piece:
+        return self._extractor.piece(located)
+
+    def cut(self, samples: Array) -> Iterator[Piece]:
+        return map(self.piece, self.locate(samples, live=True))
 
     def last(self, notes: Sequence[str] = ()) -> Piece:
         if self._given is not None and (past := (self._given >= self.received).sum()):

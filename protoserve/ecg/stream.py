@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
+from protoserve._core.threads import ahead
 from protoserve.ecg.choice import MOST_LEADS, LeadChoice, Leads, named_leads, open_leads
 from protoserve.ecg.extraction import Piece
 from protoserve.ecg.rhythm.episodes import Episode, Log
@@ -25,7 +24,6 @@ from protoserve.model import Model, load
 Source = str | PathLike[str] | ArrayLike
 ModelSource = Model | str | PathLike[str]
 PAIR = ("1", "2")  # the names of two leads that have no others
-_Item = TypeVar("_Item")
 
 
 @cache
@@ -129,25 +127,15 @@ def score_chunks(
     yield stream.close()
 
 
-def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Make each item on another thread while the one before is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
-
-
 def score_leads(
-    leads: Leads, model: Model, beats: ArrayLike | None, overlap: bool = True
+    leads: Leads, model: Model, beats: ArrayLike | None, live: bool = False
 ) -> Iterator[Beats]:
-    """With cores to spare, reading, finding beats and explaining them overlap."""
+    """With cores to spare, the stages overlap. `live` leads are answered as soon as they can be."""
     about = About(leads.each[0].start, [lead.millivolts for lead in leads.each])
     scorer = Scorer(leads.fs, model, beats, leads.names, about)
-    overlap = overlap and model.threads > 1
-    blocks = _ahead(leads.blocks()) if overlap else leads.blocks()
-    pieces = (piece for block in blocks for piece in scorer.cut(block))
-    yield from map(scorer.explain, _ahead(pieces) if overlap else pieces)
+    staged = ahead if model.threads > 1 and not live else iter
+    located = (one for block in leads.blocks() for one in scorer.locate(block, live))
+    yield from staged(map(scorer.explain, staged(map(scorer.piece, staged(located)))))
     yield scorer.explain(scorer.last(leads.notes))
 
 

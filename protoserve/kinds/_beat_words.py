@@ -74,13 +74,13 @@ def _regions(piece: Piece) -> set[str]:
 def subject(piece: Piece, plain: bool) -> str:
     """Each region is described by the strongest of the `parts` that covers it."""
     parts, words = piece["parts"], _PLAIN_WORDS if plain else _WORDS
-    covering = {name: part for part in reversed(parts) for name in _regions(part)}
+    covering = {span["name"]: part for part in reversed(parts) for span in part["spans"]}
     return listed([words[name](covering[name]) for name in NAMES if name in covering], 5)
 
 
 def _one(parts: list[Piece], netted: list[Piece]) -> Piece:
     return {
-        "support": sum(piece["support"] for piece in parts + netted),
+        "support": sum([piece["support"] for piece in parts + netted]),
         "spans": [span for piece in parts for span in piece["spans"]],
         "prototypes": [],
         "parts": sorted(parts, key=lambda piece: -abs(piece["support"])),
@@ -92,9 +92,11 @@ def pooled(evidence: list[Piece], plain: bool) -> list[Piece]:
 
     Evidence against that lies in a region of the case for is taken off that case.
     """
-    least = WORTH_TELLING * max((abs(piece["support"]) for piece in evidence), default=0)
-    pro, contra = ([one for one in evidence if sign * one["support"] > least] for sign in (1, -1))
-    told = {name for piece in pro for name in _regions(piece) if not plain}
-    netted = [piece for piece in contra if told & _regions(piece)]
-    apart = [piece for piece in contra if not told & _regions(piece)]
+    least = WORTH_TELLING * max([abs(piece["support"]) for piece in evidence], default=0)
+    pro = [piece for piece in evidence if piece["support"] > least]
+    netted, apart = list[Piece](), list[Piece]()
+    for piece in evidence:
+        if piece["support"] < -least:
+            shared = not plain and any(_regions(piece) & _regions(one) for one in pro)
+            (netted if shared else apart).append(piece)
     return [_one(parts, rest) for parts, rest in ((pro, netted), (apart, [])) if parts]

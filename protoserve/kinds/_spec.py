@@ -29,6 +29,7 @@ class Spec(BaseModel, frozen=True):
     truncates: ClassVar[bool] = True
     id_prefix: ClassVar[str] = ""  # keeps its prototypes apart from others in one bundle
     medical: ClassVar[bool] = False
+    worth_telling: ClassVar[float] = 0  # a sentence ignores evidence below this of the strongest
     likens: ClassVar[bool] = False  # whether a sentence quotes what each piece resembles
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:

@@ -16,7 +16,7 @@ from protoserve.kinds._arrays import Arrays, check_fields, lead_name, sized
 from protoserve.kinds._beat_words import CLASSES, NAMES, pooled, subject
 from protoserve.kinds._calipers import measured
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
-from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list
+from protoserve.kinds._spec import NUMBER, WORTH_TELLING, Cutter, Spec, json_list
 
 FS = 125
 WINDOW = 100  # samples
@@ -246,6 +246,7 @@ class BeatSpec(Spec, frozen=True):
     portions = {"the_wave": slice(STRETCHES)}
     truncates = False
     medical = True
+    worth_telling = WORTH_TELLING
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         return partial(_parse_beats, typical_spread=self.typical_spread)

@@ -14,14 +14,14 @@ STATIC = Path(__file__).parent / "static"
 
 
 def _draw(picture: str, content: dict[str, Any], width: int) -> str:
-    from py_mini_racer import MiniRacer
+    import quickjs
 
     arguments = orjson.dumps(
         [picture, content, width], default=lambda array: array.tolist()
     ).decode()
-    with MiniRacer() as engine:
-        engine.eval((STATIC / "protoserve.js").read_text(encoding="utf-8"))
-        return str(engine.call("((json) => protoserve.draw(...JSON.parse(json)))", arguments))
+    engine = quickjs.Context()
+    engine.eval((STATIC / "protoserve.js").read_text(encoding="utf-8"))
+    return str(engine.eval("(json) => protoserve.draw(...JSON.parse(json))")(arguments))
 
 
 def explanation_svg(

@@ -5,23 +5,24 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
+import orjson
 
 from protoserve._core.arrays import Array, softmax
 from protoserve.bundle import Bundle
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
-from protoserve.results.cells import Column, Objects, Optional, Plain
+from protoserve.results.cells import Column, Objects, Optional, Plain, lines_of
 from protoserve.results.display import pictures
 from protoserve.results.evidence import Flat, Outputs, flatten
 from protoserve.results.explanation import Explanation, drawable
-from protoserve.results.rows import evidence_column, row_fields, with_corrections
+from protoserve.results.rows import row_fields, told_fields, with_corrections
 from protoserve.results.sentence import added, tell
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE, _FEWEST_FOR_ARROW = 1024, 100
 _Some = TypeVar("_Some", bound="Results")
 
 
@@ -136,30 +137,52 @@ class Results(Sequence[Explanation]):
         """The rows as JSON values. With `inputs`, each has its `input` too."""
         if not len(self):
             return []
-        manifest, flat = self.bundle.manifest, self._flat(self.kept)
-        rows = told = Objects(self._fields(flat)).to_json()
-        if self.kept is not None:  # a sentence about some of the evidence could be false
-            every = evidence_column(self.bundle, self._flat(None)).to_json()
-            told = [row | {"evidence": pieces} for row, pieces in zip(rows, every, strict=True)]
-        spec, prototypes = manifest.input, self.bundle.prototypes
-        for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True)):
-            if "logits" not in row:
-                row |= {"probabilities": {}, "logits": {}, "bias": {}, "sentence": added(row, spec)}
-                row |= {"input": None} if inputs else {}
-                continue
-            source = self.elements.source(i) if inputs or spec.text_names else None
-            row["sentence"] = tell(told[i], manifest.labels[rival], spec, source, prototypes)
+        flat = self._flat(self.kept)
+        rows = Objects(self._fields(flat)).to_json()
+        # A sentence about some of the evidence could be false.
+        sentences = (
+            self._sentences(rows, flat) if self.kept is None else self._told(self._flat(None))
+        )
+        for i, (row, sentence) in enumerate(zip(rows, sentences, strict=True)):
+            if not (seen := "logits" in row):
+                row |= {"probabilities": {}, "logits": {}, "bias": {}}
+            row["sentence"] = sentence
             if inputs:
-                row["input"] = source
+                row["input"] = self.elements.source(i) if seen else None
         return rows
+
+    def _told(self, whole: Flat) -> list[str]:
+        """The sentences alone, from no more of the rows than they need."""
+        fields = told_fields(self._fields(whole), self.bundle.manifest.input, whole)
+        return self._sentences(Objects(fields).to_json(), whole)
+
+    def _sentences(self, rows: list[dict[str, Any]], flat: Flat) -> list[str]:
+        manifest, prototypes = self.bundle.manifest, self.bundle.prototypes
+        spec, labels, source = manifest.input, manifest.labels, self.elements.source
+        return [
+            tell(row, labels[rival], spec, source(i) if spec.text_names else None, prototypes)
+            if "bias" in row
+            else added(row, spec)
+            for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True))
+        ]
+
+    def to_jsonl(self) -> bytes:
+        """The rows of `to_dicts`, one to a line."""
+        if len(self) < _FEWEST_FOR_ARROW or self.corrected is not None:
+            return b"".join(orjson.dumps(row) + b"\n" for row in self.to_dicts())
+        flat = self._flat(self.kept)
+        sentences = np.array(self._told(flat if self.kept is None else self._flat(None)), object)
+        return lines_of(Objects(self._fields(flat) | {"sentence": Plain(sentences)}))
 
     def to_arrow(self) -> "pa.Table":
         """The rows, less their sentences, with evidence as a nested column."""
         import pyarrow as pa
 
         manifest, flat = self.bundle.manifest, self._flat(self.kept)
-        return pa.table(
-            {name: column.to_arrow() for name, column in self._fields(flat).items()},
+        fields = self._fields(flat)
+        return pa.Table.from_arrays(
+            [column.to_arrow() for column in fields.values()],
+            list(fields),
             metadata={"model": manifest.name, "version": manifest.version},
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array, softmax
 from protoserve.bundle import Bundle
-from protoserve.kinds import Elements, Spans
+from protoserve.kinds import Elements, Spans, Spec
 from protoserve.results.cells import Choices, Column, Figures, Lists, Objects, Plain
 from protoserve.results.evidence import Flat, offsets_of
 
@@ -90,4 +90,43 @@ def with_corrections(fields: dict[str, Column], corrected: Array) -> dict[str, C
         ),
         "labelled_by": Choices(["model", "person"], theirs.astype(int)),
         "model_label": Choices([*model.names, None], np.where(seen, model.picks, count)),
+    }
+
+
+def told_fields(fields: dict[str, Column], spec: Spec, flat: Flat) -> dict[str, Column]:
+    """What a sentence is made from."""
+    evidence = fields["evidence"]
+    assert isinstance(evidence, Lists)
+    assert isinstance(evidence.items, Objects)
+    told = {
+        k: v
+        for k, v in evidence.items.fields.items()
+        if k not in ("head", "weight", "contribution")
+    }
+    lean = Lists(evidence.offsets, Objects(told))
+    if spec.worth_telling:  # such a sentence names regions, and no example
+        owners = np.repeat(np.arange(len(flat.winners)), np.diff(flat.offsets))
+        strengths, strongest = np.abs(flat.supports), np.zeros(len(flat.winners), np.float32)
+        np.maximum.at(strongest, owners, strengths)
+        kept = strengths >= 0.99 * spec.worth_telling * strongest[owners]
+        spans = kept[flat.spans.owners]
+        names = Objects({"name": Choices(flat.layout.names, flat.spans.regions[spans])})
+        told = {
+            "support": Plain(flat.supports[kept], 6),
+            "spans": Lists(
+                offsets_of(kept.cumsum()[flat.spans.owners[spans]] - 1, kept.sum()), names
+            ),
+            **{
+                k: replace(v, picks=v.picks[kept])
+                for k, v in told.items()
+                if isinstance(v, Choices)
+            },
+            **{
+                k: Figures(m.names, m.values[kept], 3, m.present[kept])
+                for k, m in flat.measures.items()
+            },
+        }
+        lean = Lists(offsets_of(owners[kept], len(strongest)), Objects(told))
+    return {k: v for k, v in fields.items() if k not in ("logits", "remainder")} | {
+        "evidence": lean
     }

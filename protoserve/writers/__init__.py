@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import orjson
 
 from protoserve._core.atomic import whole
 from protoserve.ecg.formats.annotations import encode_annotations
@@ -32,10 +31,7 @@ def check_format(suffix: str, ecg: bool, table: TableName | None = None) -> None
 
 def write_jsonl(blocks: Iterable[Results], file: IO[bytes]) -> None:
     for results in blocks:
-        for block in in_blocks(results):
-            file.writelines(
-                [orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in block.to_dicts()]
-            )
+        file.writelines(block.to_jsonl() for block in in_blocks(results))
         file.flush()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from protoserve.results import Results
 
-_ROW_GROUP = 50_000
+_ROW_GROUP = 20_000
 
 
 def write_parquet(blocks: Iterable[Results], path: Path) -> None:

@@ -29,6 +29,7 @@ class _Kept(NamedTuple):
     wave: Array
     spread: Array
     qrs: Array
+    width: float
     interval_s: float
 
 
@@ -42,30 +43,36 @@ class Holder:
         self._memory = history.recent // history.refresh  # updates until a run's beats are gone
         self._holding = self._slow = 0
 
-    def _is_run(self, waves: Array, qrs: Array, interval_s: float) -> bool:
+    def _is_run(self, waves: Array, qrs: Array, width: float, interval_s: float) -> bool:
         settings, anchor = self._settings, self._kept[0]
         if np.count_nonzero(qrs @ anchor.qrs < settings.likeness) < settings.share * len(qrs):
             self._slow = 0
             return False
-        wide = np.median(_width(qrs)) > settings.wider * _width(anchor.qrs)
+        wide = width > settings.wider * anchor.width
         if interval_s < settings.fast_s:
             return bool(wide or interval_s * settings.faster < anchor.interval_s)
         self._slow += len(qrs)
+        if not wide or self._slow > settings.slow_beats:
+            return False
         p_wave = _unit(np.median(waves[:, _P_WAVE], axis=0)) @ _unit(anchor.wave[_P_WAVE])
-        return bool(wide and p_wave < _P_WAVE_KEPT and self._slow <= settings.slow_beats)
+        return bool(p_wave < _P_WAVE_KEPT)
 
     def hold(self, usual: Usual, waves: Array, before_s: Array, ends: Array, dropped: int) -> None:
         """Put the kept beat in place of those updates that a run has spoiled."""
         lately = (ends[:, None] - np.arange(self._beats, 0, -1)).clip(0)
         intervals_s = np.median(np.nan_to_num(before_s[lately], nan=1), axis=1).tolist()
         complexes, usual_complexes = _unit(waves[:, _QRS]), _unit(usual.wave[:, _QRS])
+        widths = np.median(_width(complexes)[lately], axis=1).tolist()
+        usual_widths = _width(usual_complexes).tolist()
         for i, (end, beats) in enumerate(zip((ends + dropped).tolist(), lately, strict=True)):
             # Early on the usual beat is updated at every beat, but those updates are not steps.
             if step := not self._kept or end % self._beats == 0:
-                run = self._kept and self._is_run(waves[beats], complexes[beats], intervals_s[i])
+                run = self._kept and self._is_run(
+                    waves[beats], complexes[beats], widths[i], intervals_s[i]
+                )
                 self._holding = self._memory if run else max(self._holding - 1, 0)
             if self._holding or (self._kept and not usual.sound[i]):
                 usual.wave[i], usual.spread[i], usual.sound[i] = *self._kept[0][:2], True
             elif step and usual.sound[i]:
                 own = (column[i].copy() for column in (usual.wave, usual.spread, usual_complexes))
-                self._kept.append(_Kept._make([*own, intervals_s[i]]))
+                self._kept.append(_Kept._make([*own, usual_widths[i], intervals_s[i]]))

@@ -123,7 +123,7 @@ class Detector:
         before, after = self._settings.faint_reach
         around = outputs[:, None] * STRIDE + np.arange(-before, after + 1)
         return np.asarray(
-            np.abs(inputs[:, around.clip(0, inputs.shape[1] - 1)]).max(axis=2).min(axis=0)
+            np.abs(inputs.take(around.T, axis=1, mode="clip")).max(axis=1).min(axis=0)
         )
 
     def _blocked(self, noise: Array, inputs: Array) -> Array:

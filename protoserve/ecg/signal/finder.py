@@ -37,6 +37,7 @@ class Located(NamedTuple):
     findings: list[Finding]
     decided: float  # nothing more will be found before this sample
     trace: Array  # (lead, sample): the 125 Hz signal that was decided on
+    received: int  # samples so far
 
 
 class Finder:
@@ -69,12 +70,13 @@ class Finder:
     def received(self) -> int:
         return self._resamplers[0].received
 
-    def push(self, samples: Array) -> Located | None:
-        """`samples` is (sample, lead). None until they complete a frame."""
+    def push(self, samples: Array, least: int) -> Located | None:
+        """`samples` is (sample, lead). None until they complete a frame, and `least` have come."""
         self._append(
             [one.push(lead) for one, lead in zip(self._resamplers, samples.T, strict=True)]
         )
-        if self._samples.shape[1] // FRAME <= self._detector.history + self._detector.lookahead:
+        ready = self._samples.shape[1] // FRAME - self._detector.history - self._detector.lookahead
+        if ready * FRAME * self.step <= least:
             return None
         return self._advance(closing=False)
 
@@ -126,6 +128,7 @@ class Finder:
             findings,
             np.inf if closing else (start + count - self._settings.centring.furthest) * self.step,
             trace,
+            self.received,
         )
 
     def _watching(self, readings: list[Reading]) -> tuple[Watched, list[Finding]]:

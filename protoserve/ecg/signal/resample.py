@@ -7,6 +7,7 @@ state between chunks, or hold back many seconds at rates this low.
 import math
 from enum import IntEnum
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -30,6 +31,15 @@ class State(IntEnum):
     OUTSIDE = 5
 
 
+@lru_cache(maxsize=16)
+def _taps(fs: float, block: int, out: int, reach: int, settings: Resampling) -> Array:
+    apart_s = (np.arange(-reach, block + reach)[:, None] - np.arange(out) * (block / out)) / fs
+    inside = (1 - (apart_s / settings.reach_s) ** 2).clip(min=0)
+    taper = np.i0(settings.taper * inside**0.5) - 1
+    taps = np.sinc(2 * min(settings.cutoff_hz, 0.45 * fs) * apart_s) * taper
+    return np.asarray(taps / taps.sum(axis=0), np.float32)
+
+
 class Resampler:
     def __init__(self, fs: float, settings: Resampling) -> None:
         ratio = Fraction(checked_rate(fs) / FS).limit_denominator(50)
@@ -40,12 +50,7 @@ class Resampler:
         self._block, self._out = ratio.numerator * repeats, ratio.denominator * repeats
         self._reach = math.ceil(settings.reach_s * fs)
         self._bridged = settings.bridged_s * fs
-        places = np.arange(-self._reach, self._block + self._reach)[:, None]
-        apart_s = (places - np.arange(self._out) * self.step) / fs
-        inside = (1 - (apart_s / settings.reach_s) ** 2).clip(min=0)
-        taper = np.i0(settings.taper * inside**0.5) - 1
-        taps = np.sinc(2 * min(settings.cutoff_hz, 0.45 * fs) * apart_s) * taper
-        self._taps = (taps / taps.sum(axis=0)).astype(np.float32)
+        self._taps = _taps(fs, self._block, self._out, self._reach, settings)
         self._held = np.zeros(self._reach, dtype=np.float32)
         self._gaps = np.zeros(self._reach, dtype=bool)
         self._offset: np.float64 | None = None
@@ -91,8 +96,11 @@ class Resampler:
         own = slice(self._reach, self._reach + used)
         raw = values[own].reshape(blocks, -1)
         states = np.zeros(blocks, dtype=np.int8)
-        states[(raw == raw[:, :1]).all(axis=1)] = State.FLAT
+        out, flat = np.ascontiguousarray(windows) @ self._taps, (raw == raw[:, :1]).all(axis=1)
+        if flat.any():  # later stages scale up whatever they find, even the product's rounding
+            still = flat & (windows == raw[:, :1]).all(axis=1)
+            states[flat], out[still] = State.FLAT, raw[still, :1]
         if gaps.any():
             states[gaps[own].reshape(blocks, -1).sum(axis=1) > self._bridged] = State.MISSING
         self._sent += blocks * self._out
-        return (np.ascontiguousarray(windows) @ self._taps).reshape(-1), states.repeat(self._out)
+        return out.reshape(-1), states.repeat(self._out)

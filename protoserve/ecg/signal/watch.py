@@ -9,11 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array, latest, moving_sum, runs, softmax
 from protoserve.bundle.pipeline import Watching
-from protoserve.ecg.findings import Finding, margins, one_row
+from protoserve.ecg.findings import Finding, margins
 from protoserve.ecg.signal.detector import FRAME
 from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows
 from protoserve.model import Network
 from protoserve.results import Results
+
+_PLAINLY_ORGANISED = np.float32(12) * (np.arange(len(LABELS)) == ORGANISED)  # logits
 
 
 class Watched(NamedTuple):
@@ -32,6 +34,22 @@ def unwatched(frames: int, leads: int) -> Watched:
 def _latched(on: Array, off: Array, before: bool) -> Array:
     """True from each `on` until the next `off`."""
     return np.asarray(np.append(on & ~off, before)[latest(on | off)])
+
+
+def _evenness(signals: Array, frames: Array) -> Array:
+    """(lead, window): the mean slope, against the steepest of the third steepest frame.
+
+    It is low only where a few narrow complexes stand out of a quiet line, which is most of a day.
+    """
+    first, end = frames[0] * FRAME, frames[-1] * FRAME + SAMPLES
+    slopes = np.abs(signals[:, first:end] - signals[:, first - 1 : end - 1])
+    by_frame = np.ascontiguousarray(slopes.reshape(len(signals), -1, FRAME).swapaxes(1, 2))
+    within = frames[:, None] - frames[0] + np.arange(SAMPLES // FRAME)
+    means, peaks = (
+        by_frame.mean(axis=1, dtype=np.float64)[:, within],
+        by_frame.max(axis=1)[:, within],
+    )
+    return np.asarray((means.mean(axis=2) + 1e-25) / (np.sort(peaks, axis=2)[..., -3] + 1e-25))
 
 
 class Watch:
@@ -56,25 +74,31 @@ class Watch:
         if len(starts):
             opening = (starts + hop + self._settings.ahead) * FRAME - SAMPLES
             place = np.column_stack([first * FRAME + opening, np.ones(len(starts))]) * self._step
-            results = [
-                self._explain(signal, behind * FRAME + opening, place, lead)
-                for signal, lead in zip(signals, self._leads, strict=True)
+            every = sliding_window_view(signals, SAMPLES, axis=1)
+            at = behind * FRAME + opening
+            windows = [
+                Windows(lead, place, np.full(len(starts), name))
+                for lead, name in zip(every[:, at], self._leads, strict=True)
             ]
-            new = self._decide(np.stack(list(map(self._believed, results)), 1), live[starts])
-            findings = self._findings(new.rhythm, first + starts, results)
+            plain = _evenness(signals, at // FRAME) < self._settings.spiky
+            logits = np.stack(list(map(self._logits, windows, plain)), axis=1)
+            believed = np.stack(list(map(self._believed, logits.swapaxes(0, 1), windows)), axis=1)
+            new = self._decide(believed, live[starts])
+            findings = self._findings(new.rhythm, first + starts, logits, windows)
             decided = Watched._make(map(np.concatenate, zip(self._last, new, strict=True)))
             self._last = Watched._make(column[-1:].copy() for column in new)
         window_of = np.searchsorted(starts, np.arange(count), side="right")
         return Watched._make(column[window_of] for column in decided), findings
 
-    def _explain(self, signal: Array, starts: Array, place: Array, lead: str) -> Results:
-        samples = sliding_window_view(signal, SAMPLES)[starts]
-        return self._network.explain(Windows(samples, place, np.full(len(starts), lead)))
+    def _logits(self, windows: Windows, plain: Array) -> Array:
+        logits = np.tile(_PLAINLY_ORGANISED, (len(windows), 1))
+        if not plain.all():
+            logits[~plain] = self._network.explain(windows.take(~plain)).logits
+        return logits
 
-    def _believed(self, results: Results) -> Array:
+    def _believed(self, logits: Array, windows: Windows) -> Array:
         """Slow wide waves may be a bundle branch block or a sway: the beat model must tell."""
-        probabilities, windows = softmax(results.logits), results.elements
-        assert isinstance(windows, Windows)
+        probabilities = softmax(logits)
         for row in np.flatnonzero(probabilities[:, VT] > self._settings.off).tolist():
             probabilities[row, VT] *= windows.rate(row) >= self._settings.slowest_bpm
         return probabilities
@@ -100,19 +124,25 @@ class Watch:
             rhythm, each[:, VT] + each[:, VF], probabilities[..., NOISE] > settings.noise
         )
 
-    def _findings(self, rhythm: Array, frames: Array, results: list[Results]) -> list[Finding]:
+    def _findings(
+        self, rhythm: Array, frames: Array, logits: Array, windows: list[Windows]
+    ) -> list[Finding]:
         """A window's verdict is known late, so it is dated back: most at an episode's onset."""
         settings, frame_s = self._settings, FRAME * self._step / self._fs
         before = np.append(self._last.rhythm, rhythm)
         findings = []
         for label in (VT, VF):
             for first, end in runs(rhythm == label).tolist():
-                merits = np.stack([margins(one.logits[first:end], label) for one in results], 1)
+                merits = np.stack(
+                    [margins(one, label) for one in logits[first:end].swapaxes(0, 1)], 1
+                )
                 row, lead = np.unravel_index(merits.argmax(), merits.shape)
                 lag = settings.onset_lag if before[first] == ORGANISED else settings.end_lag
                 start_s = max(int(frames[first]) - lag, 0) * frame_s
                 end_s = max(int(frames[end - 1]) + settings.hop - settings.end_lag, 0) * frame_s
-                example = self._dated(one_row(results[lead], first + int(row)))
+                example = self._dated(
+                    self._network.explain(windows[lead].take(np.array([first + row])))
+                )
                 assert isinstance(example.elements, Windows)
                 found = Finding(LABELS[label], start_s, end_s, float(merits.max()), example)
                 findings.append(found._replace(waves_bpm=example.elements.rate(0)))
