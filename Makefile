@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint browser test-gpu
+.PHONY: demo test lint browser test-gpu test-gpu-training
 
 demo: .venv/demo-installed
 	@$(BIN)/python examples/demo_ecg.py out/demo.csv
@@ -25,6 +25,10 @@ browser: .venv/dev-installed
 	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
 	else $(BIN)/playwright install chromium; fi
+
+# With the machine's own Python and torch: it installs nothing.
+test-gpu-training:
+	$(PYTHON) benchmarks/gpu_training.py
 
 test-gpu: .venv/dev-installed
 	$(INSTALL) ".[cuda]"

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from caching import kept_at
 from ecg_stress import handheld
 
 import protoserve
@@ -35,9 +36,9 @@ def dataset_of(name: str, data: Path) -> Dataset:
 
 def trained(name: str, data: Path, work: Path, seed: int = 0, twin: bool = False) -> Path:
     """The run's folder. Its bundle lies beside it."""
-    run = work / f"{name}{'-twin' * twin}-{seed}"
+    recipe = load_recipe(name, {"training.seed": seed + 1000 * twin, "twin": twin})
+    run = kept_at(work, f"{name}{'-twin' * twin}-{seed}-{protoserve.load().version}", recipe)
     if not run.with_suffix(".bundle").exists():
-        recipe = load_recipe(name, {"training.seed": seed + 1000 * twin, "twin": twin})
         train_on(recipe, dataset_of(name, data), run)
         export(run, run.with_suffix(".bundle"))
     return run
@@ -79,7 +80,7 @@ def figures_of(data: Path, work: Path, seed: int, twin: bool) -> dict[str, float
     beat, passage = (trained(name, data, work, seed, twin) for name in ("ecg", "ecg-passage"))
     model = protoserve.load(beat.with_suffix(".bundle"))
     model.networks[PASSAGE] = protoserve.load(passage.with_suffix(".bundle")).network
-    return _kept(beat.with_suffix(".json"), lambda: _measured(model, data))
+    return _kept(work / f"{beat.name}-{passage.name}.json", lambda: _measured(model, data))
 
 
 def main() -> None:

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from caching import kept_at
 from paper_data import task_files
 
 from protoserve_training import train
+from protoserve_training.recipe import load_recipe
 
 _HOTEL = {
     "model.encoder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -37,10 +39,10 @@ ROWS = {
 
 def measure(row: str, seed: int, data: Path, work: Path, train_only: bool) -> dict[str, Any]:
     task, recipe, overrides = ROWS[row]
-    files, run = task_files(task, data, work), work / f"{row}-{seed}"
+    files, settings = task_files(task, data, work), {**overrides, "training.seed": seed}
+    run = kept_at(work, f"{row}-{seed}", load_recipe(recipe, settings))
     result, bundle = run.with_suffix(".json"), run.with_suffix(".bundle")
     if not result.exists():
-        settings = {**overrides, "training.seed": seed}
         figures = train(
             recipe, files["train"], run, validation=files.get("validation"), overrides=settings
         )

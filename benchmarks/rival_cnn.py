@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from caching import kept_at
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
@@ -48,13 +49,14 @@ def features_of(beats: Elements) -> Tensor:
     return features(BeatSpec(), tensors(beats.feed(), torch.device("cpu")))["elements"]
 
 
-def trained_cnn(data: Path, weights: Path) -> Cnn:
+def trained_cnn(data: Path, work: Path) -> Cnn:
+    recipe = load_recipe("ecg")
+    weights = kept_at(work, "cnn", recipe).with_suffix(".safetensors")
     torch.manual_seed(0)
     cnn = Cnn()
     if weights.exists():
         load_model(cnn, weights)
         return cnn.eval()
-    recipe = load_recipe("ecg")
     train, validation, *_ = load_ecg(recipe, data, None)
     seen, held = (features_of(examples.elements).numpy() for examples in (train, validation))
 

@@ -1,6 +1,6 @@
 """Load on a real server on loopback. The clients share the machine's cores with it.
 
-python benchmarks/service.py [rate] [streams] [soak] [--minutes 10]
+python benchmarks/service.py [rate] [streams] [--streams 200 1000]
 """
 
 import argparse
@@ -21,7 +21,7 @@ import protoserve
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import BIN, Server, serving
 
-CLIENTS, STREAMS, STREAM_S, PACKET_S = 32, 200, 60, 0.5
+CLIENTS, STREAM_S, PACKET_S = 32, 30, 0.5
 SIGNAL = resample_poly(get_toy_ecg()[0], 25, 36).astype(np.float32)  # 250 Hz
 
 
@@ -56,8 +56,20 @@ def rate() -> None:
     row("Single-beat requests a second", rates[1:, 0], "An empty endpoint", rates[1:, 1], "≥ 0.7")
 
 
-async def _live(session: aiohttp.ClientSession, url: str, offset_s: float) -> list[float]:
-    """How long after its samples were due each reply came."""
+def _due_s() -> dict[int, float]:
+    """By sample, when an idle server has the packet that finishes each beat."""
+    stream, size = protoserve.ecg.Stream(250), int(250 * PACKET_S)
+    return {
+        sample: (packet + 1) * PACKET_S
+        for packet in range(int(STREAM_S / PACKET_S))
+        for sample in stream.push(SIGNAL[packet * size : (packet + 1) * size]).samples.tolist()
+    }
+
+
+async def _live(
+    session: aiohttp.ClientSession, url: str, offset_s: float, due_s: dict[int, float]
+) -> list[float]:
+    """How late each beat came."""
     await asyncio.sleep(offset_s)
     size, lags = int(250 * PACKET_S), []
     async with session.ws_connect(f"{url}?fs=250") as socket:
@@ -71,46 +83,37 @@ async def _live(session: aiohttp.ClientSession, url: str, offset_s: float) -> li
 
         sending = asyncio.create_task(send())
         async for message in socket:
-            reply = orjson.loads(message.data)
-            lags.append(time.perf_counter() - start - reply["received"] / 250)
+            reply, now_s = orjson.loads(message.data), time.perf_counter() - start
+            lags += [now_s - due_s[b["sample"]] for b in reply["beats"] if b["sample"] in due_s]
         await sending
     if not reply["done"]:
         raise RuntimeError("a stream ended early")
     return lags
 
 
-def streams() -> None:
-    async def all_streams(url: str) -> list[list[float]]:
+def streams(counts: list[int]) -> None:
+    async def all_streams(url: str, count: int) -> list[list[float]]:
+        due_s = _due_s()
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             return await asyncio.gather(
-                *(_live(session, url, 5 * i / STREAMS) for i in range(STREAMS))
+                *(_live(session, url, 5 * i / count, due_s) for i in range(count))
             )
 
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
-        lags = np.concatenate(asyncio.run(all_streams(server.stream_url)))
-    print(
-        f"{STREAMS} streams for {STREAM_S} s: replies lag by {np.median(lags):.3f} s "
-        f"(median), {lags.max():.3f} s at worst"
-    )
-
-
-def soak(minutes: int) -> None:
-    with serving() as server:
-        (worker,) = server.workers()
-        for minute in range(minutes):
-            per_second, failed = asyncio.run(_hammer(server, 60))
+        for count in counts:
+            lags = np.concatenate(asyncio.run(all_streams(server.stream_url, count)))
+            middle, most = np.quantile(lags, [0.5, 0.99])
             print(
-                f"Minute {minute + 1}: {per_second:.0f} a second, {failed} failed, "
-                f"{worker.memory_info().rss / 1e6:.1f} MB",
+                f"{count} streams: beats are {middle:.2f} s late, and 99 % under {most:.2f} s",
                 flush=True,
             )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["rate", "streams", "soak"])
-    parser.add_argument("--minutes", type=int, default=10)
+    parser.add_argument("parts", nargs="*", default=["rate", "streams"])
+    parser.add_argument("--streams", type=int, nargs="+", default=[150, 200, 300, 1000])
     options = parser.parse_args()
     for part in options.parts:
-        {"rate": rate, "streams": streams, "soak": lambda: soak(options.minutes)}[part]()
+        {"rate": rate, "streams": lambda: streams(options.streams)}[part]()

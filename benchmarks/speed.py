@@ -2,28 +2,24 @@
 
     python benchmarks/speed.py --data DATA [--work runs] [GROUP ...]
 
-The groups are beats, recordings, weeks, neurokit and tweets.
-Models that are missing from the work folder are trained first, which takes half an hour.
+The groups are recordings, weeks, beats, neurokit and reviews.
+Models that are missing from the work folder are trained first, which takes an hour.
 """
 
 import argparse
-import subprocess
 import sys
-import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
-from captum.attr import IntegratedGradients, KernelShap, LayerIntegratedGradients
-from ecg_seeds import trained
-from paper_data import task_files
-from papers import measure
+from captum.attr import IntegratedGradients, KernelShap
 from rival_cnn import features_of, trained_cnn
+from speed_files import recordings, weeks
+from text import MINILM, trained_on
 from timing import race, row
 
 import protoserve
@@ -32,24 +28,13 @@ from protoserve.ecg.formats import open_recording
 from protoserve.ecg.formats.annotations import LABELS
 from protoserve.ecg.scored import join
 from protoserve.kinds.beat import ELEMENTS
-from protoserve.kinds.text import TextSpec
-from protoserve.tables.files import Columns, read_rows
+from protoserve.tables.files import Columns
 from protoserve_export import export
-from protoserve_export.graph import Explaining
 from protoserve_export.tracing import trace
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.ec57 import NONE, compare
 from protoserve_training.evaluation.scores import classification
-from protoserve_training.loop import Batch, tensors
-from protoserve_training.run import load_run
-
-_SCORE = "-m", "protoserve", "score", "--device", "cpu"
-_PEER = """
-import sys, wfdb, sleepecg
-for name in sys.argv[1:]:
-    record = wfdb.rdrecord(name, channels=[0])
-    sleepecg.detect_heartbeats(record.p_signal[:, 0], record.fs)
-"""
+from protoserve_training.loop import Batch
 
 
 def _fastest(run: Callable[[Batch], object], feed: Batch, threads: int) -> Callable[[], object]:
@@ -73,12 +58,9 @@ def beats(data: Path, work: Path) -> None:
         join([one.beats for one in compared]),
         np.concatenate([one.truth for one in compared]),
     )
-    feed, inputs = results.elements.feed(), features_of(results.elements)
+    inputs = features_of(results.elements)
     features = {"elements": inputs.numpy()}
-    cnn, eager = (
-        trained_cnn(data, work / "cnn.safetensors"),
-        Explaining(load_run(trained("ecg", data, work / "ecg"))[2]),
-    )
+    cnn = trained_cnn(data, work)
     plain = Session(
         trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
         threads=1,
@@ -105,22 +87,18 @@ def beats(data: Path, work: Path) -> None:
 
     seconds = race(
         {
-            "ours": _fastest(model.network.call, feed, cores),
+            "ours": lambda: model.network.explain(results.elements),
             "cnn": _fastest(lambda x: plain.run(["logits"], x), features, cores),
-            "eager": _fastest(
-                torch.inference_mode()(lambda x: eager(**tensors(x, torch.device("cpu")))), feed, 1
-            ),
             "gradients": gradients,
             "shap": shap,
         }
     )
     ours, name = len(results) / seconds["ours"], "Explained beats a second"
     row(
-        name, ours, "Integrated gradients on the CNN, 50 steps", 400 / seconds["gradients"], "≥ 300"
+        name, ours, "Integrated gradients on the CNN, 50 steps", 400 / seconds["gradients"], "≥ 500"
     )
     row(name, ours, "KernelSHAP on the CNN, 200 samples", 10 / seconds["shap"])
     row(name, ours, "The CNN in ONNX Runtime, unexplained", len(results) / seconds["cnn"], "≥ 2")
-    row(name, ours, "Our model in eager torch", len(results) / seconds["eager"], "≥ 1.3")
     for who, labels in (("ours", results.logits.argmax(axis=1)), ("the CNN", called.numpy())):
         classes = classification(truth[truth < NONE], labels[truth < NONE], LABELS)["classes"]
         print(
@@ -128,80 +106,6 @@ def beats(data: Path, work: Path) -> None:
             f"{classes['V']['f1']:.3f}",
             file=sys.stderr,
         )
-
-
-def _process(*command: object) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
-    start, peak = time.perf_counter(), 0
-    with psutil.Popen([sys.executable, *map(str, command)], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
-    if process.returncode:
-        raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - start, peak / 1e6
-
-
-def _long_record(folder: Path, data: Path, days: int) -> Path:
-    headers = sorted((data / "mitdb").glob("*.hea"))
-    half_hours = [open_recording(header).whole()[:648_000] for header in headers]
-    day = (np.concatenate(half_hours) * 200).round().astype("<i2")
-    with (folder / f"days{days}.dat").open("wb") as file:
-        for _ in range(days):
-            day.tofile(file)
-    (folder / f"days{days}.hea").write_text(
-        f"days{days} 1 360 {len(day) * days}\ndays{days}.dat 16 200 16 0 0 0 0 II\n"
-    )
-    return folder / f"days{days}"
-
-
-def recordings(data: Path, work: Path) -> None:
-    headers = sorted((data / "mitdb").glob("*.hea"))
-    with tempfile.TemporaryDirectory(dir=work) as name:
-        folder = Path(name)
-        one = _long_record(folder, data, 1)
-        seconds = race(
-            {
-                "archive": lambda: _process(
-                    *_SCORE, data / "mitdb", "--lead", 1, "-o", f"{tempfile.mkdtemp(dir=folder)}/"
-                ),
-                "archive's peer": lambda: _process(
-                    "-c", _PEER, *(h.with_suffix("") for h in headers)
-                ),
-                "day": lambda: _process(*_SCORE, one, "-o", folder / "out.parquet"),
-                "day's peer": lambda: _process("-c", _PEER, one),
-            },
-            rounds=3,
-        )
-        peer = "Reading with wfdb, and finding beats with sleepecg"
-        row(
-            "Seconds for the 48 records to Parquet",
-            seconds["archive"],
-            peer,
-            seconds["archive's peer"],
-            "≤ 1.5",
-        )
-        row(
-            "Seconds for one 24-hour file to Parquet",
-            seconds["day"],
-            peer,
-            seconds["day's peer"],
-            "≤ 1.5",
-        )
-
-
-def weeks(data: Path, work: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=work) as name:
-        folder = Path(name)
-        one, ten = (_long_record(folder, data, days) for days in (1, 10))
-        short, long = np.array(
-            [
-                [_process(*_SCORE, path, "-o", folder / "out.parquet") for path in (one, ten)]
-                for _ in range(2)
-            ]
-        ).transpose(1, 2, 0)
-        row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")
-        row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.3")
 
 
 def neurokit(data: Path, work: Path) -> None:
@@ -225,65 +129,39 @@ def neurokit(data: Path, work: Path) -> None:
     )
 
 
-def tweets(data: Path, work: Path) -> None:
+def reviews(data: Path, work: Path) -> None:
+    """The pipeline reads every token too, in pieces of 512, sorted, at its best batch size."""
     import transformers
 
-    measure("tweets", 0, data, work / "papers", train_only=False)
-    run = work / "papers" / "tweets-0"
-    if not (quantised := work / "papers" / "tweets-0-int8").exists():
+    run, files = trained_on("hotel", 0, data, work / "text", MINILM)
+    if not (quantised := run.with_suffix(".int8")).exists():
         export(run, quantised, quantize="int8")
-    rows = read_rows(
-        task_files("tweets", data, work / "papers")["test"],
-        TextSpec.cells,
-        Columns(),
-        labelled=True,
+    full, int8 = (protoserve.load(run.with_suffix(s), device="cpu") for s in (".bundle", ".int8"))
+    rows = full.manifest.read(files["test"], Columns(), labelled=True)
+    texts, pipeline = (
+        rows.inputs[:150],
+        transformers.pipeline("text-classification", MINILM, device="cpu"),
     )
-    full, int8 = (
-        protoserve.load(path, device="cpu") for path in (run.with_suffix(".bundle"), quantised)
+    cut = pipeline.tokenizer(texts, max_length=500, truncation=True, return_overflowing_tokens=True)
+    pieces = pipeline.tokenizer.batch_decode(
+        sorted(cut["input_ids"], key=len), skip_special_tokens=True
     )
-    encoder, texts = full.manifest.provenance["recipe"]["model"]["encoder"], rows.inputs[:256]
-    pipeline = transformers.pipeline("text-classification", encoder, device="cpu", batch_size=32)
-
-    def gradients() -> None:
-        method = LayerIntegratedGradients(
-            lambda ids: pipeline.model(ids).logits, pipeline.model.base_model.embeddings
-        )
-        for text in texts[:2]:
-            ids = pipeline.tokenizer(text, return_tensors="pt")["input_ids"]
-            method.attribute(ids, torch.zeros_like(ids), target=0, n_steps=50)
-
-    seconds = race(
-        {
-            "int8": lambda: int8.explain(texts).to_dicts(),
-            "fp32": lambda: full.explain(texts).to_dicts(),
-            "pipeline": lambda: pipeline(texts),
-            "gradients": gradients,
-        },
-        rounds=3,
-    )
-    for precision in ("int8", "fp32"):
-        name, ours = f"Explained tweets a second, {precision}", len(texts) / seconds[precision]
-        row(
-            name,
-            ours,
-            "The `transformers` pipeline, batches of 32",
-            len(texts) / seconds["pipeline"],
-            "≥ 2",
-        )
-        row(name, ours, "Layer integrated gradients, 50 steps", 2 / seconds["gradients"], "≥ 100")
-    exact, rounded = (model.explain(rows.inputs).labels for model in (full, int8))
-    alone = [int8.explain([text]).labels[0] for text in texts]
-    print(
-        f"Tweet accuracy: fp32 {np.mean(exact == rows.labels):.4f}, int8 "
-        f"{np.mean(rounded == rows.labels):.4f}. "
-        "Int8 labels that change when a tweet is sent alone: "
-        f"{np.sum(alone != rounded[: len(texts)])} of {len(texts)}",
-        file=sys.stderr,
-    )
+    sizes = {str(n): partial(pipeline, pieces, batch_size=n, truncation=True) for n in (1, 8)}
+    ours = {
+        "int8": lambda: int8.explain(texts).to_dicts(),
+        "fp32": lambda: full.explain(texts).to_dicts(),
+    }
+    seconds = race(ours | sizes, rounds=3)
+    theirs = len(texts) / min((seconds[size] for size in sizes), key=np.median)
+    for precision, goal in (("int8", "≥ 2.5"), ("fp32", "")):
+        name = f"Explained hotel reviews a second, {precision}"
+        row(name, len(texts) / seconds[precision], "The `transformers` pipeline", theirs, goal)
+    accuracy = np.mean(int8.explain(rows.inputs).labels == rows.labels)
+    print(f"Hotel accuracy in int8: {accuracy:.4f}", file=sys.stderr)
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (beats, recordings, weeks, neurokit, tweets)}
+    groups = {group.__name__: group for group in (recordings, weeks, beats, neurokit, reviews)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)

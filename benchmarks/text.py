@@ -6,7 +6,6 @@ Each row's figures are kept in the work folder, under a digest of its recipe.
 """
 
 import argparse
-import hashlib
 import json
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from caching import kept_at
 from paper_data import task_files
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
@@ -24,10 +24,12 @@ import protoserve
 from protoserve.tables.files import Columns
 from protoserve_export import export
 from protoserve_training import evaluate, train
+from protoserve_training.evaluation import faithfulness
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import load_recipe
 
 MINILM, JUDGE = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
+_MOST_TESTED = 400  # rows, for deletion and for relevance
 _PAPER = {"training.encoder_learning_rate": 1e-4}
 ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
     **{
@@ -74,12 +76,13 @@ def _tf_idf(model: protoserve.Model, files: dict[str, Path]) -> float:
 
 
 def _figures(row: str, bundle: Path, files: dict[str, Path], data: Path) -> dict[str, Any]:
-    model, found = protoserve.load(bundle), evaluate(bundle, files["test"])
+    model, found = protoserve.load(bundle), evaluate(bundle, files["test"], faithfulness=False)
     figures = {"accuracy": found["accuracy"], "calibration error": found["calibration"]["error"]}
     if not model.prototypes:
         return figures
     texts = model.manifest.read(files["test"], Columns(), labelled=True).inputs
-    results, faithful = model.explain(texts, top=1), found["faithfulness"]
+    results = model.explain(texts, top=1)
+    faithful = faithfulness.measure(model, results[:_MOST_TESTED])
     figures["false alarms"] = results.unfamiliar.mean()
     figures["gibberish caught"] = model.explain(_gibberish()).unfamiliar.mean()
     figures["most led by one"] = max(faithful["prototypes"]["led_by_one"].values())
@@ -97,7 +100,7 @@ def _figures(row: str, bundle: Path, files: dict[str, Path], data: Path) -> dict
                 *model.manifest.input.excerpts(text, lead["spans"]),
                 model.prototypes[lead["prototypes"][0]["id"]].input,
             ]
-            for text, lead in zip(texts, leads, strict=True)
+            for text, lead in zip(texts[:_MOST_TESTED], leads, strict=False)
         ]
     return figures
 
@@ -114,19 +117,27 @@ def relevance(pairs: list[list[str]]) -> float:
     return float(np.mean(cosines))
 
 
-def measure(row: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
+def trained_on(
+    row: str, seed: int, data: Path, work: Path, encoder: str
+) -> tuple[Path, dict[str, Path]]:
+    """The run, whose bundle lies beside it, and the task's files."""
     task, recipe, overrides = ROWS[row]
-    overrides = overrides | {"training.seed": seed}
-    digest = hashlib.sha256(load_recipe(recipe, overrides).model_dump_json().encode()).hexdigest()
-    run = options.work / f"{row}-{seed}-{digest[:8]}"
-    result, bundle = run.with_suffix(".json"), run.with_suffix(".bundle")
-    if not result.exists():
-        files, began = task_files(task, options.data, options.work), time.perf_counter()
-        overrides |= {} if "sesm" in recipe else {"model.encoder": options.encoder}
+    overrides, files = overrides | {"training.seed": seed}, task_files(task, data, work)
+    run = kept_at(work, f"{row}-{seed}", load_recipe(recipe, overrides))
+    if not run.with_suffix(".bundle").exists():
+        began = time.perf_counter()
+        overrides |= {} if "sesm" in recipe else {"model.encoder": encoder}
         train(recipe, files["train"], run, validation=files.get("validation"), overrides=overrides)
-        export(run, bundle)
-        seconds = {"seconds to a bundle": time.perf_counter() - began}
-        result.write_text(json.dumps(_figures(row, bundle, files, options.data) | seconds))
+        export(run, run.with_suffix(".bundle"))
+        print(f"{row}: {time.perf_counter() - began:.0f} s to a bundle", flush=True)
+    return run, files
+
+
+def measure(row: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
+    run, files = trained_on(row, seed, options.data, options.work, options.encoder)
+    if not (result := run.with_suffix(".json")).exists():
+        figures = _figures(row, run.with_suffix(".bundle"), files, options.data)
+        result.write_text(json.dumps(figures))
     figures = json.loads(result.read_text())
     if "pairs" in figures and options.judge:
         figures["relevance"] = relevance(figures.pop("pairs"))

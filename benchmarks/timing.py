@@ -19,20 +19,21 @@ def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[st
     return {name: np.array(times[1:]) for name, times in seconds.items()}
 
 
-def spread(values: Array) -> str:
+def spread(values: Array, middle: float | None = None) -> str:
     """The median, and the range."""
-    decimals = 0 if np.median(values) >= 100 else 1 if np.median(values) >= 10 else 2
-    middle, low, high = (
-        f"{value:,.{decimals}f}" for value in (np.median(values), values.min(), values.max())
+    middle = float(np.median(values)) if middle is None else middle
+    decimals = 0 if middle >= 100 else 1 if middle >= 10 else 2
+    return "{} ({}–{})".format(
+        *(f"{x:,.{decimals}f}" for x in (middle, values.min(), values.max()))
     )
-    return f"{middle} ({low}–{high})"
 
 
 def row(
     work: str, ours: Array, rival: str, theirs: Array, target: str = "", invert: bool = False
 ) -> None:
-    ratio = theirs / ours if invert else ours / theirs
+    """The ratio is that of the two medians, with the range of the rounds' own."""
+    over, under = (theirs, ours) if invert else (ours, theirs)
+    ratio = spread(over / under, np.median(over) / np.median(under))
     print(
-        f"| {work} | {spread(ours)} | {rival} | {spread(theirs)} | {spread(ratio)} | {target} |",
-        flush=True,
+        f"| {work} | {spread(ours)} | {rival} | {spread(theirs)} | {ratio} | {target} |", flush=True
     )

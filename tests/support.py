@@ -79,8 +79,8 @@ class Server:
 
 
 @contextmanager
-def serving(command=(BIN / "bentoml", "serve"), cwd=ROOT, **environment):
-    port = free_port()
+def serving(command=(BIN / "bentoml", "serve"), cwd=ROOT, port=None, **environment):
+    port = port or free_port()
     with tempfile.TemporaryDirectory() as name, (Path(name) / "log").open("w") as log:
         (Path(name) / "tmp").mkdir()
         process = subprocess.Popen(

@@ -1,4 +1,4 @@
-"""Run by `make test-gpu`."""
+"""The half of the GPU check that needs the CUDA provider: `make test-gpu`."""
 
 import generated
 import numpy as np
@@ -27,15 +27,14 @@ def test_a_gpu_gives_the_cpus_answers(tmp_path, family, precision):
     assert ours.bias + ours.contributions.sum(axis=1) == pytest.approx(ours.logits, abs=1e-4)
 
 
-def test_training_uses_mixed_precision_on_a_gpu(tmp_path):
-    from protoserve_training import train
-    from protoserve_training.loop import new_accelerator
-
-    assert new_accelerator().mixed_precision in ("bf16", "fp16")
-    path, _ = generated.write_data("text", tmp_path)
-    assert (
-        train("text-sesm", path, tmp_path / "run", overrides=generated.SMALL_SESM)["accuracy"] > 0.9
-    )
+def test_every_graph_of_the_ecg_bundle_runs_on_the_gpu_and_finds_the_same_beats():
+    signal = np.load(FIXTURES / "ecg" / "signal.npy")
+    gpu, cpu = (protoserve.load(device=device) for device in ("cuda", "cpu"))
+    sessions = [*gpu.sessions.values(), *(one.session for one in gpu.networks.values())]
+    assert {session.device for session in sessions} == {"cuda:0"}
+    ours, theirs = (protoserve.ecg.score(signal, 360, model=model) for model in (gpu, cpu))
+    assert ours.samples.tolist() == theirs.samples.tolist()
+    assert ours.logits == pytest.approx(theirs.logits, abs=1e-2)
 
 
 def test_the_service_says_that_it_runs_on_the_gpu():

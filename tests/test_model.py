@@ -6,6 +6,7 @@ import sys
 
 import generated
 import numpy as np
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -134,6 +135,50 @@ def test_a_driver_without_working_cuda_is_not_mistaken_for_a_gpu(monkeypatch):
     with pytest.raises(ProtoserveError, match="cuda"):
         protoserve.load(device="cuda")
     assert protoserve.load(device="auto").device == "cpu"
+
+
+def test_a_gpu_whose_first_run_fails_is_given_up_with_nothing_on_stdout(monkeypatch, capsys):
+    import onnxruntime as ort
+
+    real, asked = ort.InferenceSession, []
+
+    class WithoutCudnn(real):
+        def get_providers(self):
+            return ["CUDAExecutionProvider"]
+
+        def io_binding(self):
+            raise RuntimeError("libcudnn.so.9: cannot open shared object file")
+
+    def session(graph, options, providers, **others):
+        asked.append(on_gpu := len(providers) > 1)
+        return (WithoutCudnn if on_gpu else real)(graph, options, providers[-1:], **others)
+
+    monkeypatch.setattr("protoserve._core.device.gpu_count", lambda: 1)
+    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(ort, "preload_dlls", lambda: print("Failed to load"))
+    monkeypatch.setattr(ort, "InferenceSession", session)
+    with pytest.raises(ProtoserveError, match="libcudnn"):
+        protoserve.load(device="cuda")
+    assert protoserve.load(device="auto").device == "cpu"
+    assert asked[:3] == [True, True, False]
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("top", [None, 0, 2])
+def test_json_lines_from_columns_are_the_rows(model, record, top):
+    signal = np.c_[record("208", 120), record("208", 120)[::-1]]
+    texts = [*TEXTS, 'a "quoted", \\ café\n'] * 10
+    for results in (
+        model.explain(texts),
+        protoserve.ecg.score(signal, 360),
+        protoserve.ecg.score(signal[:, 0], 360),
+    ):
+        assert len(results) > 100
+        lines = results.top(top).to_jsonl()
+        assert lines.splitlines() == list(map(orjson.dumps, results.top(top).to_dicts()))
+        assert [json.loads(line)["sentence"] for line in lines.splitlines()] == [
+            r.sentence for r in results
+        ]
 
 
 def test_io_binding_gives_the_same_outputs(sesm):

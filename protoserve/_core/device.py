@@ -95,7 +95,10 @@ class Session:
     def _open(self, graph: bytes, providers: list[Any]) -> None:
         import onnxruntime as ort
 
-        self._session = ort.InferenceSession(graph, self._options, providers, enable_fallback=False)
+        slower = ["SkipLayerNormFusion"] if providers == [_CPU] else []  # than its two parts
+        self._session = ort.InferenceSession(
+            graph, self._options, providers, enable_fallback=False, disabled_optimizers=slower
+        )
         self.device = f"cuda:{self._gpu}" if _CUDA in self._session.get_providers() else "cpu"
         self.inputs: list[str] = [node.name for node in self._session.get_inputs()]
         self.outputs: list[str] = [node.name for node in self._session.get_outputs()]

@@ -39,7 +39,7 @@ def python_surface():
         for name in module.__all__:
             value, path = getattr(module, name), f"python {module.__name__}.{name}"
             yield path
-            if inspect.isfunction(value) or name in ("Client", "Stream"):
+            if inspect.isfunction(value) or name in ("Client", "Stream", "Classifier"):
                 yield from parameters(path, value)
             ours = [
                 base
@@ -49,7 +49,7 @@ def python_surface():
             for member, found in (
                 item for base in ours for item in vars(base).items() if item[0][0] != "_"
             ):
-                if not member.startswith("model_"):
+                if not member.startswith("model_") and not member.endswith("_request"):
                     yield from (
                         parameters(f"{path}.{member}", found)
                         if inspect.isfunction(found)
@@ -148,14 +148,25 @@ def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
         assert_same_rows(found.to_dicts(), expected, told)
 
 
-def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats():
-    folder = FIXTURES / "ecg"
+@pytest.mark.parametrize("inner", ["window", "passage"])
+def test_the_stored_rhythm_models_give_their_stored_answers(inner):
+    folder = FIXTURES.parent / "v2" / "ecg"
+    expected = json.loads((folder / f"{inner}.json").read_text())
+    found = protoserve.load(folder / "bundle" / inner).explain([row["input"] for row in expected])
+    assert_same_rows(found.to_dicts(), expected)
+
+
+@pytest.mark.parametrize(("form", "version"), [("v1", "ff8afa64d142"), ("v2", "VERSION2")])
+def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats(form, version):
+    folder = FIXTURES.parent / form / "ecg"
     expected, model = (
         json.loads((folder / "scored.json").read_text()),
         protoserve.load(folder / "bundle"),
     )
-    beats = protoserve.ecg.score(np.load(folder / "signal.npy"), expected["fs"], model=model)
-    assert model.version == "ff8afa64d142"
+    beats = protoserve.ecg.score(
+        np.load(FIXTURES / "ecg" / "signal.npy"), expected["fs"], model=model
+    )
+    assert model.version == version
     assert_same_rows(beats.to_dicts(), expected["beats"])
     assert_same(beats.summary, expected["summary"])
 

@@ -1,12 +1,13 @@
 import json
 import os
 import subprocess
+import sys
 
 import generated
 import numpy as np
 import pytest
 import torch
-from support import BIN, assert_one_line_error, cli, free_port, wait_for
+from support import BIN, ROOT, assert_one_line_error, cli, free_port, wait_for
 
 import protoserve
 from protoserve.ecg.formats.annotations import LABELS
@@ -217,3 +218,10 @@ def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(
         "evaluate", tmp_path / "bundle", "--data", data / "mitdb", "--records", "119", "--json"
     )
     assert np.sum(json.loads(done.stdout)["confusion"][:5]) == 1987
+
+
+def test_the_gpu_checks_training_half_runs_every_recipe_from_the_source_tree():
+    command = [sys.executable, ROOT / "benchmarks" / "gpu_training.py", "--cpu", "--rows", "300"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("examples a second") == 10
