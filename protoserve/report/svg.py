@@ -21,7 +21,8 @@ def _draw(picture: str, content: dict[str, Any], width: int) -> str:
     ).decode()
     engine = quickjs.Context()
     engine.eval((STATIC / "protoserve.js").read_text(encoding="utf-8"))
-    return str(engine.eval("(json) => protoserve.draw(...JSON.parse(json))")(arguments))
+    draw = engine.eval("(json) => [protoserve.draw(...JSON.parse(json))]")
+    return str(orjson.loads(draw(arguments).json())[0])  # it cannot hand over a long string itself
 
 
 def explanation_svg(

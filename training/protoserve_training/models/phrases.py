@@ -36,8 +36,13 @@ class Phrases(Classifier):
         return unit(self.encoder(elements, segments).float())
 
     def place(self, encoded: Tensor) -> Tensor:
-        """Meaning alone puts "clean" beside "not clean", so the leaning is added to it."""
-        return unit(torch.cat([encoded, encoded @ self.classifier[0]], dim=1))
+        """Meaning alone puts "clean" beside "not clean", so the leaning is added to it.
+
+        It is capped, or all the strongest phrases would be nearest to the same one.
+        """
+        leaning = encoded @ self.classifier[0]
+        size = leaning.square().sum(dim=1, keepdim=True).sqrt() / (self.settings.polarity or 1)
+        return unit(torch.cat([encoded, leaning / size.clamp(min=1)], dim=1))
 
     def forward(self, elements: Tensor, segments: Tensor) -> Evidence:
         return self.link(self.place(self.encode(elements, segments)))

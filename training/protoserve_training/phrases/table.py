@@ -13,6 +13,7 @@ from protoserve_training.phrases.leaning import GAIN, apart_of, owners_of
 
 _ALIKE = 0.92  # a cosine, above which two phrases of a class need not both be kept
 _CANDIDATES = 4  # for each prototype, at most
+_STRONGEST = 0.9  # the quantile that no vote exceeds, so that no one phrase always leads
 _BLOCK = 1024
 
 
@@ -73,7 +74,7 @@ def choose_phrases(
             "from. Add rows, or lower model.links."
         )
     model.prototypes, model.kin = vectors[rows], labels[rows]
-    model.strengths = margins[rows].clamp(min=0.01)
+    model.strengths = margins[rows].clamp(max=margins[rows].quantile(_STRONGEST)).clamp(min=0.01)
     prototypes = [
         Prototype(
             id=f"p{number}",
