@@ -5,9 +5,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 .PHONY: demo test lint browser test-gpu test-gpu-training
 
 demo: .venv/demo-installed
-	@$(BIN)/python examples/demo_ecg.py out/demo.csv
-	@$(BIN)/protoserve score out/demo.csv -o out/demo.jsonl
-	@$(BIN)/protoserve score out/demo.csv -o out/demo.html 2>/dev/null
+	@$(BIN)/python examples/demo.py out
 	@echo "Open the report: $(CURDIR)/out/demo.html"
 
 test: lint browser

@@ -1,6 +1,7 @@
 """Labels as people type them, and as programs write them."""
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ def _where(places: Sequence[str]) -> str:
 
 def _key(label: str) -> str:
     """Single letters keep their case: to a cardiologist, f is not F."""
+    label = unicodedata.normalize("NFKC", label).removesuffix(".")
     return " ".join(label.casefold().split()) if len(label) > 1 else label
 
 

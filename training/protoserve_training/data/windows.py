@@ -1,5 +1,6 @@
 """Labelled windows, from long recordings and their intervals."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from protoserve.errors import InputError
 from protoserve.kinds.series import Windows
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
-from protoserve.tables.numbers import number
+from protoserve.tables.numbers import decimal_mark, number
 from protoserve.tables.table import read_table
 
 _ALL_INTERVALS = INTERVALS[1:]  # one table for a folder
@@ -39,15 +40,17 @@ class Interval(NamedTuple):
 def _listed(path: Path, encoding: str | None) -> list[Interval]:
     known = [name for names in _NAMES.values() for name in names]
     header, rows, lines = read_table(path, known, encoding).headed()
+    header = ["_".join(re.findall(r"\w+", name.lower())) for name in header]
+    decimal = decimal_mark([c for row in rows for c in row if isinstance(c, str) and number(c)])
     found, places = [], [f"{path}, line {line}" for line in lines]
     for row, line in zip(rows, lines, strict=True):
-        cells = dict(zip(map(str.lower, header), row, strict=False))
+        cells = dict(zip(header, row, strict=False))
         start, end, duration, label, recording = (
             next((cells[name] for name in names if name in cells), None)
             for names in _NAMES.values()
         )
         start, end, duration = (
-            np.nan if (n := number(c)) is None else n for c in (start, end, duration)
+            np.nan if (n := number(c, decimal)) is None else n for c in (start, end, duration)
         )
         end = end if end == end else start + duration
         if not 0 <= start < end:
