@@ -156,7 +156,7 @@ def test_the_stored_rhythm_models_give_their_stored_answers(inner):
     assert_same_rows(found.to_dicts(), expected)
 
 
-@pytest.mark.parametrize(("form", "version"), [("v1", "ff8afa64d142"), ("v2", "VERSION2")])
+@pytest.mark.parametrize(("form", "version"), [("v1", "ff8afa64d142"), ("v2", "120453f7462f")])
 def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats(form, version):
     folder = FIXTURES.parent / form / "ecg"
     expected, model = (
