@@ -18,14 +18,10 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sequences:
-    """Texts, pairs, symbol strings or series: rows of any length, padded only when fed."""
+class Listed:
+    """Inputs with an object each, which has its elements as `values` and may be `truncated`."""
 
-    rows: Sequence[Row]
-    pad_value: int = 0
-    neutral_value: int = 0
-    pad_left: bool = False
-    names: tuple[str | None, ...] = (None,)
+    rows: Sequence[Any]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,6 +41,17 @@ class Sequences:
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         return replace(pieces[0], rows=[row for piece in pieces for row in piece.rows])
+
+
+@dataclass(frozen=True)
+class Sequences(Listed):
+    """Texts, pairs, symbol strings or series: rows of any length, padded only when fed."""
+
+    rows: Sequence[Row]
+    pad_value: int = 0
+    neutral_value: int = 0
+    pad_left: bool = False
+    names: tuple[str | None, ...] = (None,)
 
     def feed(self) -> dict[str, Array]:
         return {

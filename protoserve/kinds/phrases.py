@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 from protoserve._core.arrays import Array
 from protoserve.kinds._clauses import phrases
 from protoserve.kinds._elements import Apart, Elements, Layout, Measure
-from protoserve.kinds._sequences import Row, Sequences
+from protoserve.kinds._sequences import Listed, Row, Sequences
 from protoserve.kinds._spec import Cutter, quoted
 from protoserve.kinds.text import TextSpec, check_visible, checked_text, open_tokenizer, token_rows
 
@@ -23,37 +23,18 @@ if TYPE_CHECKING:
 class Document(NamedTuple):
     text: str
     bounds: Array  # (phrase, 2)
-    phrases: Sequence[Row]
+    values: Sequence[Row]  # its phrases
     truncated: bool
 
 
 @dataclass(frozen=True)
-class Documents:
+class Documents(Listed):
     rows: Sequence[Document]
     spec: "PhrasesSpec"
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def lengths(self) -> Array:
-        return np.array([len(row.phrases) for row in self.rows], dtype=np.int64)
-
-    @property
-    def truncated(self) -> Array:
-        return np.array([row.truncated for row in self.rows], dtype=bool)
-
-    def take(self, rows: Array | slice) -> Self:
-        picked = self.rows[rows] if isinstance(rows, slice) else [self.rows[i] for i in rows]
-        return replace(self, rows=picked)
-
-    @classmethod
-    def join(cls, pieces: Sequence[Self]) -> Self:
-        return replace(pieces[0], rows=[row for piece in pieces for row in piece.rows])
-
     def apart(self) -> Apart:
         spec, counts = self.spec, self.lengths
-        every = [phrase for row in self.rows for phrase in row.phrases]
+        every = [phrase for row in self.rows for phrase in row.values]
         scales = counts.clip(min=1).astype(np.float32) ** np.float32(-spec.length_power)
         return Apart(Sequences(every, spec.pad_id, spec.neutral_id, spec.pad_left), counts, scales)
 
@@ -64,9 +45,9 @@ class Documents:
         """The phrases are deleted."""
         rows = []
         for row, gone in zip(self.rows, where, strict=True):
-            kept = np.flatnonzero(~gone[: len(row.phrases)])
-            left = [row.phrases[i] for i in kept.tolist()]
-            rows.append(row._replace(bounds=row.bounds[kept], phrases=left))
+            kept = np.flatnonzero(~gone[: len(row.values)])
+            left = [row.values[i] for i in kept.tolist()]
+            rows.append(row._replace(bounds=row.bounds[kept], values=left))
         return replace(self, rows=rows)
 
     def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
@@ -114,7 +95,7 @@ class PhrasesSpec(TextSpec, frozen=True):
             seen = [i for i, phrase in enumerate(read) if len(phrase.values)]
             cut = len(own) > self.max_length or any(phrase.truncated for phrase in read)
             rows.append(Document(text, np.array(own)[seen], [read[i] for i in seen], cut))
-        check_visible([len(row.phrases) for row in rows])
+        check_visible([len(row.values) for row in rows])
         return Documents(rows, self)
 
     def subject(self, evidence: dict[str, Any], source: Any) -> str:

@@ -1,3 +1,4 @@
+import resource
 import struct
 import zipfile
 
@@ -131,6 +132,11 @@ def test_a_file_of_several_recordings_gives_a_result_for_each(tmp_path, record):
     assert set(table.recording) == {f"many-{i + 1}" for i in range(20)}
 
 
+def capped():
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
 def test_what_is_too_large_or_too_deep_is_refused_before_it_is_read(tmp_path):
     with h5py.File(tmp_path / "huge.h5", "w") as file:
         file.create_dataset("ecg", (10**12,), "f8", chunks=(1024,))
@@ -139,8 +145,8 @@ def test_what_is_too_large_or_too_deep_is_refused_before_it_is_read(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.npz", "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("ecg.npy", bytes(80 << 20))
     for name, words in (("huge.h5", "limit"), ("deep.h5", "nested"), ("bomb.npz", "limit")):
-        with pytest.raises(InputError, match=words):
-            open_recording(tmp_path / name, 360)
+        done = cli("score", tmp_path / name, "--fs", 360, preexec_fn=capped)
+        assert_one_line_error(done, 1, words)
 
 
 @pytest.mark.parametrize(
