@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from captum.attr import IntegratedGradients, KernelShap
-from rival_cnn import features_of, trained_cnn
+from rival_cnn import Cnn, features_of, trained_cnn
 from speed_files import recordings, weeks
 from text import MINILM, trained_on
 from timing import race, row
@@ -49,7 +49,7 @@ def _fastest(run: Callable[[Batch], object], feed: Batch, threads: int) -> Calla
     return at(int(min(trials, key=lambda size: trials[size].min())))
 
 
-def beats(data: Path, work: Path) -> None:
+def beats(data: Path, work: Path, untrained: bool = False) -> None:
     model, cores = protoserve.load(device="cpu"), core_count()
     compared = [
         compare(model, header, 1, True) for header in annotated_records(data / "mitdb", ["DS2"])
@@ -60,7 +60,7 @@ def beats(data: Path, work: Path) -> None:
     )
     inputs = features_of(results.elements)
     features = {"elements": inputs.numpy()}
-    cnn = trained_cnn(data, work)
+    cnn = Cnn().eval() if untrained else trained_cnn(data, work)
     plain = Session(
         trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
         threads=1,
@@ -99,7 +99,8 @@ def beats(data: Path, work: Path) -> None:
     )
     row(name, ours, "KernelSHAP on the CNN, 200 samples", 10 / seconds["shap"])
     row(name, ours, "The CNN in ONNX Runtime, unexplained", len(results) / seconds["cnn"], "≥ 2")
-    for who, labels in (("ours", results.logits.argmax(axis=1)), ("the CNN", called.numpy())):
+    answers = {"ours": results.logits.argmax(axis=1), "the CNN": called.numpy()}
+    for who, labels in () if untrained else answers.items():
         classes = classification(truth[truth < NONE], labels[truth < NONE], LABELS)["classes"]
         print(
             f"DS2 at reference positions, {who}: S F1 {classes['S']['f1']:.3f}, V F1 "
@@ -166,7 +167,9 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("--untrained", action="store_true", help="time the CNN without training it")
     options = parser.parse_args()
+    groups["beats"] = partial(beats, untrained=options.untrained)
     options.work.mkdir(exist_ok=True)
     warnings.simplefilter("ignore")
     torch.set_num_threads(core_count())

@@ -87,7 +87,7 @@ def excel(path, x):
     for at, value in zip(
         pd.Timestamp(START) + pd.to_timedelta(np.arange(len(x)) / 360, "s"), x, strict=True
     ):
-        sheet.append([at.to_pydatetime(), value])
+        sheet.append([at.to_pydatetime(warn=False), value])
     book.save(path)
 
 
@@ -218,3 +218,16 @@ def test_device_exports_need_no_flag(tmp_path, x):
     row = f'2025-03-01 08:30:00,360,"{",".join(map(str, (x * 1000).round()))}"\n'
     (tmp_path / "signal.csv").write_text("date,frequency,signal\n" + row * 3)
     assert [open_recording(p).start for p in parts_of(tmp_path / "signal.csv")] == [START] * 3
+
+
+def test_biopac_gives_its_ecg_channel_in_its_unit(tmp_path, x):
+    content = struct.pack("<hIihhhd", 0, 38, 2976, 2, 0, 0, 1000 / 360).ljust(2976, b"\0")
+    for number, name in enumerate([b"RESP", b"ECG"]):
+        fields = 252, number, name, b"mV", len(x), 0.001, 0
+        content += struct.pack("<ih40s22x20sidd", *fields).ljust(250, b"\0") + b"\1\0"
+    content += struct.pack("<6h", 4, 0, 2, 2, 2, 2)  # no foreign data, and two channels of int16
+    content += (np.c_[-x, x] * 1000).round().astype("<i2").tobytes() + bytes(16)
+    (tmp_path / "lab.acq").write_bytes(content)
+    found = open_recording(tmp_path / "lab.acq")
+    assert (round(found.fs), found.lead, found.millivolts) == (360, "ECG", 1)
+    assert found.whole() == pytest.approx(x, abs=1e-3)
