@@ -32,7 +32,7 @@ class Options:
 
 def shown(name: str) -> str:
     """A file's name need not be UTF-8, and results must."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="replace")
 
 
 class Job:

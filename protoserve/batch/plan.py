@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protoserve.batch.guard import protect_annotations, protect_inputs
-from protoserve.batch.job import Options, files_read
+from protoserve.batch.job import Options, files_read, shown
 from protoserve.batch.receipts import SUMMARY, is_result
 from protoserve.ecg.formats import name_of, parts_of, recordings_in, resolve
 from protoserve.errors import InputError
@@ -50,7 +50,8 @@ def plan(
     shared = Counter(str(stem).casefold() for stem in stems.values())
     taken, tasks = {SUMMARY}, []
     for path, stem in stems.items():
-        name = first = str(stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem)
+        wanted = stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem
+        name = first = shown(str(wanted))  # pandas and DuckDB open no other names
         for number in range(2, len(stems) + 3):
             if f"{name}{suffix}".casefold() not in taken:
                 break

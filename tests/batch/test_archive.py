@@ -183,11 +183,15 @@ def test_a_killed_worker_loses_only_its_own_recording(tmp_path, record):
 
 def test_a_name_that_is_not_utf8_is_scored_and_the_results_load_as_one_table(tmp_path, record):
     (tmp_path / "in" / "ward").mkdir(parents=True)
-    for name in (os.fsdecode(b"caf\xe9.csv"), "ward/b.csv"):
+    for name in (os.fsdecode(b"caf\xe9.csv"), os.fsdecode(b"caf\xe8.csv"), "ward/b.csv"):
         np.savetxt(tmp_path / "in" / name, record("119", 20))
     assert cli("score", tmp_path / "in", "--fs", 360, "-o", f"{tmp_path}/out/").returncode == 0
     files = sorted((tmp_path / "out").rglob("*.parquet"))
-    assert {pd.read_parquet(path).recording[0] for path in files} == {"caf\\xe9", "ward/b"}
+    names = {"caf\ufffd", "caf\ufffd-2", "ward/b"}
+    assert {pd.read_parquet(path).recording[0] for path in files} == names
+    rows = duckdb.sql(f"select distinct recording from '{tmp_path}/out/**/*.parquet'").fetchall()
+    assert {name for (name,) in rows} == names
+    assert "caf\\udce9.csv" in (tmp_path / "out" / "summary.csv").read_text()
 
 
 @pytest.mark.parametrize("engine", ["local", "ray"])

@@ -121,7 +121,7 @@ def words(row):
 
 
 def words_but_examples(row):
-    """A new export rounds as its processor does, which decides between two equal prototypes."""
+    """The processor's rounding, in a run or in a new export, decides between equal prototypes."""
     return re.sub("example “.*?”", "example", words(row))
 
 
@@ -130,7 +130,10 @@ def supports(rows):
 
 
 def assert_same_rows(found, expected, words=words):
-    assert [words(row) for row in found] == [words(row) for row in expected]
+    for row, stored, ranked in zip(found, expected, supports(expected), strict=True):
+        tied = len(ranked) > 1 and ranked[0] - ranked[1] < 1e-5
+        told = words_but_examples if tied else words
+        assert told(row) == told(stored)
     expected = [{key: row[key] for key in row.keys() - {"input", "sentence"}} for row in expected]
     assert_same(by_slot(found), by_slot(expected))
     assert_same(supports(found), supports(expected))
