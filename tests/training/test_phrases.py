@@ -11,6 +11,7 @@ import protoserve
 from protoserve.errors import UsageError
 from protoserve_export import edit, export
 from protoserve_training import evaluate, train
+from protoserve_training.run import load_run
 
 SECRET = "staff today here was lovely very very café"
 MISTAKE = "the room was great today"
@@ -44,6 +45,16 @@ def test_it_learns_and_each_phrase_is_one_piece_of_evidence(model):
         like = [model.prototypes[near["id"]] for near in row["evidence"][0]["prototypes"]]
         named = next(one for one in like if one.label == row["label"])
         assert f"which is like “{named.input}”" in row["sentence"]
+
+
+def test_a_footer_that_gives_the_class_away_gets_no_strong_vote(home, tmp_path):
+    footer = "great great lovely."
+    rows = [(f"{text} {footer}" if y == "good" else text, y) for text, y in generated.reviews()]
+    data = generated.write_csv(tmp_path / "reviews.csv", rows)
+    train("text-phrases", data, tmp_path / "run", overrides=generated.small_phrases(home / "tiny"))
+    _, outcome, network = load_run(tmp_path / "run")
+    place = [one.input for one in outcome.catalogue.prototypes].index(footer)
+    assert 0 < network.strengths[place] <= network.strengths.median()
 
 
 def test_a_phrase_gives_the_same_evidence_beside_any_other(model):

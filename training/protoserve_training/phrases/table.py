@@ -14,6 +14,7 @@ from protoserve_training.phrases.leaning import GAIN, apart_of, owners_of
 _ALIKE = 0.92  # a cosine, above which two phrases of a class need not both be kept
 _CANDIDATES = 4  # for each prototype, at most
 _STRONGEST = 0.9  # the quantile that no vote exceeds, so that no one phrase always leads
+_STOCK_SHARE, _STOCK_TEXTS = 0.1, 20  # a phrase in more of its class's texts is a stock phrase
 _BLOCK = 1024
 
 
@@ -41,6 +42,21 @@ def _chosen(vectors: Tensor, labels: Array, candidates: Array, most: int) -> Arr
         own = candidates[labels[candidates] == label]
         chosen.append(own[_distinct(vectors[own])][: max(most * len(own) // len(candidates), 1)])
     return np.sort(np.concatenate(chosen))
+
+
+def _uses(vectors: Tensor, rows: Array, owners: Array) -> Array:
+    """For each prototype, how many texts have a phrase that is nearest to it."""
+    table = vectors[rows]
+    closest = torch.cat([(block @ table.T).argmax(dim=1) for block in vectors.split(_BLOCK)])
+    used = np.unique(np.stack([closest.cpu().numpy(), owners]), axis=1)[0]
+    return np.bincount(used, minlength=len(rows))
+
+
+def _strengths(margins: Tensor, stock: Array) -> Tensor:
+    """A stock phrase, such as a footer, tells little about its text: it gets the median at most."""
+    strengths = margins.clamp(max=margins.quantile(_STRONGEST))
+    strengths[stock] = strengths[stock].clamp(max=margins.median())
+    return strengths.clamp(min=0.01)
 
 
 @torch.no_grad()
@@ -74,25 +90,21 @@ def choose_phrases(
             "from. Add rows, or lower model.links."
         )
     model.prototypes, model.kin = vectors[rows], labels[rows]
-    model.strengths = margins[rows].clamp(max=margins[rows].quantile(_STRONGEST)).clamp(min=0.01)
-    prototypes = [
+    uses, peers = (
+        _uses(vectors, rows, owners),
+        np.bincount(train.labels)[train.labels[owners[rows]]],
+    )
+    model.strengths = _strengths(
+        margins[rows], uses > np.maximum(_STOCK_SHARE * peers, _STOCK_TEXTS)
+    )
+    return [
         Prototype(
             id=f"p{number}",
             head=None,
             label=names[train.labels[owners[row]]],
             input=apart.each.source(row),
             references=[str(train.references[owners[row]])],
+            uses=int(uses[number]),
         )
         for number, row in enumerate(rows)
     ]
-    return _with_uses(prototypes, vectors, rows, owners)
-
-
-def _with_uses(
-    prototypes: list[Prototype], vectors: Tensor, rows: Array, owners: Array
-) -> list[Prototype]:
-    table = vectors[rows]
-    closest = torch.cat([(block @ table.T).argmax(dim=1) for block in vectors.split(_BLOCK)])
-    used = np.unique(np.stack([closest.cpu().numpy(), owners]), axis=1)[0]
-    counts = np.bincount(used, minlength=len(rows)).tolist()
-    return [one.model_copy(update={"uses": n}) for one, n in zip(prototypes, counts, strict=True)]
