@@ -44,6 +44,7 @@ ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
         f"{task}-frozen": (task, "text-phrases", {"model.frozen_layers": "all"})
         for task in ("hotel", "clinc")
     },
+    "tweets-loose": ("tweets", "text-phrases", {"model.anchor": 0.1}),
     **{f"{task}-gaprotonet": (task, "text-gaprotonet", _PAPER) for task in ("hotel", "tweets")},
     **{f"{task}-sesm": (task, "text-sesm", {}) for task in ("hotel", "tweets", "yelp")},
 }
