@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ from hearts import FS, laid, scored
 from support import cli
 
 from protoserve.ecg.formats.annotations import read_annotations
+from protoserve.ecg.scored import summary_of
+from protoserve.ecg.summary.stretches import merged
 
 
 @pytest.fixture(scope="module")
@@ -70,3 +74,19 @@ def test_intervals_and_episodes_export_as_tables(data, tmp_path):
         cli("score", data / "mitdb" / "119", "--table", name, "-o", path)
         pd.testing.assert_frame_equal(read(path), beats.table(name), check_dtype=False)
     assert beats.table("episodes").label.tolist() == [one.label for one in beats.episodes]
+
+
+def test_the_summary_of_ten_days_takes_little_memory(clean):
+    apart = np.random.default_rng(0).integers(0.75 * FS, 0.85 * FS, 1_000_000)
+    days = merged(clean.stretches)._replace(
+        samples=apart.cumsum(),
+        labels=np.full(len(apart), "N"),
+        before_s=apart / FS,
+        received=int(apart.sum()),
+    )
+    tracemalloc.start()
+    figures = summary_of([days], clean.bundle.manifest)["hrv"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert figures["hf_ms2"] > 0
+    assert peak < 120 * len(apart)

@@ -16,6 +16,11 @@ _AROUND, _STRAY = 5, np.log(1.4)  # intervals on each side, and the ratio to the
 _GRID_HZ, _LEAST_COVERED = 4, 0.8
 
 
+def _in_parts(rows: Array, values: int) -> list[Array]:
+    """Work on so many `values` is split, so that a week takes little more memory than a day."""
+    return np.array_split(rows, 1 + values // 500_000)
+
+
 def intervals_ms(whole: Stretch) -> Array:
     """Before each beat, from R peak to R peak; NaN where it is not known."""
     apart = np.diff(whole.samples, prepend=0) * 1000 / whole.fs
@@ -32,7 +37,8 @@ def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     normal = normal & np.roll(normal, 1) & (whole.before_s < rules.pause_s)
     if len(seconds := whole.before_s[normal]):  # one missed or false beat would swamp the rest
         around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
-        normal[normal] = np.abs(np.log(seconds.clip(1e-3) / np.median(around, axis=1))) < _STRAY
+        usual = np.concatenate([np.median(some, axis=1) for some in _in_parts(around, around.size)])
+        normal[normal] = np.abs(np.log(seconds.clip(1e-3) / usual)) < _STRAY
     return np.asarray(normal)
 
 
@@ -45,25 +51,30 @@ def _sdann(times: Array, normal_ms: Array, duration_s: float) -> float | None:
     return float(means.std(ddof=1)) if len(means) >= _FEWEST_SEGMENTS else None
 
 
+def _spectra(series: Array, hertz: Array) -> Array:
+    size = series.shape[1]
+    means, taper = series.mean(axis=1, keepdims=True), np.hanning(size)
+    power = np.abs(np.fft.rfft((series - means) * taper)) ** 2 * 2 / (size * (taper**2).sum())
+    # Straight lines between beats damp a wave by a known factor, up to half the heart's rate.
+    cycles = hertz * means / 1000
+    return np.where(cycles <= 0.5, power / np.sinc(cycles.clip(max=0.5)) ** 4, 0)
+
+
 def _powers(times: Array, normal_ms: Array) -> dict[str, float]:
     """Welch's mean over five-minute segments, less those with too few normal intervals.
 
     scipy.signal can leave no segment out, and takes longer to import than half an hour to score.
     """
-    grid = np.arange(times[0], times[-1], 1 / _GRID_HZ)
-    size = min(_SEGMENT_S * _GRID_HZ, len(grid))
-    series = sliding_window_view(np.interp(grid, times, normal_ms), size)[:: size // 2]
-    starts = np.arange(len(series)) * (size // 2)
-    filled_s = np.interp(grid, times, normal_ms.cumsum() / 1000, left=0)
-    covered = (filled_s[starts + size - 1] - filled_s[starts]) * _GRID_HZ / size
-    if not len(series := series[covered >= _LEAST_COVERED]):
+    points = int(np.ceil((times[-1] - times[0]) * _GRID_HZ))
+    size = min(_SEGMENT_S * _GRID_HZ, points)
+    starts = times[0] + np.arange(0, points - size + 1, size // 2)[:, None] / _GRID_HZ
+    grid, hertz = np.arange(size) / _GRID_HZ, np.fft.rfftfreq(size, 1 / _GRID_HZ)
+    filled_s = np.diff(np.interp(starts + grid[[0, -1]], times, normal_ms.cumsum() / 1000))[:, 0]
+    if not len(starts := starts[filled_s * _GRID_HZ / size >= _LEAST_COVERED]):
         return {}
-    means, taper = series.mean(axis=1, keepdims=True), np.hanning(size)
-    hertz = np.fft.rfftfreq(size, 1 / _GRID_HZ)
-    power = np.abs(np.fft.rfft((series - means) * taper)) ** 2 * 2 / (size * (taper**2).sum())
-    # Straight lines between beats damp a wave by a known factor, up to half the heart's rate.
-    cycles = hertz * means / 1000
-    power = np.where(cycles <= 0.5, power / np.sinc(cycles.clip(max=0.5)) ** 4, 0).mean(axis=0)
+    parts = (some + grid for some in _in_parts(starts, len(starts) * size))
+    sums = [_spectra(np.interp(at, times, normal_ms), hertz).sum(axis=0) for at in parts]
+    power = np.sum(sums, axis=0) / len(starts)
     return {
         name: float(power[(hertz >= low) & (hertz < high)].sum())
         for name, (low, high) in _BANDS_HZ.items()
