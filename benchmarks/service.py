@@ -71,7 +71,7 @@ async def _live(
 ) -> list[float]:
     """How late each beat came."""
     await asyncio.sleep(offset_s)
-    size, lags = int(250 * PACKET_S), []
+    size, lags, reply = int(250 * PACKET_S), [], {"done": False}
     async with session.ws_connect(f"{url}?fs=250") as socket:
         start = time.perf_counter()
 
@@ -87,7 +87,7 @@ async def _live(
             lags += [now_s - due_s[b["sample"]] for b in reply["beats"] if b["sample"] in due_s]
         await sending
     if not reply["done"]:
-        raise RuntimeError("a stream ended early")
+        raise RuntimeError(f"a stream ended early, with the code {socket.close_code}")
     return lags
 
 
@@ -113,7 +113,7 @@ def streams(counts: list[int]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "streams"])
-    parser.add_argument("--streams", type=int, nargs="+", default=[150, 200, 300, 1000])
+    parser.add_argument("--streams", type=int, nargs="+", default=[100, 125, 200, 1000])
     options = parser.parse_args()
     for part in options.parts:
         {"rate": rate, "streams": lambda: streams(options.streams)}[part]()
