@@ -7,6 +7,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.beats.context import Context, Finished, no_beats
+from protoserve.ecg.beats.holding import CALM_BEATS
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES, Listener
 from protoserve.ecg.rhythm.silence import Silences
@@ -51,7 +52,8 @@ class Extractor:
         self._finder = Finder(fs, stages, leads, given, origin.sample)
         self._first_beat = origin.beat
         self.step = self._finder.step  # the recording's samples to one of the trace
-        self._context = Context(fs, self.step, settings.history, leads)
+        calm = CALM_BEATS if origin.beat else 0
+        self._context = Context(fs, self.step, settings.history, leads, calm)
         self._listener = None
         if stages.passage and settings.fibrillation:
             self._listener = Listener(stages.passage, settings.fibrillation, fs)
@@ -111,5 +113,5 @@ def cut_signal(signal: Array, fs: float, stages: Stages, given: Array | None = N
 
 def cut_blocks(blocks: Iterable[Array], extractor: Extractor) -> Finished:
     beats = [piece.beats for block in blocks for piece in extractor.push(block)]
-    cuts, samples, before_s, _ = zip(*beats, extractor.close().beats, strict=True)
+    cuts, samples, before_s, *_ = zip(*beats, extractor.close().beats, strict=True)
     return Finished(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(before_s))

@@ -2,6 +2,7 @@
 
 Every stage forgets, so a replay of the last few hundred beats arrives at the state that was lost.
 It starts on the grid of frames, and on a beat at which the periodic updates fell before.
+Only a usual beat that is held through a run lasts longer, so no replay starts in or near a run.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from protoserve._core.arrays import Array
+from protoserve.ecg.beats.holding import CALM_BEATS
 from protoserve.ecg.extraction import Origin, Piece
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.scored import Beats
@@ -73,7 +75,8 @@ class Resumable:
         hop = settings.fibrillation.hop if settings.fibrillation else 1
         self._period, self._count = math.lcm(settings.history.refresh, hop), 0
         self._memory = max(settings.history.means) + settings.history.recent  # beats
-        self._anchors: list[int] = []  # every `_period`th beat
+        self._anchors: list[tuple[int, int]] = []  # every `_period`th beat's number and sample
+        self._held: Sequence[int] = ()
         self._replayed: Array = np.zeros(0)  # the times of beats that had been told
 
     def push(self, samples: Array) -> Iterator[Step]:
@@ -99,7 +102,9 @@ class Resumable:
 
     def _counted(self, piece: Piece) -> Beats:
         beats = self._scorer.explain(piece)
-        self._anchors += beats.samples[-self._count % self._period :: self._period].tolist()
+        numbered = list(enumerate(beats.samples.tolist(), self._count))
+        self._anchors += numbered[-self._count % self._period :: self._period]
+        self._held = piece.beats.held or self._held
         self._anchors = self._anchors[-(self._memory // self._period + 2) :]
         self._count += len(beats)
         return beats
@@ -107,8 +112,10 @@ class Resumable:
     def _origin(self, received: int) -> Origin:
         origin = Origin(self._bookmark.start, self._bookmark.first_beat)
         if self._count > self._memory + 2 * self._period:
-            beat = self._anchors[0] - past(0, self._fs)
-            origin = max(origin, Origin(self._on_grid(beat - _SETTLING_S * self._fs), beat))
+            number, sample = self._anchors[0]
+            if not any(0 <= held - number <= CALM_BEATS for held in self._held):
+                beat = sample - past(0, self._fs)
+                origin = max(origin, Origin(self._on_grid(beat - _SETTLING_S * self._fs), beat))
         return max(origin, Origin(self._on_grid(received - _LONGEST_REPLAY_S * self._fs), 0))
 
     def _on_grid(self, sample: float) -> int:

@@ -72,7 +72,7 @@ class Scorer:
         return self._extractor.nothing()
 
     def explain(self, piece: Piece) -> Beats:
-        cut, samples, before_s, _ = piece.beats
+        cut, samples, before_s, *_ = piece.beats
         plain = self._model.network.explain(cut)
         leading = {"sample": samples, "time": (samples / self._fs).round(3)}
         columns = plain.bundle, plain.bias, cut, plain.outputs, leading

@@ -42,3 +42,10 @@ def test_an_episode_longer_than_the_replay_keeps_its_start(ecg, shapes):
     told = Log(episode for step in steps for episode in step.episodes).in_order()
     assert told == score(signal, 360).episodes
     assert max(episode.beats for episode in told) > 1500
+
+
+def test_a_replay_holds_the_usual_beat_where_the_lost_stream_did(ecg, record):
+    signal = record("104", 1200)  # paced beats and its own take turns
+    steps = resumed(signal, ecg, [360 * second for second in (715, 825, 1100)])
+    labels = np.concatenate([step.beats.labels for step in steps])
+    assert labels.tolist() == score(signal, 360).labels.tolist()

@@ -25,6 +25,7 @@ class Finished(NamedTuple):
     samples: Array
     before_s: Array  # the true interval before each beat; NaN across an unreadable stretch
     shared: int = 0  # how many beats of the recording share the first seconds' context
+    held: Sequence[int] = ()  # the last beats, by number, at which an older usual beat was kept
 
 
 def no_beats(leads: int) -> Finished:
@@ -35,9 +36,9 @@ def no_beats(leads: int) -> Finished:
 class _UsualBeat:
     """In one lead. It is updated at every beat while there are few, then at every `refresh`."""
 
-    def __init__(self, settings: History) -> None:
+    def __init__(self, settings: History, calm: int) -> None:
         self._settings = settings
-        self._holder = Holder(settings, settings.holding) if settings.holding else None
+        self.holder = Holder(settings, settings.holding, calm) if settings.holding else None
         self._last: tuple[int, Usual] | None = None  # how many beats it had seen, and the update
 
     def at(self, seen: Array, waves: Array, before_s: Array, fit: Array, dropped: int) -> Usual:
@@ -47,15 +48,17 @@ class _UsualBeat:
         if len(ends := totals[len(known) :] - dropped):
             young = ends + dropped < self._settings.refresh
             known.append(usual_beats(waves, before_s, fit, ends, young, self._settings))
-            if self._holder:
-                self._holder.hold(known[-1], waves, before_s, ends, dropped)
+            if self.holder:
+                self.holder.hold(known[-1], waves, before_s, ends, dropped)
         updates = Usual._make(map(np.concatenate, zip(*known, strict=True)))
         self._last = int(totals[-1]), Usual._make(column[-1:].copy() for column in updates)
         return Usual._make(column[which] for column in updates)
 
 
 class Context:
-    def __init__(self, fs: float, step: float, settings: History, leads: Sequence[str]) -> None:
+    def __init__(
+        self, fs: float, step: float, settings: History, leads: Sequence[str], calm: int = 0
+    ) -> None:
         self._fs, self._step, self._settings, self._leads = fs, step, settings, leads
         self._patience = settings.longest_next_s * fs  # samples to wait for the next beat
         # Recent beats. The first `_done` of them are finished, and `_dropped` came before them.
@@ -64,7 +67,7 @@ class Context:
         self._done = self._dropped = 0
         self._breaks, self._alarms = np.zeros(0), np.zeros(0)
         self._intervals = Intervals(settings)
-        self._usual = [_UsualBeat(settings) for _ in leads]
+        self._usual = [_UsualBeat(settings, calm) for _ in leads]
 
     def push(self, located: Located, received: int) -> Finished:
         self._take_in(located)
@@ -90,7 +93,8 @@ class Context:
             )
             sound.append(usual.sound)
         cut = cuts[0] if len(cuts) == 1 else self._both(cuts, beats, np.stack(sound, axis=1))
-        finished = Finished(cut, self._beats.samples[beats], before_s, shared)
+        held = [number for lead in self._usual if lead.holder for number in lead.holder.held]
+        finished = Finished(cut, self._beats.samples[beats], before_s, shared, held)
         self._forget(int(beats[-1]) + 1)
         return finished
 

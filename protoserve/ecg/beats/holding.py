@@ -11,6 +11,7 @@ from protoserve.ecg.beats.usual import Usual
 from protoserve.kinds.beat import CENTRE
 
 _QRS, _P_WAVE = slice(CENTRE - 12, CENTRE + 13), slice(CENTRE - 32, CENTRE - 12)
+CALM_BEATS = 160  # a replay starts with so many in which nothing was held
 _P_WAVE_KEPT = 0.5  # its correlation with the usual one
 
 
@@ -36,12 +37,13 @@ class _Kept(NamedTuple):
 class Holder:
     """One for each lead. It is shown every update of the usual beat once, in order."""
 
-    def __init__(self, history: History, settings: Holding) -> None:
-        self._settings, self._beats = settings, history.refresh
+    def __init__(self, history: History, settings: Holding, calm: int = 0) -> None:
+        self._settings, self._beats, self._calm = settings, history.refresh, calm
         # The last few usual beats. Runs are set against the oldest, which none has touched.
         self._kept: deque[_Kept] = deque(maxlen=3)
         self._memory = history.recent // history.refresh  # updates until a run's beats are gone
         self._holding = self._slow = 0
+        self.held: deque[int] = deque(maxlen=history.recent)  # the last updates held, by beat
 
     def _is_run(self, waves: Array, qrs: Array, width: float, interval_s: float) -> bool:
         settings, anchor = self._settings, self._kept[0]
@@ -70,8 +72,11 @@ class Holder:
                 run = self._kept and self._is_run(
                     waves[beats], complexes[beats], widths[i], intervals_s[i]
                 )
-                self._holding = self._memory if run else max(self._holding - 1, 0)
+                self._holding = (
+                    self._memory if run and end > self._calm else max(self._holding - 1, 0)
+                )
             if self._holding or (self._kept and not usual.sound[i]):
+                self.held.append(end)
                 usual.wave[i], usual.spread[i], usual.sound[i] = *self._kept[0][:2], True
             elif step and usual.sound[i]:
                 own = (column[i].copy() for column in (usual.wave, usual.spread, usual_complexes))

@@ -56,7 +56,7 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Label
             yield block
 
     extractor = Extractor(leads.fs, stages, leads.names)
-    cut, samples, before_s, _ = cut_blocks(blocks(), extractor)
+    cut, samples, before_s, *_ = cut_blocks(blocks(), extractor)
     if not len(cut):
         return cut, samples, samples
     views = cut.views()
