@@ -143,6 +143,10 @@ def test_a_model_of_windows_finds_explained_episodes_at_another_rate(tmp_path):
     for one in episodes:
         assert_adds_up(one.to_dict())
         assert one.sample <= one.evidence[0].spans[0].start < one.end_sample
-    assert "NaN" not in episodes[0].to_svg()
+    svg = (first := episodes[0]).to_svg()
+    assert "NaN" not in svg
+    assert f">{first.sample}</text>" in svg
+    assert f">{first.end_sample} samples</text>" in svg
+    assert '<path d=""' not in svg, "a span lies outside the curve that it marks"
     printed = cli("score", tmp_path / "new.csv", "--model", bundle).stdout
     assert [json.loads(line)["label"] for line in printed.splitlines()] == ["tremor"] * 2

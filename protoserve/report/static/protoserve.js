@@ -237,14 +237,21 @@
 
   const channelsOf = (series) => (Array.isArray(series[0]) ? series : [series]);
 
+  /** A series, or an episode's window, which runs from its recording's sample `start` to `end`. */
+  function seriesShape(input) {
+    const channels = channelsOf(input.series ?? input), [values] = channels, { start = 0, end = values.length } = input;
+    return { channels, values, start, end, step: (end - start) / values.length };
+  }
+
   function seriesPanel(series, evidence, width) {
-    const channels = channelsOf(series), each = Math.max(150 / channels.length, 40);
+    const { channels, start, end, step } = seriesShape(series), each = Math.max(150 / channels.length, 40);
+    const index = (sample) => (sample - start) / step;
     const x = scale(0, channels[0].length, 18, width), height = each * channels.length + 14;
     const svg = channels.map((values, i) => {
       const y = scale(...extent(values), (i + 1) * each - 6, i * each + 6);
-      return path(curve(values, x, y), colour.muted, 1.2) + highlights(evidence, values, (at) => at, x, y, 2.8);
-    }).join("") + note(18, height - 2, 0) + note(width, height - 2, `${channels[0].length} samples`, END);
-    const marks = lanes(evidence, x, width);
+      return path(curve(values, x, y), colour.muted, 1.2) + highlights(evidence, values, index, x, y, 2.8);
+    }).join("") + note(18, height - 2, start) + note(width, height - 2, `${end} samples`, END);
+    const marks = lanes(evidence, (sample) => x(index(sample)), width);
     return { svg: svg + moved(0, height, marks.svg), height: height + marks.height };
   }
 
@@ -323,8 +330,8 @@
       panels: (input, evidence, width) => ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side)),
     },
     {
-      noun: "series", is: Array.isArray, panels: (...given) => [seriesPanel(...given)],
-      shape: (series) => ({ values: channelsOf(series)[0], start: 0, step: 1 }),
+      noun: "series", is: (input) => Array.isArray(input?.series ?? input), shape: seriesShape,
+      panels: (...given) => [seriesPanel(...given)],
     },
     {
       noun: "beat", is: (input) => input?.wave, panels: beatPanels,
@@ -465,6 +472,7 @@
     if (!Object.keys(told.logits).length) return picture([prose(told.sentence, width, 14.5)], whole, told.sentence);
     told = { ...told, label: told.model_label ?? told.label };
     if (input?.signal) input = "N" in told.logits ? beatIn(input, told) : undefined;
+    if (told.end_sample && Array.isArray(input)) input = { series: input, start: told.sample, end: told.end_sample };
     const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
     const lead = (values) => values[told.label] - values[rival];
     const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
@@ -479,9 +487,6 @@
     if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
     const bars = waterfall(rows, told, rival, width, barWidth);
     if (linked) bars.svg += graph(shown, indent);
-    // An episode's spans count the recording's samples, and its picture has its window's.
-    const own = (at) => Math.round(((at - told.sample) * channelsOf(input)[0].length) / (told.end_sample - told.sample));
-    const inWindow = (piece) => (told.end_sample ? { ...piece, spans: piece.spans.map((span) => ({ start: own(span.start), end: own(span.end) })) } : piece);
     const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
     const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
       : told.evidence.some((piece) => piece.key_spans) ? "Numbers are heads. Of the words that each selects, those that do the most are marked."
@@ -490,7 +495,7 @@
       prose(sentence, width, 14.5),
       told.unfamiliar && prose(`Unfamiliar: its familiarity is only ${told.familiarity.toFixed(2)}. Let a person decide.`, width, 12, { fill: colour.against, ...BOLD }),
       told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
-      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length).map(inWindow), width) ?? [],
+      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width) ?? [],
       bars,
       legend && prose(legend, width, 11, { fill: colour.muted }),
     ], whole, sentence);
