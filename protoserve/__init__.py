@@ -1,5 +1,6 @@
 """Sequence classifiers whose explanation is the computation itself."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,18 @@ __all__ = [
     "load",
     "scan",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# These libraries report to their makers unless they are told not to. The user's own setting wins.
+_NO_REPORTS = {
+    "BENTOML_DO_NOT_TRACK": "true",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+for _name, _value in _NO_REPORTS.items():
+    os.environ.setdefault(_name, _value)
 
 # Loaded on first use: the command line must set thread counts before numpy is imported.
 _HOMES = {

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import protoserve  # noqa: F401  It turns telemetry off, before any library can read its settings.
+
 if TYPE_CHECKING:
     from protoserve_export.editing import edit
     from protoserve_export.exporting import export

@@ -66,6 +66,8 @@ class Session:
         """A GPU must get through the feed `trial`: without cuDNN, only the first run fails."""
         import onnxruntime as ort
 
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+            ort.disable_telemetry_events()  # the program may have imported it before us
         kind, self._gpu = check_device(device)
         self._options = ort.SessionOptions()
         self._options.log_severity_level = 4

@@ -17,7 +17,6 @@ def serve(
         list[str] | None,
         Argument(help="Folders, model store tags or ecg, each optionally as NAME=BUNDLE."),
     ] = None,
-    model: Annotated[list[str] | None, Option(help="The same, as an option.")] = None,
     host: Annotated[str, Option(help="0.0.0.0 opens it to the network.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 3000,
     workers: Annotated[
@@ -26,10 +25,9 @@ def serve(
     device: Device = "auto",
 ) -> None:
     """Serve bundles over HTTP with BentoML."""
-    os.environ.setdefault("BENTOML_DO_NOT_TRACK", "true")
     os.environ["PROTOSERVE_DEVICE"] = device
-    if sources := [*(bundles or []), *(model or [])]:
-        os.environ["PROTOSERVE_MODEL"] = ",".join(sources)
+    if bundles:
+        os.environ["PROTOSERVE_MODEL"] = ",".join(bundles)
     if workers:
         os.environ["PROTOSERVE_WORKERS"] = str(workers)
     from protoserve.service.settings import read_settings

@@ -9,12 +9,12 @@ from typing import Any
 
 import bentoml
 import orjson
-import yaml
 from bentoml.models import BentoModel
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
 from protoserve.bundle import read_manifest
+from protoserve.service.bento import apply_packed_settings, default_host, stop_usage_reports
 from protoserve.service.explain import explain
 from protoserve.service.failure import ending_the_server_on_failure, watch_workers
 from protoserve.service.gate import TIMEOUT_S, VERSION_HEADER, Gate
@@ -27,9 +27,8 @@ from protoserve.service.worker import Worker
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 _ROOT = Path(__file__).parents[2]
-if (_bento := _ROOT.parent / "bento.yaml").is_file():  # BentoML applies these in containers only
-    for _variable in yaml.safe_load(_bento.read_bytes()).get("envs", []):
-        os.environ.setdefault(_variable["name"], _variable["value"])
+stop_usage_reports()
+apply_packed_settings()
 _settings = read_settings()
 _sources = list(_settings.sources.values())
 
@@ -55,6 +54,7 @@ def _image() -> Any:
     image=_image(),
     workers=_settings.worker_count,
     traffic={"timeout": TIMEOUT_S},
+    http={"host": default_host()},
     # A Bento remembers the bundles that it was built with.
     envs=[{"name": "PROTOSERVE_MODEL", "value": _settings.model}],
 )

@@ -109,7 +109,7 @@ def score_upload(
     try:
         options = Options(
             fs=request.fs,
-            lead=[one for one in (request.lead, request.second_lead) if one],
+            lead=request.lead,
             corrections=str(fixes[0]) if fixes else None,
             start=request.start,
             encoding=request.encoding,

@@ -103,8 +103,9 @@ def _start(text: str) -> str:
 
 class UploadOptions(_BeatRequest):
     fs: Rate | None = None
-    lead: str | None = Field(None, max_length=200, description="Send it twice for two leads.")
-    second_lead: str | None = Field(None, max_length=200, description="The same as a second lead.")
+    lead: list[Annotated[str, Field(max_length=200)]] = Field(
+        [], max_length=2, description="Send it twice for two leads."
+    )
     start: Annotated[str, AfterValidator(_start)] | None = Field(
         None, max_length=50, description="When it began, in ISO 8601."
     )

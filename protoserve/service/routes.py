@@ -83,7 +83,7 @@ async def _submit(request: Request) -> JobStatus:
 @api.get("/ecg/jobs/{id}")
 async def _status(id: str) -> JobStatus:
     """How a job stands."""
-    return _worker().shelf.status(id)
+    return _worker().job_store.status(id)
 
 
 @api.get("/ecg/jobs/{id}/result", response_model=Scored, responses=refusals(400, 409, 503))
@@ -95,8 +95,8 @@ async def _result(id: str) -> Response:
 @api.delete("/ecg/jobs/{id}", status_code=204)
 async def _delete(id: str) -> None:
     """Stop a job, and remove its answer."""
-    _worker().shelf.outcome(id)
-    _worker().shelf.remove(id)
+    _worker().job_store.outcome(id)
+    _worker().job_store.remove(id)
 
 
 @api.get("/model", response_model=dict[str, Any])

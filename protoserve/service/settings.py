@@ -1,5 +1,6 @@
 """The service's configuration and limits, from PROTOSERVE_* environment variables."""
 
+import os
 import re
 from pathlib import Path
 
@@ -75,6 +76,12 @@ class Settings(BaseSettings, Limits):
 
 def read_settings() -> Settings:
     """Raises at once for a wrong value, a missing bundle, or `cuda` without a GPU."""
+    if any(
+        name.upper() == "PROTOSERVE_API_KEY" and not key.strip() for name, key in os.environ.items()
+    ):
+        raise UsageError(
+            "PROTOSERVE_API_KEY is empty, which would let anyone in. Give it a value, or unset it."
+        )
     try:
         settings = Settings()
     except ValidationError as error:

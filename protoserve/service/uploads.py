@@ -71,10 +71,9 @@ async def receive_upload(
             )
         fields = {key: value for key, value in form.items() if key != "file" and value != ""}
         leads = [lead for lead in form.getlist("lead") if lead != ""]
-        if len(leads) + ("second_lead" in fields) > MOST_LEADS:
+        if len(leads) > MOST_LEADS:
             raise Refusal(422, "lead: at most two leads are read. Name fewer.", "lead")
-        fields |= dict(zip(("lead", "second_lead"), leads, strict=False))
-        options = checked(UploadOptions, fields)
+        options = checked(UploadOptions, {**fields, "lead": leads})
         folder.mkdir()
         for upload in uploads:
             await asyncio.to_thread(_keep, upload, folder)

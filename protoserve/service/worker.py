@@ -15,10 +15,11 @@ from threadpoolctl import threadpool_limits
 from protoserve.ecg.stream import Stream
 from protoserve.model import load
 from protoserve.service.batcher import Batcher
+from protoserve.service.job_store import JobStore
+from protoserve.service.listening import listening_addresses
 from protoserve.service.messages import no_such_bundle
 from protoserve.service.metrics import Metrics, forget_dead_workers
 from protoserve.service.settings import Settings
-from protoserve.service.shelf import Shelf
 from protoserve.service.store import locate
 from protoserve.service.uploads import remove_leftovers
 
@@ -32,7 +33,16 @@ class Worker:
         self.settings, self.metrics = settings, Metrics()
         self.batchers: dict[str, Batcher] = {}
         self.streams, self.recordings, self.jobs = 0, set[Path](), set[asyncio.Task[None]]()
-        self.shelf, self.stopping = Shelf(settings), asyncio.Event()
+        self.stopping = asyncio.Event()
+        addresses = listening_addresses()
+        self.job_store = JobStore(settings, addresses)
+        for address in addresses:
+            if settings.api_key is None and not address.is_loopback:
+                _log.warning(
+                    "Open with no key on %s port %d: anyone who can reach it can use it. Set "
+                    "PROTOSERVE_API_KEY.",
+                    *address,
+                )
         # This leaves a core for requests.
         self.processes = asyncio.Semaphore(max(settings.threads - 1, 1))
         for name, source in settings.sources.items():
@@ -76,4 +86,4 @@ class Worker:
         asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep, context=Context())
         remove_leftovers()
         forget_dead_workers()
-        self.shelf.sweep()
+        self.job_store.sweep()

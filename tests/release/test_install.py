@@ -144,18 +144,16 @@ def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(
         .read_text()
         .partition("\nmodels:")[2]
     )
-    run(pip, "uninstall", "--yes", "protoserve", cwd=tmp_path)
-    with serving(
-        [tmp_path / "env/bin/bentoml", "serve", "protoserve:latest"], tmp_path, **home
-    ) as server:
-        assert (
-            server.http.post("/explain", json={"inputs": ["rude staff"]}).json()[0]["label"]
-            == "bad"
-        )
-        files = [
-            ("file", (path.name, path.read_bytes())) for path in data.glob("ecg-formats/a103l.*")
-        ]
-        assert server.http.post("/ecg/score", files=files).json()["summary"]["lead"] == "II"
+    for installed in (True, False):
+        if not installed:
+            run(pip, "uninstall", "--yes", "protoserve", cwd=tmp_path)
+        bento = [tmp_path / "env/bin/bentoml", "serve", "protoserve:latest"]
+        with serving(bento, tmp_path, **home) as server:
+            answer = server.http.post("/explain", json={"inputs": ["rude staff"]})
+            assert answer.json()[0]["label"] == "bad"
+            record = data.glob("ecg-formats/a103l.*")
+            files = [("file", (path.name, path.read_bytes())) for path in record]
+            assert server.http.post("/ecg/score", files=files).json()["summary"]["lead"] == "II"
 
     run(*install, f"protoserve[train] @ git+file://localhost{source}", cwd=tmp_path)
     scores_and_serves()

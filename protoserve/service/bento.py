@@ -1,0 +1,29 @@
+"""Where the service departs from BentoML's defaults."""
+
+import os
+from pathlib import Path
+
+import yaml
+from bentoml._internal.utils.analytics.usage_stats import do_not_track
+
+
+def stop_usage_reports() -> None:
+    """`bentoml serve` has read and cached BENTOML_DO_NOT_TRACK before it imports us."""
+    do_not_track.cache_clear()
+
+
+def default_host() -> str:
+    """A Bento's image sets BENTOML_CONTAINERIZED, and nothing outside can reach its loopback."""
+    return "0.0.0.0" if "BENTOML_CONTAINERIZED" in os.environ else "127.0.0.1"
+
+
+def apply_packed_settings() -> None:
+    """Give the service the variables that its Bento was built with, unless they are set.
+
+    BentoML does that only in a container. It imports the service from within the Bento's `src`,
+    though the code that runs may be an installed protoserve's.
+    """
+    description = Path.cwd().parent / "bento.yaml"
+    if Path.cwd().name == "src" and description.is_file():
+        for variable in yaml.safe_load(description.read_bytes()).get("envs", []):
+            os.environ.setdefault(variable["name"], variable["value"])
