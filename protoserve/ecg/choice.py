@@ -40,7 +40,8 @@ class Leads(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for recording in self.each for note in recording.notes))
+        notes = (note for one in self.each for note in [one.start_note, *one.notes] if note)
+        return list(dict.fromkeys(notes))
 
     def blocks(self) -> Iterator[Array]:
         """(sample, lead). Where one lead ends before the other, it is missing."""

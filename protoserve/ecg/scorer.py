@@ -59,13 +59,17 @@ class Scorer:
     def cut(self, samples: Array) -> Iterator[Piece]:
         return map(self.piece, self.locate(samples, live=True))
 
-    def last(self, notes: Sequence[str] = ()) -> Piece:
+    def last(
+        self, notes: Sequence[str] = (), clock_changes: Sequence[tuple[float, float]] = ()
+    ) -> Piece:
         if self._given is not None and (past := (self._given >= self.received).sum()):
             raise InputError(
                 f"{past} beat positions lie past the recording's {self.received:,} samples. Give "
                 "sample numbers at the recording's own rate."
             )
-        self._about = self._about._replace(fingerprint=str(self._fingerprint), notes=notes)
+        self._about = self._about._replace(
+            fingerprint=str(self._fingerprint), notes=notes, clock_changes=clock_changes
+        )
         return self._extractor.close()
 
     def nothing(self) -> Piece:

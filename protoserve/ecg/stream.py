@@ -59,7 +59,8 @@ def samples_of(samples: ArrayLike) -> Array:
 
 def by_lead(array: Array, leads: int) -> Array:
     """(sample, lead)"""
-    flat = sum(size > 1 for size in array.shape) <= 1
+    one_pair = array.shape == (1, MOST_LEADS)
+    flat = sum(size > 1 for size in array.shape) <= 1 and not one_pair
     if not array.size or (flat if leads == 1 else array.shape[1:] == (leads,)):
         return array.reshape(-1, leads)
     wanted = "one lead, such as signal[:, 0]" if leads == 1 else "both leads, a column for each"
@@ -98,7 +99,7 @@ class Stream:
         if self._closed:
             raise UsageError("the stream is closed. Open a new Stream.")
         array = samples_of(samples)
-        paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 1
+        paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 0
         if paired and not self._scorer.received and self._scorer.leads == [""]:
             self._scorer = self._start(PAIR)
         pieces = self._scorer.cut(by_lead(array, len(self._scorer.leads)))
@@ -136,7 +137,7 @@ def score_leads(
     staged = ahead if model.threads > 1 and not live else iter
     located = (one for block in leads.blocks() for one in scorer.locate(block, live))
     yield from staged(map(scorer.explain, staged(map(scorer.piece, staged(located)))))
-    yield scorer.explain(scorer.last(leads.notes))
+    yield scorer.explain(scorer.last(leads.notes, leads.each[0].clock_changes))
 
 
 def score_blocks(

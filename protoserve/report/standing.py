@@ -79,6 +79,7 @@ class Record(BaseModel):
     received: Sample
     start: str | None
     notes: list[str]
+    clock_changes: list[tuple[float, float]] = Field(max_length=1000)
     gaps: list[Sample] = Field(fail_fast=True)  # from each beat to the next
     labels: str = Field(pattern="^[NSVFQ]*$")
     before: list[Sample] = Field(fail_fast=True)  # in `_TICKS`; 0 if unknown
@@ -115,7 +116,7 @@ class Record(BaseModel):
             [Episode(one.label, one.start_s, 0, 0, 0, None, one) for one in findings],
             np.array(self.votes),
             self.silences,
-            About(self.start, notes=self.notes),
+            About(self.start, notes=self.notes, clock_changes=self.clock_changes),
         )
         beats = amended_beats(whole, corrections)
         true, before_s = beats.labels != ARTEFACT, intervals_of(whole, beats, settings)
@@ -135,6 +136,7 @@ def record_of(whole: Stretch) -> dict[str, Any]:
         "received": whole.received,
         "start": whole.about.start,
         "notes": list(whole.about.notes),
+        "clock_changes": list(whole.about.clock_changes),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
         "before": np.nan_to_num(whole.before_s * _TICKS).round().clip(0).astype(int).tolist(),

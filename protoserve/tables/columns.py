@@ -123,9 +123,9 @@ def _series(cells: list[Any], place: str) -> Any:
     return series_of(cells, place)
 
 
-def is_bare(table: Table) -> bool:
+def is_bare(table: Table, given: Columns) -> bool:
     """Whether it is rows of numbers with no header."""
-    return table.header is None and bool(table.rows) and not _has_header(table)
+    return table.header is None and bool(table.rows) and not _has_header(table, given)
 
 
 def bare_series(table: Table, labelled: bool, label_first: bool) -> list[Record]:
@@ -141,11 +141,27 @@ def bare_series(table: Table, labelled: bool, label_first: bool) -> list[Record]
     return records
 
 
-def _has_header(table: Table) -> bool:
-    first = [number(cell) for cell in " ".join(table.rows[0]).split()]
-    counting = len(first) > 2 and first == list(range(len(first)))  # as pandas names columns
-    named = any(cell.strip().lower() in KNOWN_NAMES for cell in table.rows[0])
-    return counting or named or first.count(None) > 1
+def _has_header(table: Table, given: Columns) -> bool:
+    """A row of numbers with some words among them is data with bad cells, which must be named."""
+    row = table.rows[0]
+    cells = [number(cell) for cell in (row if len(row) > 1 else row[0].split())]
+    values = [value for value in cells if value is not None and math.isfinite(value)]
+    names = KNOWN_NAMES | {name.lower() for name in (given.label, given.id, given.group) if name}
+    if any(cell.strip().lower() in names for cell in row):
+        return True
+    if len(cells) > 2 and cells == list(range(len(cells))):  # as pandas names columns
+        return True
+    numbered = len(values) > 2 and bool((np.diff(values) == 1).all())
+    return cells.count(None) > 1 and (numbered or not values)
+
+
+def _may_be_data(header: list[str], rows: list[list[Any]]) -> bool:
+    """Whether nothing tells a first row of texts from those below it."""
+    named = any(name.lower() in KNOWN_NAMES or name.lower() in _IDS for name in header)
+    words_over_numbers = any(
+        number(name) is None and not _is_worded(rows, i) for i, name in enumerate(header)
+    )
+    return not (named or words_over_numbers)
 
 
 def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> list[Record]:
@@ -161,11 +177,12 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
     columns = _input_columns(header, rows, shape, texts, {label_at, id_at, group_at})
     if not columns:
         raise InputError("it has no column for the series. Add one, or name it with --text-column.")
-    doubtful = table.header is None and len(header) == 1 and header[0].lower() not in KNOWN_NAMES
-    if doubtful and shape.texts and not texts:
+    unnamed = not (texts or given.label or given.id)
+    if shape.texts and table.header is None and unnamed and _may_be_data(header, rows):
+        cure = "rename the file to .txt to read every line" if len(header) == 1 else "add a header"
         raise InputError(
-            f"is {header[0][:40]!r} a header or a text? Pass --text-column with it, "
-            "or rename the file to .txt to read every line."
+            f"is {header[columns[0]][:40]!r} a header or a text? Pass --text-column with it, "
+            f"or {cure}."
         )
     records = []
     for index, (row, line) in enumerate(zip(rows, lines, strict=True)):

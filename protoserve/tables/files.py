@@ -118,7 +118,7 @@ def _records(
             return read_lines(text)
     named = {name.lower() for name in (*columns.text, *trained.columns.text)}
     table = read_table(path, KNOWN_NAMES | named, columns.encoding)
-    if not shape.texts and is_bare(table) and not columns.group:
+    if not shape.texts and is_bare(table, trained.fill(columns, table)):
         return _series_rows(table, labelled, suffix in (".tsv", ".txt"), trained)
     return pick_columns(table, shape, trained.fill(columns, table), labelled)
 

@@ -36,10 +36,21 @@ def number(cell: Any, decimal: str | None = None) -> float | None:
         return None
 
 
+def may_be_grouped(cell: str) -> bool:
+    """Whether its one mark could be a decimal mark or group thousands, as in 1.200."""
+    return bool(re.fullmatch(r"[-−+]?[1-9]\d{0,2}[.,]\d{3}", cell.strip()))
+
+
 def decimal_mark(cells: Sequence[str]) -> str:
-    """The last mark of most numbers, unless it only ever groups thousands."""
+    """The last mark of most numbers, unless it only ever groups thousands.
+
+    Numbers that could be read both ways have a say only if all are such.
+    """
+    telling = [cell for cell in cells if re.search(r"[.,]", cell) and not may_be_grouped(cell)]
     marks = Counter(
-        found[1] for cell in cells if (found := re.search(r"([.,])\d*([eE][-+]?\d+)?$", cell))
+        found[1]
+        for cell in telling or cells
+        if (found := re.search(r"([.,])\d*([eE][-+]?\d+)?$", cell))
     )
     commas = [cell.lstrip("-−+") for cell in cells if "," in cell]
     grouped = all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cell) for cell in commas)

@@ -5,7 +5,7 @@ Lines above the numbers may hold a name or a birth date, so no message here quot
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
-from protoserve.tables.clocks import CLOCK, Clock
+from protoserve.tables.clocks import CLOCK, Clock, joining_dates
 from protoserve.tables.dialect import Dialect, sniff
 from protoserve.tables.numbers import MISSING, decimal_mark, number
 
 LONGEST_LINE = 1 << 16
 _MOST_SNIFFED_LINES = 2_000_000
 _FOOTER_LINES = 3
+_MOST_ROWS_BEFORE_A_MISTAKE = 6
 
 
 class Grid(NamedTuple):
@@ -30,6 +31,7 @@ class Grid(NamedTuple):
     decimal: str
     clocks: frozenset[int]
     blank_is_missing: bool
+    dates_apart: bool  # whether a column of dates stands before one of times
 
 
 def first_lines(pieces: Iterable[str], count: int) -> list[str]:
@@ -83,6 +85,23 @@ def _dialect(body: list[str], head: list[str]) -> Dialect:
     return dialect._replace(separator=" ") if spaces > len(body) / 2 else dialect
 
 
+def _pattern(cells: list[str]) -> str:
+    return re.sub(r"\d", "0", "\t".join(cell.lstrip("-−+") for cell in cells))
+
+
+def _resembles(cells: list[str], rows: list[list[str]]) -> bool:
+    """Whether a line above the data is one more of its rows, perhaps with one letter mistyped."""
+    own, usual = _pattern(cells), set(map(_pattern, rows))
+    if own not in usual:
+        alike = (other for other in usual if len(other) == len(own) > 3)
+        return any(sum(map(str.__ne__, own, other)) == 1 for other in alike)
+    values = [value for row in rows if (value := number(row[0])) is not None]
+    if len(cells) > 1 or not values or (value := number(cells[0])) is None:
+        return any(cells)
+    spread = np.nanmax(values) - np.nanmin(values)  # a lone number may be a header's, as its rate
+    return bool(np.nanmin(values) - spread <= value <= np.nanmax(values) + spread)
+
+
 def grid_of(lines: list[str]) -> Grid:
     digits = [i for i, line in enumerate(lines) if re.match(r"(?!\s*#).*\d", line)]
     tail = digits[len(digits) // 2 :][:400]
@@ -109,12 +128,18 @@ def grid_of(lines: list[str]) -> Grid:
         for k, i in enumerate(filled)
         if i == tail[0] or all(is_data(lines[j]) for j in filled[k : k + 3])
     )
+    # A bad cell in the first rows must not turn those above it into a header.
+    just_above = [i for i in filled if i < start][-_MOST_ROWS_BEFORE_A_MISTAKE:]
+    nearby = [dialect.cells(lines[i]) for i in filled if start <= i < start + 400] + rows
+    start = next((i for i in just_above if _resembles(dialect.cells(lines[i]), nearby)), start)
     numbered = [str(i) for i in range(len(shape))]  # as pandas names columns
     start += len(shape) > 1 and dialect.cells(lines[start]) in (numbered, ["", *numbered[:-1]])
     blanks = sum(not line.strip() for line in lines[start : digits[-1]])
     blank_is_missing = len(shape) == 1 and blanks < 0.45 * (digits[-1] - start)
     leading = start - max((i + 1 for i in filled if i < start), default=0)
-    first = dialect.cells("".join(lines[start : start + 1]))
+    first_line = "".join(lines[start : start + 1])
+    dated_line = joining_dates(dialect.tidied(first_line), dialect.separator)
+    first = dialect.cells(dated_line)
     cells = [pair for row in [first, *rows] for pair in enumerate(row[: len(shape)])]
     clocks = frozenset(i for i, cell in cells if CLOCK.fullmatch(cell))
     return Grid(
@@ -125,6 +150,7 @@ def grid_of(lines: list[str]) -> Grid:
         decimal_mark([cell for i, cell in cells if i not in clocks and _is_value(cell)]),
         clocks,
         blank_is_missing,
+        dated_line != dialect.tidied(first_line),
     )
 
 
@@ -137,6 +163,7 @@ def _data(pieces: Iterable[str], grid: Grid) -> Iterator[str]:
         if "#" in text:
             text = re.sub(r"(?m)^[ \t]*#(?!N/A|DIV|VAL|NUM|REF).*\n", "", text)
         if body := grid.dialect.tidied(text).rstrip("\n\x1a"):
+            body = joining_dates(body, grid.dialect.separator) if grid.dates_apart else body
             yield "\n" * blanks * grid.blank_is_missing + body + "\n"
         blanks = len(text) - len(text.rstrip("\n")) + (-1 if body else blanks)
 
@@ -187,10 +214,17 @@ def _parsed(text: str, grid: Grid, columns: Sequence[int]) -> tuple[list[Any], A
 
 
 def read_columns(
-    pieces: Iterable[str], grid: Grid, columns: Sequence[int], strict: bool = True
+    pieces: Iterable[str],
+    grid: Grid,
+    columns: Sequence[int],
+    clocks: Mapping[int, Clock],
+    strict: bool = True,
 ) -> Iterator[list[Array]]:
-    """Times are in seconds. Words in the last three rows are a footer, and elsewhere a mistake."""
-    clocks, seen = {i: Clock() for i in grid.clocks}, 0
+    """Times are in seconds, by a new `Clock` for each column of them.
+
+    Words in the last three rows are a footer, unless numbers follow. Elsewhere they are a mistake.
+    """
+    seen = 0
     mistake: tuple[int, int] | None = None
     for text in _data(pieces, grid):
         found, wrong = _parsed(text, grid, columns)
@@ -201,8 +235,11 @@ def read_columns(
         if strict and len(wrong) and not mistake:
             mistake = seen + wrong[0, 0], columns[wrong[0, 1]]
         yield [own[: max(mistake[0] - seen, 0)] for own in values] if mistake else values
-        seen += len(values[0])
-        if mistake and seen - mistake[0] > _FOOTER_LINES:
+        first_row, seen = seen, seen + len(values[0])
+        if not mistake:
+            continue
+        after = values[columns.index(mistake[1])][max(mistake[0] - first_row, 0) :]
+        if seen - mistake[0] > _FOOTER_LINES or np.isfinite(after).any():
             raise InputError(
                 f"column {mistake[1] + 1} is not a number in data row {mistake[0] + 1}. "
                 "Correct the cell, or leave it empty."

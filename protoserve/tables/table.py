@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from protoserve.errors import InputError, InputWarning, first_line
-from protoserve.tables.dialect import names_a_column, sniff
+from protoserve.tables.dialect import Dialect, names_a_column, sniff
 from protoserve.tables.excel import EXCEL, read_sheets
 from protoserve.tables.numbers import number
 from protoserve.tables.strangers import seems
 from protoserve.tables.textfile import read_text, suffix_of
 
+_LINE_END = re.compile(r"\r\n?|\n")
 _GARBLED = re.compile(r"[À-ÿ]{4}|Ã[\xa0-\xbf]|â€|\ufffd")
 
 
@@ -67,7 +68,41 @@ def read_table(path: Path, known_names: Collection[str], encoding: str | None = 
         if dialect.separator != "\t":
             raise
         rows = dict(dialect._replace(quote=None).rows(text))  # in a TSV, it is part of the text
+    if line := _swallowing_line(rows, text, dialect):
+        if dialect.separator == "\t":
+            rows = dict(dialect._replace(quote=None).rows(text))
+        else:
+            warnings.warn(
+                f"{path}: a quote on line {line} makes one cell of lines that look like rows. If "
+                "they are rows, put that text in quotes, and double the quotes inside it.",
+                InputWarning,
+                stacklevel=1,
+            )
     return _below_titles(rows, known_names, "line")
+
+
+def _swallowing_line(rows: dict[int, list[str]], text: str, dialect: Dialect) -> int | None:
+    """Where two stray quotes have paired up across lines that are each a row by themselves."""
+    spread = {
+        line: count
+        for line, row in rows.items()
+        if len(row) > 1 and (count := sum(len(_LINE_END.findall(cell)) for cell in row))
+    }
+    lines = _LINE_END.split(text) if spread else []
+    for line, count in spread.items():
+        own = [one.split(dialect.separator) for one in lines[line - 1 : line + count] if one]
+        numeric = [i for i, cell in enumerate(rows[line]) if cell and number(cell) is not None]
+        if dialect.separator == "\t":
+            swallowed = all(len(cells) == len(rows[line]) for cells in own)
+        else:  # prose has commas of its own, so only a column of numbers can tell
+            swallowed = bool(numeric) and all(
+                len(cells) >= len(rows[line]) and number(cells[i]) is not None
+                for cells in own
+                for i in numeric
+            )
+        if swallowed:
+            return line
+    return None
 
 
 def is_frame(value: Any) -> bool:

@@ -3,6 +3,7 @@ import pytest
 from hearts import FS, scored
 from support import assert_adds_up, cli, shared_beats
 
+import protoserve
 from protoserve.ecg import Stream
 from protoserve.ecg.formats import open_recording
 from protoserve.ecg.scored import join
@@ -88,3 +89,16 @@ def test_a_stream_takes_two_leads_in_any_chunks(both):
     assert stream.episodes == whole.episodes
     with pytest.raises(InputError, match="both leads"):
         Stream(FS, lead=["II", "V5"]).push(both[:, 0])
+
+
+def test_pairs_that_arrive_one_at_a_time_are_two_leads(record):
+    signal = np.stack([record("119", 12), record("101", 12)], axis=1)
+    stream = protoserve.ecg.Stream(360)
+    found = [beat.sample for pair in signal for beat in stream.push(pair[None])]
+    last = stream.close()
+    assert last.summary["leads"] == ["1", "2"]
+    assert [*found, *last.samples] == protoserve.ecg.score(signal, 360).samples.tolist()
+    single = protoserve.ecg.Stream(360)
+    single.push([0.0])
+    with pytest.raises(protoserve.InputError, match="shape"):
+        single.push([[0.0, 1.0]])

@@ -231,3 +231,23 @@ def test_biopac_gives_its_ecg_channel_in_its_unit(tmp_path, x):
     found = open_recording(tmp_path / "lab.acq")
     assert (round(found.fs), found.lead, found.millivolts) == (360, "ECG", 1)
     assert found.whole() == pytest.approx(x, abs=1e-3)
+
+
+@pytest.mark.parametrize("form", ["4", "5"])
+def test_labcharts_channels_and_blocks_are_told_apart(tmp_path, form):
+    variables = {
+        "data": np.arange(1000.0)[None],
+        "datastart": [[1, 601], [301, -1]],
+        "dataend": [[300, 1000], [600, -1]],
+        "samplerate": [[200, 400], [200, 0]],
+        "titles": ["ECG I ", "ECG II"],
+        "unittext": ["mV", "V "],
+        "unittextmap": [[1, 1], [2, -1]],
+        "blocktimes": [739_677.25, 739_677.5],
+    }
+    scipy.io.savemat(tmp_path / "a.mat", variables, format=form)
+    first, second = map(open_recording, parts_of(tmp_path / "a.mat"))
+    assert (first.lead, first.fs, first.millivolts, first.others) == ("ECG II", 200, 1e3, ["1"])
+    assert first.whole().tolist() == list(range(300, 600))
+    assert (second.lead, second.fs, second.start) == ("ECG I", 400, "2025-03-01T12:00:00")
+    assert second.whole().tolist() == list(range(600, 1000))

@@ -51,7 +51,13 @@ def test_edf_gives_what_anonymising_has_left(tmp_path, date, time, start):
 @pytest.mark.parametrize(
     ("first", "form", "name", "start", "height"),
     [
-        ("2024-03-01 08:30+02:00", "%Y-%m-%dT%H:%M:%S.%f%z", "ECG (mV)", "2024-03-01T08:30:00", 2),
+        (
+            "2024-03-01 08:30+02:00",
+            "%Y-%m-%dT%H:%M:%S.%f%z",
+            "ECG (mV)",
+            "2024-03-01T08:30:00+02:00",
+            2,
+        ),
         ("2024-03-01 08:30", "%H:%M:%S.%f", "ecg_uV", "08:30:00", 0.002),
         ("2024-03-01", "%H:%M:%S.%f", "V", None, None),
     ],
@@ -64,7 +70,7 @@ def test_a_table_gives_its_first_time_of_day_and_its_columns_unit(
     recording = open_recording(tmp_path / "a.csv")
     assert (recording.start, height_mv(recording)) == (start, height)
     pd.DataFrame({"time": times, name: WAVE}).to_parquet(tmp_path / "a.parquet")
-    assert open_recording(tmp_path / "a.parquet").start == times[0].tz_localize(None).isoformat()
+    assert open_recording(tmp_path / "a.parquet").start == times[0].isoformat()
 
 
 def test_a_start_that_could_be_two_dates_is_refused(data):

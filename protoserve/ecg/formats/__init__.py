@@ -13,6 +13,7 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.formats import binary, clinical, containers, delimited
 from protoserve.ecg.formats.channels import Sheet
 from protoserve.ecg.formats.edf import open_edf
+from protoserve.ecg.formats.labchart import is_labchart, labchart_blocks
 from protoserve.ecg.formats.recording import Channels, Recording
 from protoserve.ecg.formats.variables import sheets_in
 from protoserve.ecg.formats.wfdb import open_wfdb
@@ -41,7 +42,11 @@ def _one(opener: Callable[[Path], Sheet | Channels]) -> Callable[[Path, str | No
 
 
 def _arrays(reader: Callable[[Path], dict[containers.Key, Array]]) -> Callable[..., Parts]:
-    return lambda path, _: sheets_in(reader(path))
+    def parts(path: Path, _: str | None) -> Parts:
+        variables = reader(path)
+        return labchart_blocks(variables) if is_labchart(variables) else sheets_in(variables)
+
+    return parts
 
 
 _TEXT = _Format("delimited text", (".csv", ".tsv", ".txt"), delimited.text_sheets)

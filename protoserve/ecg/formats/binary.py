@@ -12,6 +12,7 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
 from protoserve.ecg.formats.recording import BLOCK, start_in
 from protoserve.errors import InputError
+from protoserve.tables.clocks import offset_changes
 from protoserve.tables.textfile import check_unpacked, open_bytes
 
 MOST_CHANNELS = 512
@@ -65,6 +66,7 @@ def open_npy(path: Path) -> Sheet:
 
 def open_parquet(path: Path) -> Sheet:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     with open_bytes(path) as file:
@@ -81,9 +83,10 @@ def open_parquet(path: Path) -> Sheet:
         i for i, field in enumerate(fields) if any(is_kind(field.type) for is_kind in timed)
     )
 
-    def numbers(batch: Any, column: int) -> Array:
+    zone_changes: dict[float, float] = {}
+
+    def numbers(values: Any, column: int) -> Array:
         field, scale = fields[column], 1.0
-        values = batch.column(field.name)
         if column in clocks:
             values, scale = (
                 values.cast(pa.int64()),
@@ -96,8 +99,15 @@ def open_parquet(path: Path) -> Sheet:
     def read(columns: Sequence[int], most: int = BLOCK) -> Iterator[list[Array]]:
         with open_bytes(path) as file:
             reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            offsets_s = np.array([np.nan])
             for batch in reader.iter_batches(most, columns=[fields[i].name for i in columns]):
-                yield [numbers(batch, column) for column in columns]
+                found = [numbers(batch.column(fields[i].name), i) for i in columns]
+                for i, times in zip(columns, found, strict=True):
+                    if getattr(fields[i].type, "tz", None):
+                        local = numbers(pc.local_timestamp(batch.column(fields[i].name)), i)
+                        before_s, offsets_s = offsets_s[-1], (local - times).round()
+                        zone_changes.update(offset_changes(times, offsets_s, before_s))
+                yield found
 
     stated = [
         float(value)
@@ -109,4 +119,12 @@ def open_parquet(path: Path) -> Sheet:
         dated = [field.name for field in fields if pa.types.is_timestamp(field.type)][:1]
         first = next(pq.ParquetFile(file).iter_batches(1, columns=dated)) if dated else None
     start = start_in(str(first[0][0].as_py())) if first else None
-    return Sheet([field.name for field in fields], head, clocks, read, stated, start)
+    return Sheet(
+        [field.name for field in fields],
+        head,
+        clocks,
+        read,
+        stated,
+        start,
+        zone_changes=zone_changes,
+    )

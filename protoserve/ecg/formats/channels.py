@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,11 @@ _TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|se
 _COUNTER = re.compile(r"^(n?seq|index|idx|n|#|row|unnamed: 0|sample ?(#|no|nr|number|_?index)\.?)$")
 _FURTHEST_BACK_S = 10  # that a device's stamps may step
 _STEPPED_BACK = "its time stamps step back. The samples were read in the order of their rows."
+_HOUR_S, _LATEST_CHANGE_HOUR = 3600, 4
+_CLOCKS_CHANGED = (
+    "the clocks changed, and went {} an hour. The recording is read as continuous there. If it "
+    "was not, give its times a zone."
+)
 _UNITS = {
     1e-9: ("ns", "nanoseconds"),
     1e-6: ("us", "µs", "μs", "microseconds"),
@@ -44,6 +49,9 @@ class Sheet:
     stated_fs: Sequence[float] = ()
     start: str | None = None
     timed: bool = True  # if not, a column of times says nothing of the rate or of gaps
+    start_note: str | None = None
+    # By a clock column's time, the seconds by which its zone's offset moved. Reading adds them.
+    zone_changes: dict[float, float] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -109,6 +117,37 @@ def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
     # A clock that prints few digits is off by up to one of them over the whole stretch.
     doubt = fs * (np.ptp(steps[np.abs(steps) < least_gap]) * rate / len(steps) + 1e-6)
     return (round(fs) if abs(fs - round(fs)) <= doubt else round(fs, 4)), units[0], least_gap
+
+
+def _on_one_clock(
+    chunks: Iterator[list[Array]], sheet: Sheet, least_gap: float, recording: Recording
+) -> Iterator[list[Array]]:
+    """Take the changes to and from summer time out of a column of clock times, and note them.
+
+    With no zone to say so, a change is a step of just one hour, on the hour, in the night.
+    """
+    zoned = bool(re.search(r":\d\d[.\d]*[-+]\d\d:", sheet.start or ""))
+    first = last = np.nan
+    shift_s = 0.0
+    changes: dict[float, float] = {}
+    for values, times in chunks:
+        stamped = np.flatnonzero(np.isfinite(times))
+        stamps = np.append(last, times[stamped])
+        first = stamps[1] if np.isnan(first) and len(stamped) else first
+        last = stamps[-1]
+        steps = np.diff(stamps)
+        times = times - shift_s
+        for i in [] if zoned else np.flatnonzero(np.abs(np.abs(steps) - _HOUR_S) < least_gap):
+            hour = round(stamps[i] / _HOUR_S)
+            if abs(stamps[i] - hour * _HOUR_S) < least_gap and hour % 24 <= _LATEST_CHANGE_HOUR:
+                step_s = float(np.sign(steps[i]) * _HOUR_S)
+                times[stamped[i] :] -= step_s
+                shift_s += step_s
+                changes[times[stamped[i]]] = step_s
+                recording.notes.append(_CLOCKS_CHANGED.format("forward" if step_s > 0 else "back"))
+        yield [values, times]
+    every = sorted((changes | sheet.zone_changes).items())
+    recording.clock_changes[:] = [(round(float(at - first), 3), step_s) for at, step_s in every]
 
 
 def _with_gaps(
@@ -183,10 +222,16 @@ def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording
         if not clocks:
             return (values for (values,) in sheet.read([chosen]))
         timer, (own_fs, unit, least_gap) = clocks[0]
-        return _with_gaps(sheet.read([chosen, timer]), own_fs * unit, least_gap, rate, notes)
+        chunks = sheet.read([chosen, timer])
+        if timer in sheet.clocks and sheet.start:
+            chunks = _on_one_clock(chunks, sheet, least_gap, recording)
+        return _with_gaps(chunks, own_fs * unit, least_gap, rate, notes)
 
     others = other_leads([names[i] for i in signals], signals.index(chosen))
     # The last word may be a unit, though a bare V is a chest lead.
     unit = re.search(r"(?i)(?<![^\W_])([mµμun]v|(?<=[(\[])v)[)\]]?$", names[chosen])
     millivolts = millivolts_in(unit[1]) if unit else None
-    return Recording(rate, shown, blocks, others, sheet.start, millivolts, notes)
+    recording = Recording(
+        rate, shown, blocks, others, sheet.start, millivolts, notes, sheet.start_note
+    )
+    return recording

@@ -13,6 +13,7 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
 from protoserve.ecg.formats.devices import ROW_OF_SAMPLES, ROW_UNIT, Device, device_of, told
 from protoserve.ecg.formats.recording import start_in
+from protoserve.tables.clocks import Clock
 from protoserve.tables.columns import series_of
 from protoserve.tables.excel import read_sheets
 from protoserve.tables.numbers import number
@@ -80,13 +81,6 @@ def _names(grid: Grid) -> list[str]:
     return rows[-1] if rows else []
 
 
-def _start(grid: Grid) -> str | None:
-    """The first time stamp, unless it may be the time since the start."""
-    stamps = (cell for i, cell in enumerate(grid.first) if i in grid.clocks)
-    dated = (cell for cell in stamps if re.match(r"\d{4}-|(?!00?:)\d\d?:\d\d:\d\d", cell))
-    return next(filter(None, map(start_in, dated)), None)
-
-
 def _joined_blocks(pieces: Iterable[str], grid: Grid, device: Device, fs: float) -> Iterator[str]:
     """A second of missing samples takes the place of each header but the first."""
     pause = (grid.dialect.separator.join(["nan"] * grid.width) + "\n") * min(round(fs), 20_000)
@@ -110,13 +104,19 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
         rates = [round(1 / interval_s, 4)]
     paused = device if device and device.block and rates else None
 
-    def read(columns: Sequence[int], text: Iterable[str] | None = None) -> Iterator[list[Array]]:
-        coming = pieces() if text is None else text
-        coming = _joined_blocks(coming, grid, paused, rates[0]) if paused else coming
-        return read_columns(coming, grid, columns, strict=text is None)
+    zone_changes: dict[float, float] = {}
 
-    head = [[np.zeros(0)] * grid.width]
-    for chunk in read(range(grid.width), start):
+    def new_clocks() -> dict[int, Clock]:
+        return {i: Clock(zone_changes) for i in sorted(grid.clocks)}
+
+    def joined(text: Iterable[str]) -> Iterable[str]:
+        return _joined_blocks(text, grid, paused, rates[0]) if paused else text
+
+    def read(columns: Sequence[int]) -> Iterator[list[Array]]:
+        return read_columns(joined(pieces()), grid, columns, new_clocks())
+
+    head, clocks = [[np.zeros(0)] * grid.width], new_clocks()
+    for chunk in read_columns(joined(start), grid, range(grid.width), clocks, strict=False):
         head.append(chunk)
         if sum(len(one[0]) for one in head) >= HEAD_ROWS:
             break
@@ -124,7 +124,9 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
     filled = ~np.isnan(columns).all(axis=0)  # the rest are a spreadsheet's empty rows
     columns = [column[filled] for column in columns]
     names = (names + [""] * grid.width)[: grid.width]
-    return Sheet(names, columns, grid.clocks, read, rates, _start(grid), timed=not paused)
+    starts = (clock.start() for clock in clocks.values())
+    began, note = next((one for one in starts if one[0]), (None, None))
+    return Sheet(names, columns, grid.clocks, read, rates, began, not paused, note, zone_changes)
 
 
 def _text_sheet(pieces: Callable[[], Iterable[str]]) -> Sheet:

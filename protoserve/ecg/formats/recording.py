@@ -28,6 +28,9 @@ class Recording:
     start: str | None = None  # ISO 8601: a date and a time, or a time of day
     millivolts: float | None = None  # to one unit of the samples
     notes: list[str] = field(default_factory=list)  # warnings; reading may add more
+    start_note: str | None = None  # a warning about `start`
+    # Seconds from the start, and the seconds by which the clocks then moved. Reading adds them.
+    clock_changes: list[tuple[float, float]] = field(default_factory=list)
 
     def whole(self) -> Array:
         return np.concatenate([np.zeros(0), *self.blocks()])
@@ -38,11 +41,11 @@ def millivolts_in(unit: str) -> float | None:
 
 
 def start_in(text: str) -> str | None:
-    """`2025-03-01 08:30` or `8:30:15` in ISO 8601, as the clock on the wall showed it."""
+    """`2025-03-01 08:30` or `8:30:15` in ISO 8601, with its zone if it has one."""
     text = re.sub(r"(?<![\d:])(\d:\d\d)", r"0\1", text.strip(), count=1)
     kind = datetime if re.match(r"\d{4}-", text) else time
     try:
-        return kind.fromisoformat(text).replace(tzinfo=None).isoformat() if ":" in text else None
+        return kind.fromisoformat(text).isoformat() if ":" in text else None
     except ValueError:
         return None
 

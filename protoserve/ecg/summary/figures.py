@@ -100,6 +100,9 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "leads": [lead or None for lead in whole.leads],
         "fs": fs,
         "start": whole.about.start,
+        "clock_changes": [
+            {"time": time, "shift_s": shift_s} for time, shift_s in whole.about.clock_changes
+        ],
         "corrections": whole.about.corrections,
         "duration_s": round(length / fs, 3),
         "analysable_s": round(analysable_s, 3),

@@ -19,6 +19,7 @@ class About(NamedTuple):
     notes: Sequence[str] = ()  # warnings from opening it
     fingerprint: str = ""  # of all that has been read
     corrections: int = 0
+    clock_changes: Sequence[tuple[float, float]] = ()  # as `Recording` has them
 
 
 class Stretch(NamedTuple):

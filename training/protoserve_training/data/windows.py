@@ -1,6 +1,7 @@
 """Labelled windows, from long recordings and their intervals."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.formats import INTERVALS, name_of, parts_of, recordings_in, resolve
 from protoserve.ecg.formats.annotations import read_annotations
 from protoserve.ecg.windows import HOPS, cut_windows, open_named
-from protoserve.errors import InputError
+from protoserve.errors import InputError, InputWarning, prefixed
 from protoserve.kinds.series import Windows
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
-from protoserve.tables.numbers import decimal_mark, number
+from protoserve.tables.numbers import decimal_mark, may_be_grouped, number
 from protoserve.tables.table import read_table
 
 _ALL_INTERVALS = INTERVALS[1:]  # one table for a folder
@@ -26,6 +27,7 @@ _NAMES = {
     "label": ("label", "class", "description"),
     "recording": ("recording", "record", "file"),
 }
+_TIMES = (*_NAMES["start"], *_NAMES["end"], *_NAMES["duration"])
 _MOST_WINDOWS = 20_000  # of a label, shared out among the recordings
 _TURN = 40  # hops in a row that stay together, where there are too few recordings to hold one out
 
@@ -37,11 +39,25 @@ class Interval(NamedTuple):
     recording: str = ""
 
 
+def _decimal_mark(cells: list[str]) -> str:
+    marked = [cell for cell in cells if re.search(r"[.,]", cell)]
+    whole_numbers = any(cell.strip().isdigit() and int(cell) for cell in cells)
+    # A program that prints 5 as "5" would not print 1.2 as "1.200".
+    padded = [cell for cell in marked if "." in cell and cell.strip().endswith("0")]
+    if whole_numbers and padded and all(map(may_be_grouped, marked)):
+        raise InputError(
+            f"is {padded[0]} a decimal, or does its point group thousands? Write the times "
+            "without grouping."
+        )
+    return decimal_mark(cells)
+
+
 def _listed(path: Path, encoding: str | None) -> list[Interval]:
     known = [name for names in _NAMES.values() for name in names]
     header, rows, lines = read_table(path, known, encoding).headed()
     header = ["_".join(re.findall(r"\w+", name.lower())) for name in header]
-    decimal = decimal_mark([c for row in rows for c in row if isinstance(c, str) and number(c)])
+    timed = [i for i, name in enumerate(header) if name in _TIMES]
+    decimal = _decimal_mark([str(row[i]) for row in rows for i in timed if i < len(row)])
     found, places = [], [f"{path}, line {line}" for line in lines]
     for row, line in zip(rows, lines, strict=True):
         cells = dict(zip(header, row, strict=False))
@@ -65,14 +81,37 @@ def _listed(path: Path, encoding: str | None) -> list[Interval]:
     ]
 
 
+def _names_of(path: Path) -> set[str]:
+    return {path.name.casefold(), name_of(path).casefold()}
+
+
+def _recordings(folder: Path, encoding: str | None) -> list[Path]:
+    files = recordings_in(folder) if folder.is_dir() else [resolve(folder)]
+    return [
+        one for file in files if file.name != _ALL_INTERVALS for one in parts_of(file, encoding)
+    ]
+
+
+def _check_owners(listed: list[Interval], recordings: list[Path]) -> None:
+    """An interval that found no recording would turn its episode into background."""
+    for name in dict.fromkeys(one.recording for one in listed):
+        owners = [path for path in recordings if not name or name.casefold() in _names_of(path)]
+        if len(owners) != 1:
+            which = f"the recording {name!r}" if name else "a row that names no recording"
+            raise InputError(
+                f"{which} fits {len(owners)} of the recordings here. In the column `recording`, "
+                f"name one of: {', '.join(path.name for path in recordings[:20])}."
+            )
+
+
 def _intervals(path: Path, fs: float, encoding: str | None) -> list[Interval]:
     own, shared = path.with_name(name_of(path) + INTERVALS), path.with_name(_ALL_INTERVALS)
     for table in filter(Path.is_file, (own, shared)):
-        try:
+        neighbours = [path] if table == own else _recordings(path.parent, encoding)
+        with prefixed(table):
             listed = _listed(table, encoding)
-        except InputError as error:
-            raise InputError(f"{table}: {str(error).removeprefix(f'{table}, ')}") from None
-        return [one for one in listed if one.recording in ("", path.name, name_of(path))]
+            _check_owners(listed, [one for one in neighbours if one.parent == path.parent])
+        return [one for one in listed if one.recording.casefold() in {"", *_names_of(path)}]
     changes = read_annotations(path.with_name(f"{name_of(path)}.atr"), fs).changes
     ends = [*(at for at, _ in changes[1:]), np.inf]
     return [
@@ -81,10 +120,11 @@ def _intervals(path: Path, fs: float, encoding: str | None) -> list[Interval]:
 
 
 def _labelled(folder: Path, encoding: str | None) -> list[Path]:
-    files = recordings_in(folder) if folder.is_dir() else [resolve(folder)]
-    paths = [
-        one for file in files if file.name != _ALL_INTERVALS for one in parts_of(file, encoding)
-    ]
+    paths = _recordings(folder, encoding)
+    owned = {path.with_name(name_of(path) + INTERVALS) for path in paths}
+    for table in sorted(set(folder.rglob(f"[!.]*{INTERVALS}")) - owned):
+        message = f"{table} fits no recording, and is not used. Give it its recording's name."
+        warnings.warn(message, InputWarning, stacklevel=1)
     found = [
         path
         for path in paths
