@@ -1,38 +1,123 @@
-/* A reader's corrections: a list of actions, kept in the browser until they are saved. */
-protoserveReport.correctionsOf = (name, { fingerprint, corrections: given }, changed) => {
-  const { download } = protoserveReport;
-  // Each action is {words, rows}, and each row [action, sample, end, label], as in the file.
-  const first = given.map(({ action, sample, end, label }) => [action, sample, end, label]), firstText = JSON.stringify(first);
-  const key = `protoserve ${fingerprint} ${firstText.length}`;
-  let actions = first.length ? [{ words: "the corrections that it was made with", rows: first }] : [], saved = firstText, kept = true;
-  try { ({ actions, saved } = JSON.parse(localStorage.getItem(key)) ?? { actions, saved }); } catch { kept = false; }
+/* A reader's corrections: those that the page was made with, and the steps taken since.
 
-  /** Less the labels that later ones replace. */
-  function rows() {
-    const all = actions.flatMap((action) => action.rows), latest = new Map(all.map((row, i) => [row[0] === "relabel" ? row[1] : -1 - i, row]));
-    return all.filter((row) => row[0] !== "relabel" || latest.get(row[1]) === row);
+   The browser keeps each step under a key of its own, so that two tabs never overwrite each other.
+   A step belongs to the version of the page on which it was taken. Unsaved steps of other versions
+   are offered, and never applied unasked. */
+protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version, heldBack, fitted, changed }) => {
+  const { download } = protoserveReport;
+  const prefix = `protoserve ${fingerprint} `;
+  // A row is [action, sample, end, label], as in the file.
+  const given = corrections.map(({ action, sample, end, label }) => [action, sample, end, label]);
+  const base = digest(JSON.stringify([version, given]));
+  const savedKey = `protoserve-saved ${fingerprint} ${base}`;
+  // By key: {base, time, words, rows, saved, undoesGiven}. `unkept` has those that the browser refused.
+  const unkept = new Map();
+  let steps = new Map();
+  let savedText = JSON.stringify(given);
+
+  const inOrder = () => [...steps].sort(([, a], [, b]) => a.time - b.time);
+
+  /** FNV-1a. The browser's own digests need a secure origin. */
+  function digest(text) {
+    let hash = 0xcbf29ce484222325n;
+    for (const byte of new TextEncoder().encode(text)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+    return hash.toString(16);
   }
-  function keep() {
-    try { localStorage.setItem(key, JSON.stringify({ actions, saved })); kept = true; } catch { kept = false; }
-    changed();
+
+  function read() {
+    steps = new Map(unkept);
+    try {
+      for (const key of Object.keys(localStorage).filter((one) => one.startsWith(prefix) && !unkept.has(one))) {
+        steps.set(key, migrated(JSON.parse(localStorage.getItem(key))));
+      }
+      if (shown().length) savedText = localStorage.getItem(savedKey) ?? savedText;
+    } catch { /* storage is turned off */ }
   }
-  const isSaved = () => JSON.stringify(rows()) === saved;
-  globalThis.onbeforeunload = (event) => { if (!kept && !isSaved()) event.preventDefault(); };
+
+  /** Pages of format 2 kept all of a version's steps in one item. */
+  function migrated(item) {
+    if (!item.actions) return item;
+    const rows = latestLabels(item.actions.flatMap((action) => action.rows));
+    return { time: 0, words: "earlier corrections", rows, saved: JSON.stringify(rows) === item.saved };
+  }
+
+  function put(key, step) {
+    unkept.delete(key);
+    try {
+      if (step) localStorage.setItem(key, JSON.stringify(step)); else localStorage.removeItem(key);
+    } catch {
+      if (step) unkept.set(key, step);
+    }
+  }
+
+  function take(step) {
+    const time = Math.max(Date.now(), ...[...steps.values()].map((one) => one.time + 1));
+    put(prefix + crypto.getRandomValues(new Uint32Array(3)).join("-"), { base, time, saved: false, ...step });
+    read();
+  }
+
+  const isShown = ([key, step]) => step.base === base && !heldBack.keys?.has(key);
+  const shown = () => inOrder().filter(isShown);
+  const others = () => inOrder().filter((entry) => !isShown(entry) && !entry[1].saved && entry[1].rows.length);
+  const keepsGiven = () => given.length > 0 && !shown().some(([, step]) => step.undoesGiven);
+
+  /** Less the labels that later ones replace, and what two tabs both did. */
+  function latestLabels(all) {
+    const subject = (row) => (["relabel", "add"].includes(row[0]) ? `${row[0]} ${row[1]}` : row.join());
+    const latest = new Map(all.map((row) => [subject(row), row]));
+    return all.filter((row) => latest.get(subject(row)) === row);
+  }
+
+  const rows = () => latestLabels([...(keepsGiven() ? given : []), ...shown().flatMap(([, step]) => step.rows)]);
+  const matches = (text) => JSON.stringify(rows()) === JSON.stringify(latestLabels(JSON.parse(text)));
+  const lastStep = () => shown().findLast(([, step]) => !step.undoesGiven);
+  const isSaved = () => matches(savedText) || (!shown().length && keepsGiven() && matches(JSON.stringify(given)));
+  const refresh = () => { read(); changed(); };
+
+  read();
+  // A file that the reader has just opened wins over what was done on top of it before.
+  if (heldBack.wanted && given.length && !heldBack.keys) {
+    heldBack.keys = new Set(steps.keys());
+    savedText = JSON.stringify(given);
+  }
+  globalThis.onstorage = refresh;
+  globalThis.onbeforeunload = (event) => { if (unkept.size && !isSaved()) event.preventDefault(); };
 
   return {
     rows,
     isSaved,
-    isKept: () => kept,
+    isKept: () => !unkept.size,
     /** Whether the page's figures were made with just these. */
-    isGiven: () => JSON.stringify(rows()) === firstText,
-    latest: () => actions.at(-1)?.words,
-    add(words, added) { actions.push({ words, rows: added }); keep(); },
-    undo() { actions.pop(); keep(); },
+    isGiven: () => matches(JSON.stringify(given)),
+    latest: () => lastStep()?.[1].words ?? (keepsGiven() ? "the corrections that it was made with" : undefined),
+    offered: () => latestLabels(others().flatMap(([, step]) => step.rows)),
+    add(words, added) { take({ words, rows: added }); changed(); },
+    undo() {
+      if (lastStep()) put(lastStep()[0], null);
+      else if (keepsGiven()) take({ rows: [], undoesGiven: true });
+      refresh();
+    },
+    /** What fits no beat of this page stays on offer. */
+    accept() {
+      for (const [key, step] of others()) {
+        const placed = step.rows.map(fitted);
+        const left = step.rows.filter((_, i) => !placed[i]);
+        put(key, left.length ? { ...step, rows: left } : null);
+        if (placed.some(Boolean)) take({ words: step.words, rows: placed.filter(Boolean) });
+        refresh(); // a later step may be about a beat that this one added
+      }
+    },
+    discard() {
+      for (const [key] of others()) put(key, null);
+      refresh();
+    },
     save() {
       const lines = rows().map((row) => [...row, ""]);
       download(name, [["action", "sample", "end", "label", "recording"], ["", "", "", "", fingerprint], ...lines]);
-      saved = JSON.stringify(rows());
-      keep();
+      savedText = JSON.stringify(rows());
+      for (const [key, step] of shown()) put(key, { ...step, saved: true });
+      try { localStorage.setItem(savedKey, savedText); } catch { /* the page still knows */ }
+      refresh();
     },
   };
 };

@@ -81,9 +81,11 @@ globalThis.protoserveReport = (() => {
   const length = (seconds) => (seconds < 120 ? `${seconds.toFixed(1)} s` : duration(seconds));
 
   /** Seconds from the start to the time of day, with the days that have passed; with no start, to the time since. */
-  function clockFrom(start) {
-    const offset = (start?.split("T").at(-1).split(":") ?? []).reduce((total, part) => total * 60 + +part, 0);
-    const clock = (seconds) => {
+  function clockFrom({ start, clock_changes: changes }) {
+    const offset = (start?.match(/\d\d:\d\d:[\d.]+/)[0].split(":") ?? []).reduce((total, part) => total * 60 + +part, 0);
+    const clock = (elapsed) => {
+      const shift = changes.filter(({ time }) => time <= elapsed).reduce((total, change) => total + change.shift_s, 0);
+      const seconds = elapsed + shift;
       const days = Math.floor((offset + seconds) / 86400);
       return start ? duration((offset + seconds) % 86400).padStart(8, "0") + (days ? `\u00a0+${days}d` : "") : duration(seconds);
     };

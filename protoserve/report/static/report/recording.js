@@ -1,8 +1,8 @@
 /* A recording's page: what it knows, and how its parts follow one another and the reader's corrections. */
-protoserveReport.recordingView = async (content, data, { recount, reworded = (words) => words }) => {
+protoserveReport.recordingView = async (content, data, { recount, reworded = (words) => words, heldBack = {} }) => {
   const { NAMES, counted, make, fill, button, section, aside, figure, byKey, download, firstFrom, clockFrom, places } = protoserveReport;
   const { leadsOf, correctionsOf, viewerOf, groupsOf, printedOf, headline, findingsTable, variability, byHour, CHART_LEFT } = protoserveReport;
-  const { record } = data, { fs, received } = record, duration = received / fs, clock = clockFrom(record.start), leads = await leadsOf(content);
+  const { record } = data, { fs, received } = record, duration = received / fs, clock = clockFrom(content.summary), leads = await leadsOf(content);
   const stem = content.title.replace(/\.gz$/i, "").replace(/(?<=.)\.[^.]*$/, ""), file = `${stem}.corrections.csv`, TACHOGRAM_S = 300;
 
   const summed = (gaps, at = 0) => gaps.map((gap) => (at += gap));
@@ -11,7 +11,8 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   found.forEach((beat, i) => groups[data.groups.numbers[i]]?.members.push(beat));
   for (const { members } of groups) members.sort((a, b) => a.sure - b.sure);
 
-  const corrections = correctionsOf(file, data, follow), placeOf = (beats, sample) => firstFrom(beats, sample, (beat) => beat.sample);
+  const corrections = correctionsOf(file, data, { version: [content.version, record.gaps], heldBack, fitted, changed: follow });
+  const placeOf = (beats, sample) => firstFrom(beats, sample, (beat) => beat.sample);
   let marked = [], rejected = [], intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", printing, upToDate = true;
 
   const recording = {
@@ -86,6 +87,8 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   const [top, findings, figures, printed] = ["", "findings", "", "printed"].map((className) => make("div", { className })), shown = {};
   const state = make("span", { role: "status" }), undo = button("Undo", corrections.undo), save = button("Save corrections", corrections.save);
   const bar = make("div", { className: "bar controls", role: "group", ariaLabel: "Corrections" }, undo, save, state);
+  const offerWords = make("span", { role: "status" });
+  const offer = make("div", { className: "warning controls offer" }, offerWords, button("Add them", corrections.accept), button("Discard them", corrections.discard));
   const drawFindings = () => fill(findings, findingsTable(recording, viewer, shown, drawFindings));
   const exportEpisodes = () => download(`${stem}.episodes.csv`, [["label", "time", "duration_s", "beats", "rate"], ...recording.standing.summary.episodes.map(Object.values)]);
   const exportIntervals = () => download(`${stem}.intervals.csv`, [["sample", "time", "label", "interval_ms", "normal"],
@@ -98,6 +101,14 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     fill(top, headline({ ...summary, warnings: summary.warnings.map(reworded) }));
     fill(figures, variability(summary), summary.hours.length > 1 && make("details", {}, make("summary", {}, "By hour"), byHour(summary, clock)));
     poincare.redraw();
+  }
+
+  /** A correction from another version of this page, on this one's beats; or undefined if there is no such beat. */
+  function fitted([action, sample, end, label]) {
+    if (!["relabel", "add"].includes(action)) return [action, sample, end, label];
+    const beat = recording.nearest(sample);
+    if (beat && Math.abs(beat.sample - sample) <= 0.075 * fs) return ["relabel", beat.sample, end, label];
+    return action === "add" ? [action, sample, end, label] : undefined;
   }
 
   /** Lays the person's labels over the model's. All else that follows from them is Python's to work out. */
@@ -117,6 +128,9 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     const uncounted = upToDate ? "" : trouble || (recount ? "Counting…" : `The figures do not count them yet: save them, and score again with --corrections ${file}`);
     const keeping = corrections.isSaved() ? "" : corrections.isKept() ? ", not yet saved" : ", not saved, and this browser cannot keep them";
     state.textContent = `${counted(number, "correction")}${keeping}. ${uncounted}`;
+    const offered = corrections.offered().length;
+    offer.hidden = !offered;
+    offerWords.textContent = `This browser holds ${counted(offered, "unsaved correction")} from another version of this recording's page.`;
     bar.hidden = !number && upToDate && corrections.isSaved();
     undo.disabled = !corrections.latest();
     undo.ariaLabel = undo.title = `Undo ${corrections.latest() ?? ""}`;
@@ -154,7 +168,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   }
 
   const unknown = leads.filter((lead) => !lead.millivolts);
-  const view = make("div", {}, make("div", { className: "screen" }, top,
+  const view = make("div", {}, make("div", { className: "screen" }, offer, top,
     section("Findings, the most serious first", findings),
     section("The recording", timeline, viewer.node,
       aside(`The signal is filtered below 35 Hz. ${unknown.length ? "The file gives no units, so heights are scaled to fit, and are not millivolts." : "A small square is 40 ms wide."}`)),

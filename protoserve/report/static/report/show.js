@@ -32,7 +32,7 @@
 
   function about({ summary, name, version }) {
     const leads = summary?.lead && `Lead ${summary.leads.join(" and ")}`;
-    return [summary?.start && `From ${summary.start.replace("T", " ").replace(/\.\d+$/, "")}`, leads, summary && `${+summary.fs.toFixed(3)} Hz`, `Model ${name}, version ${version}`].filter(Boolean).join(" · ");
+    return [summary?.start && `From ${summary.start.replace("T", " ").replace(/\.\d+/, "").replace(/(?=[-+]\d\d:\d\d$)/, " UTC")}`, leads, summary && `${+summary.fs.toFixed(3)} Hz`, `Model ${name}, version ${version}`].filter(Boolean).join(" · ");
   }
 
   /** A `server` has `recount`, which tells how a recording stands after corrections, and `reworded` for warnings. */

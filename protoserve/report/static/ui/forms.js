@@ -5,7 +5,7 @@
     ["about", "unlock", "choice", "recording", "typed", "problem", "progress", "replay"].map((id) => document.getElementById(id));
   const main = document.querySelector("main"), select = choice.querySelector("select"), drop = document.querySelector(".drop");
   const FIELDS = { fs: "“Rate in Hz”", lead: "“Lead”", start: "“Start”", model: "“Model”" };
-  let key = "", model, prototypes, report, stopReplay, turn = 0;
+  let key = "", model, prototypes, report, stopReplay, heldBack, chosenBefore, turn = 0;
   // The form follows the shape of the bundle's example.
   const isText = () => typeof model.example === "string", isTexts = () => !isText() && typeof model.example[0] === "string";
 
@@ -58,9 +58,18 @@
 
   const recount = (record, corrections) => call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
 
+  /** A rate, a lead or a start that was typed for one recording must not be taken for the next. */
+  function clearFieldsForAnotherFile() {
+    const files = [...recording.file.files].filter(({ name }) => !name.includes(".corrections"));
+    const chosen = files.map(({ name, size, lastModified }) => [name, size, lastModified]).sort().join();
+    if (chosenBefore && chosen !== chosenBefore) for (const field of ["fs", "lead", "start"]) recording[field].value = "";
+    chosenBefore = chosen;
+  }
+
   async function upload(_, isLatest) {
     replay.disabled = true;
     if (!recording.file.files.length) return undefined;
+    clearFieldsForAnotherFile();
     const form = new FormData(recording);
     form.delete("lead");
     for (const lead of recording.lead.value.split(",")) form.append("lead", lead.trim());
@@ -69,10 +78,11 @@
     const answer = await call("ecg/score", form);
     if (!isLatest()) return undefined;
     ({ report } = answer);
+    heldBack = { wanted: true };
     replay.disabled = false;
     return showReport();
   }
-  const showReport = () => pageOf(report, { recount, reworded });
+  const showReport = () => pageOf(report, { recount, reworded, heldBack });
 
   async function explainTyped() {
     const { value } = typed.first;

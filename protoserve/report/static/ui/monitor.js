@@ -2,7 +2,7 @@
 protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended }) => {
   const { make, figure, leadsOf, clockFrom } = protoserveReport;
   const WARM_UP_S = 10, TICK_MS = 100, FRAME = 32, AROUND_S = 2.6;
-  const leads = await leadsOf(report), { step, length } = leads[0], fs = report.summary.fs / step, clock = clockFrom(report.summary.start);
+  const leads = await leadsOf(report), { step, length } = leads[0], fs = report.summary.fs / step, clock = clockFrom(report.summary);
   // The trace holds its last value through a gap, and a stretch is reported with a guard around it.
   const { guard_before: before, guard_after: after } = model.ecg.detection;
   const gaps = report.summary.unreadable.filter((span) => span.reason === "missing")
