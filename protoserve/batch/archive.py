@@ -7,7 +7,7 @@ from protoserve.batch.cluster import on_ray
 from protoserve.batch.job import Options
 from protoserve.batch.local import on_cores
 from protoserve.batch.plan import Task
-from protoserve.batch.task import Outcome, receipt_of, settings_of
+from protoserve.batch.task import Outcome, settings_of
 from protoserve.bundle.hub import HUB
 from protoserve.model import Model
 
@@ -16,11 +16,10 @@ def score_archive(
     tasks: list[Task], options: Options, model: Model, engine: str
 ) -> Iterator[Outcome]:
     """Outcomes, as they come."""
-    receipts, left = list(map(receipt_of, tasks)), []
-    for receipt in receipts:
-        receipt.check_name()
-    for task, receipt in zip(tasks, receipts, strict=True):
-        if (summary := receipt.finished(settings_of(task, options, model.version))) is not None:
+    left = []
+    for task in tasks:
+        summary = task.receipt().finished(settings_of(task, options, model.version))
+        if summary is not None:
             yield Outcome(task, summary, reused=True)
         else:
             left.append(task)

@@ -31,22 +31,27 @@ def share_out(device: str, resources: dict[str, float]) -> tuple[int, int, str]:
     return (gpus, 1, f"{device.partition(':')[0]}:0") if gpus else (cores, 0, "cpu")
 
 
+def cluster_address() -> str:
+    """We start no Ray: whatever its settings, a new one asks the clouds' metadata addresses."""
+    address = os.environ.get("RAY_ADDRESS", "").strip()
+    if address in ("", "local"):
+        raise UsageError(
+            "--engine ray needs a running cluster. Set RAY_ADDRESS to its address, or leave "
+            "--engine out to use this machine's cores."
+        )
+    return address
+
+
 def on_ray(tasks: list[Task], options: Options) -> Iterator[Outcome]:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    address = cluster_address()
     try:
         import ray
     except ImportError:
         raise ProtoserveError(
             "--engine ray needs the `ray` extra. Install protoserve with it."
         ) from None
-    address = os.environ.get("RAY_ADDRESS")
-    local = (
-        {}
-        if address
-        else {"address": "local", "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    )
     try:
-        ray.init(logging_level=logging.ERROR, log_to_driver=False, **local)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise ProtoserveError(
             f"cannot reach Ray ({first_line(error)}). Check RAY_ADDRESS."
@@ -64,15 +69,13 @@ def _run(ray: Any, tasks: list[Task], options: Options) -> Iterator[Outcome]:
         device=device,
         model=_absolute(options.model),
         beats=options.beats and _absolute(options.beats),
-        corrections=options.corrections and _absolute(options.corrections),
     )
     start = ray.remote(num_cpus=1 - gpus, num_gpus=gpus)(_Actor).remote
     left, busy, idle = tasks[::-1], dict[Any, tuple[Any, Task]](), list[Any]()
     while left or busy:
         while left and len(busy) < count:
             actor, task = idle.pop() if idle else start(), left.pop()
-            anywhere = Task(task.source.absolute(), task.folder.resolve(), task.name)
-            busy[actor.run.remote(anywhere, remote)] = actor, task
+            busy[actor.run.remote(task.absolute(), remote)] = actor, task
         (ready,), _ = ray.wait(list(busy))
         actor, task = busy.pop(ready)
         try:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from protoserve.ecg.formats import CORRECTIONS, files_of, name_of
+from protoserve.ecg.formats import files_of
 from protoserve.ecg.summary.tables import TableName
 from protoserve.results import Results
 from protoserve.writers import TABLES, write
@@ -22,7 +22,7 @@ class Options:
     beats: str | None = None  # a file, or the suffix of a file beside each recording
     top: int | None = None
     abnormal: bool = False
-    corrections: str | None = None  # a file, or a folder with one for any recording
+    corrections: str | None = None  # a file; before the plan is made, a folder too
     start: str | None = None
     table: TableName | None = None  # to write in place of the beats
     encoding: str | None = None
@@ -65,16 +65,13 @@ def beats_file(path: Path, beats: str) -> Path:
     return path.with_suffix(f".{suffix}") if beside else Path(beats)
 
 
-def corrections_file(path: Path, options: Options) -> Path | None:
-    if options.corrections is None or not Path(options.corrections).is_dir():
-        return Path(options.corrections) if options.corrections else None
-    own = Path(options.corrections, name_of(path) + CORRECTIONS)
-    return own if own.is_file() else None
+def files_beside(path: Path, options: Options) -> dict[str, Path | None]:
+    """What is read along with a recording, by its option's name."""
+    return {
+        "beats": beats_file(path, options.beats) if options.beats else None,
+        "corrections": Path(options.corrections) if options.corrections else None,
+    }
 
 
 def files_read(path: Path, options: Options) -> list[Path]:
-    beside = [
-        beats_file(path, options.beats) if options.beats else None,
-        corrections_file(path, options),
-    ]
-    return [*files_of(path), *filter(None, beside)]
+    return [*files_of(path), *filter(None, files_beside(path, options).values())]

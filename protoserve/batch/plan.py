@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from protoserve.batch.corrections import match_corrections
 from protoserve.batch.guard import protect_annotations, protect_inputs
 from protoserve.batch.job import Options, files_read, shown
-from protoserve.batch.receipts import SUMMARY, is_result
-from protoserve.ecg.formats import name_of, parts_of, recordings_in, resolve
-from protoserve.errors import InputError
+from protoserve.batch.receipts import SUMMARY, Receipt, is_result, is_unchanged
+from protoserve.ecg.formats import files_of, name_of, parts_of, recordings_in, resolve
+from protoserve.errors import InputError, UsageError
 from protoserve.tables.files import SUFFIXES, files_in
 from protoserve.tables.textfile import stem_of
 
@@ -18,6 +20,18 @@ class Task(NamedTuple):
     source: Path
     folder: Path
     name: str  # of the result, under `folder`
+    corrections: Path | None = None
+
+    def own(self, options: Options) -> Options:
+        """The command's options, as they hold for this input."""
+        return replace(options, corrections=str(self.corrections) if self.corrections else None)
+
+    def receipt(self) -> Receipt:
+        return Receipt(self.folder, self.name, files_of(self.source))
+
+    def absolute(self) -> "Task":
+        corrections = self.corrections and self.corrections.absolute()
+        return Task(self.source.absolute(), self.folder.resolve(), self.name, corrections)
 
 
 def _found(given: Path, recordings: bool, encoding: str | None) -> dict[Path, Path]:
@@ -36,18 +50,17 @@ def _found(given: Path, recordings: bool, encoding: str | None) -> dict[Path, Pa
 
 
 def plan(
-    inputs: Sequence[Path],
-    folder: Path,
-    suffix: str,
-    recordings: bool = True,
-    encoding: str | None = None,
+    inputs: Sequence[Path], folder: Path, suffix: str, recordings: bool, options: Options
 ) -> list[Task]:
     """A shared name keeps its suffix, or gets a number."""
     stems: dict[Path, Path] = {}
     for given in inputs:
-        stems |= _found(given, recordings, encoding)
+        stems |= _found(given, recordings, options.encoding)
     stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
     shared = Counter(str(stem).casefold() for stem in stems.values())
+    corrections = {}
+    if options.corrections:
+        corrections = match_corrections(list(stems), Path(options.corrections))
     taken, tasks = {SUMMARY}, []
     for path, stem in stems.items():
         wanted = stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem
@@ -57,22 +70,35 @@ def plan(
                 break
             name = f"{first}-{number}"
         taken.add(f"{name}{suffix}".casefold())
-        tasks.append(Task(path, folder, Path(name).as_posix() + suffix))
+        tasks.append(Task(path, folder, Path(name).as_posix() + suffix, corrections.get(path)))
     return tasks
 
 
-def check_targets(sources: Sequence[Path], targets: Sequence[Path], options: Options) -> None:
-    protect_inputs(targets, (file for path in sources for file in files_read(path, options)))
+def _files_read(tasks: Sequence[Task], options: Options) -> list[Path]:
+    return [file for task in tasks for file in files_read(task.source, task.own(options))]
+
+
+def check_targets(tasks: Sequence[Task], targets: Sequence[Path], options: Options) -> None:
+    protect_inputs(targets, _files_read(tasks, options))
+    sources = [task.source for task in tasks]
     records = [path for path in targets if path.with_suffix(".hea").exists()]
     references = [path.with_suffix(".atr") for path in (*sources, *records) if path.name]
     protect_annotations(targets, references)
 
 
-def check_plan(tasks: Sequence[Task], options: Options) -> None:
+def check_plan(tasks: Sequence[Task], options: Options, summarised: bool, overwrite: bool) -> None:
+    """Refuse to replace an input; and without `overwrite`, all but the same input's own result."""
     folder = tasks[0].folder
-    fresh = [folder / task.name for task in tasks if not is_result(folder / task.name, folder)]
-    protect_annotations(fresh, [path for path in fresh if path.suffix.lower() == ".atr"])
-    protect_inputs(
-        [folder / SUMMARY, *(folder / task.name for task in tasks)],
-        (file for task in tasks for file in files_read(task.source, options)),
-    )
+    targets = [folder / task.name for task in tasks] + [folder / SUMMARY] * summarised
+    protect_inputs(targets, _files_read(tasks, options))
+    if overwrite:
+        return
+    foreign = [path for path in targets if path.exists() and not is_unchanged(path, folder)]
+    if foreign:
+        others = f", as would {len(foreign) - 1} more" * (len(foreign) > 1)
+        raise UsageError(
+            f"{foreign[0]} is not as protoserve wrote it, and would be overwritten{others}. Choose "
+            "another -o folder, or pass --overwrite."
+        )
+    for task in tasks:
+        task.receipt().check_name()

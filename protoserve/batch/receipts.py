@@ -4,8 +4,8 @@ import csv
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from protoserve.errors import UsageError
 
 SUMMARY = "summary.csv"
 _RECEIPTS = ".protoserve"
+_SUMMARY_DIGESTS = "summary.sha256"
+_UNVOUCHED_HEADER = b"recording,result,error"  # of a summary from formats 1 and 2
 
 
 def digest(files: Iterable[Path]) -> str:
@@ -57,18 +59,14 @@ class Receipt:
         if other:
             raise UsageError(
                 f"{self._folder / self._name} is the result of {other}, and {self._files[0]} "
-                "would replace it. Choose another -o folder, or delete that result."
+                "would replace it. Choose another -o folder, or pass --overwrite."
             )
 
     def _other_unidentified_input(self, stored: dict[str, Any]) -> str | None:
         """A receipt of format 1 has only names and sizes. The summary says where they were."""
-        source, listed = self._files[0], None
-        with (
-            suppress(OSError, csv.Error),
-            (self._folder / SUMMARY).open(encoding="utf-8", errors="replace", newline="") as file,
-        ):
-            rows = (row for row in csv.DictReader(file) if row.get("result") == self._name)
-            listed = next(rows, {}).get("recording")
+        source = self._files[0]
+        rows = (row for row in summary_rows(self._folder) if row.get("result") == self._name)
+        listed = next(rows, {}).get("source")
         if listed and os.path.isfile(listed):  # noqa: PTH113  It takes any text without raising.
             beside = [Path(listed).parent / path.name for path in self._files[1:]]
             same = digest([Path(listed), *beside]) == self._origin["content"]
@@ -93,10 +91,41 @@ class Receipt:
         """Call it before scoring: an input that changes meanwhile must not count as done."""
         return {**self._origin, "settings": settings, "protoserve": __version__}
 
+    def withdraw_if_outdated(self, description: dict[str, Any]) -> None:
+        """Remove the result of an input that has changed, so that a failure cannot leave it."""
+        stored = _stored(self._folder, self._name)
+        if not stored or "content" not in stored or not os.access(self._files[0], os.R_OK):
+            return
+        if _input_digests(stored) != _input_digests(description):
+            (self._folder / self._name).unlink()
+            _path(self._folder, self._name).unlink()
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        """Mark the name as ours, in case we are killed between the result and its receipt."""
+        mark = _claim_path(self._folder, self._name)
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+        try:
+            yield
+        except Exception:  # an interruption leaves it
+            mark.unlink(missing_ok=True)
+            raise
+        mark.unlink(missing_ok=True)
+
     def write(self, description: dict[str, Any], summary: dict[str, Any]) -> None:
-        size = (self._folder / self._name).stat().st_size
-        receipt = {**description, "size": size, "summary": summary}
-        write_whole(_path(self._folder, self._name), json.dumps(receipt))
+        result = self._folder / self._name
+        written = {"size": result.stat().st_size, "result": digest([result]), "summary": summary}
+        write_whole(_path(self._folder, self._name), json.dumps(description | written))
+
+
+def _input_digests(description: dict[str, Any]) -> list[str | None]:
+    settings = description["settings"]
+    return [description["content"], settings.get("beats"), settings.get("corrections")]
+
+
+def _claim_path(folder: Path, name: str | Path) -> Path:
+    return folder / _RECEIPTS / f"{name}.writing"
 
 
 def _path(folder: Path, name: str | Path) -> Path:
@@ -112,7 +141,48 @@ def _stored(folder: Path, name: str | Path) -> dict[str, Any] | None:
 
 
 def _is_whole(folder: Path, name: str | Path, stored: dict[str, Any]) -> bool:
-    return (folder / name).stat().st_size == stored.get("size")
+    same_size = (folder / name).stat().st_size == stored.get("size")
+    return same_size and stored.get("result") in (None, digest([folder / name]))
+
+
+def is_unchanged(path: Path, folder: Path) -> bool:
+    """Whether a file under `folder` is just as we wrote it."""
+    name = path.relative_to(folder)
+    if name == Path(SUMMARY):
+        return _is_our_summary(folder)
+    stored = _stored(folder, name)
+    return bool(stored and _is_whole(folder, name, stored)) or _claim_path(folder, name).exists()
+
+
+def _is_our_summary(folder: Path) -> bool:
+    summary, digests = folder / SUMMARY, folder / _RECEIPTS / _SUMMARY_DIGESTS
+    if digests.is_file():
+        return digest([summary]) in digests.read_text().split()
+    return summary.is_file() and summary.read_bytes().startswith(_UNVOUCHED_HEADER)
+
+
+def vouch_for_summary(folder: Path, draft: Path) -> None:
+    """Before `draft` becomes the summary. The one that it replaces stays ours until then."""
+    digests = [digest([draft]), digest([folder / SUMMARY])]
+    write_whole(folder / _RECEIPTS / _SUMMARY_DIGESTS, "\n".join(digests))
+
+
+def summary_rows(folder: Path) -> list[dict[str, str]]:
+    """As last written. Formats 1 and 2 gave the input's path as `recording`."""
+    rows = []
+    with (
+        suppress(OSError, csv.Error),
+        (folder / SUMMARY).open(encoding="utf-8", errors="replace", newline="") as file,
+    ):
+        rows = list(csv.DictReader(file))
+    return [{"source": row.get("recording", ""), **row} for row in rows]
+
+
+def results_in(folder: Path) -> dict[str, dict[str, Any]]:
+    """The receipt of every result that is still there, by the result's name."""
+    top = folder / _RECEIPTS
+    names = (path.relative_to(top).with_suffix("").as_posix() for path in top.rglob("*.json"))
+    return {name: stored for name in names if (stored := _stored(folder, name))}
 
 
 def is_result(path: Path, top: Path) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from protoserve.batch.job import Job, Options, beats_file, corrections_file, shown
+from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.choice import PIPE, Leads, open_leads, piped_leads
 from protoserve.ecg.formats.positions import read_positions
@@ -84,7 +84,7 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
     else:
         leads = open_leads(path, options.fs, options.lead, stages, options.encoding)
     if options.start:
-        leads = Leads([replace(one, start=options.start) for one in leads.each])
+        leads = Leads([replace(one, start=options.start, start_note=None) for one in leads.each])
     given, name = options.beats, PIPE if piped else str(path)
     beats = None if given is None else read_positions(beats_file(path, given), leads.fs)
 
@@ -92,4 +92,4 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
         with prefixed(name):
             yield from score_leads(leads, model, beats, live=piped)
 
-    return Scoring(blocks(), options, corrections_file(path, options))
+    return Scoring(blocks(), options, files_beside(path, options)["corrections"])

@@ -4,11 +4,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any, NamedTuple
 
-from protoserve.batch.job import Options, beats_file, corrections_file
+from protoserve.batch.job import Options, files_beside
 from protoserve.batch.plan import Task
-from protoserve.batch.receipts import Receipt, digest
+from protoserve.batch.receipts import digest
 from protoserve.batch.scoring import job_for
-from protoserve.ecg.formats import files_of
 from protoserve.errors import ProtoserveError, first_line
 from protoserve.model import Model, load
 
@@ -25,15 +24,10 @@ def _model(source: str, device: str) -> Model:
     return load(source, device=device, threads=1)
 
 
-def receipt_of(task: Task) -> Receipt:
-    return Receipt(task.folder, task.name, files_of(task.source))
-
-
 def settings_of(task: Task, options: Options, version: str) -> dict[str, Any]:
     """All but the recording that a result depends on."""
-    beats = options.beats and digest([beats_file(task.source, options.beats)])
-    file = corrections_file(task.source, options)
-    files = {"beats": beats, "corrections": file and digest([file])}
+    beside = files_beside(task.source, task.own(options))
+    files = {name: file and digest([file]) for name, file in beside.items()}
     return {**asdict(options), "model": version, "device": None, **files}
 
 
@@ -45,11 +39,14 @@ def run_task(task: Task, options: Options, model: Model | None = None) -> Outcom
     target = task.folder / task.name
     try:
         model = model or _model(options.model, options.device)
-        receipt = receipt_of(task)
+        receipt = task.receipt()
         description = receipt.describe(settings_of(task, options, model.version))
-        scoring = job_for([task.source], options, model)
-        scoring.write(target, task.source.name, task.name.removesuffix(target.suffix))
-        receipt.write(description, summary := scoring.summary)
+        receipt.withdraw_if_outdated(description)
+        with receipt.claim():
+            scoring = job_for([task.source], task.own(options), model)
+            scoring.write(target, task.source.name, task.name.removesuffix(target.suffix))
+            summary = scoring.summary
+            receipt.write(description, summary)
     except ProtoserveError as error:
         return Outcome(task, None, str(error))
     except OSError as error:

@@ -17,12 +17,18 @@ from protoserve.model import Model
 
 
 def score_folder(
-    inputs: list[Path], folder: Path, suffix: str, options: Options, model: Model, engine: str
+    inputs: list[Path],
+    folder: Path,
+    suffix: str,
+    options: Options,
+    model: Model,
+    engine: str,
+    overwrite: bool,
 ) -> bool:
     """Return whether every input was scored."""
     recordings = reads_recordings(model.manifest)
-    tasks = plan(inputs, folder, suffix, recordings, options.encoding)
-    check_plan(tasks, options)
+    tasks = plan(inputs, folder, suffix, recordings, options)
+    check_plan(tasks, options, recordings, overwrite)
     coming: Iterable[Outcome] = score_archive(tasks, options, model, engine)
     if sys.stderr.isatty():
         from rich.console import Console

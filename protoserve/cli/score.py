@@ -46,11 +46,15 @@ def score(
     id_column: Annotated[str | None, Option(help="The column that names each row.")] = None,
     encoding: Encoding = None,
     device: Device = "auto",
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="In FOLDER/, replace files that protoserve did not write.")
+    ] = False,
 ) -> None:
     """Classify and explain recordings, texts, sequences or series."""
     # The matrix products here are small, and BLAS threads would spin on cores that are needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from protoserve._core.device import check_device
+    from protoserve.batch.cluster import cluster_address
     from protoserve.batch.job import Options
     from protoserve.batch.scoring import reads_recordings
     from protoserve.cli.archive import score_folder
@@ -71,6 +75,8 @@ def score(
         check_format(suffix or target.suffix, ecg, table)
     if engine == "ray" and not to_folder:
         raise UsageError("--engine ray scores into a folder. Pass -o FOLDER/.")
+    if engine == "ray":
+        cluster_address()
     check_device(device if engine != "ray" else device.replace("cuda", "auto"))
     if loaded.device != "cpu":
         say(f"Running on {loaded.device}.")
@@ -100,7 +106,7 @@ def score(
     )
     done = True
     if target and suffix:
-        done = score_folder(inputs, target, suffix, options, loaded, engine)
+        done = score_folder(inputs, target, suffix, options, loaded, engine, overwrite)
     elif recordings:
         done = score_recordings(inputs, target, options, loaded)
     else:

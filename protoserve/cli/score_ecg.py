@@ -60,20 +60,20 @@ def _one(path: Path, out: Path | None, options: Options, model: Model) -> None:
 
 def score_recordings(inputs: list[Path], out: Path | None, options: Options, model: Model) -> bool:
     """Return whether every input was scored."""
-    paths = [task.source for task in plan(inputs, Path("-"), ".jsonl", True, options.encoding)]
-    if len(paths) > 1 and (out or not sys.stdout.isatty()):
+    tasks = plan(inputs, Path("-"), ".jsonl", True, options)
+    if len(tasks) > 1 and (out or not sys.stdout.isatty()):
         raise UsageError(
-            f"there are {len(paths)} recordings, and each needs a result of its own. Pass -o "
+            f"there are {len(tasks)} recordings, and each needs a result of its own. Pass -o "
             "FOLDER/."
         )
-    check_targets(paths, [out] if out else [], options)
+    check_targets(tasks, [out] if out else [], options)
     done = True
-    for path in paths:
+    for task in tasks:
         try:
             if model.manifest.ecg:
-                _one(path, out, options, model)
+                _one(task.source, out, task.own(options), model)
             else:
-                score_rows([path], out, options, model)
+                score_rows([task.source], out, options, model)
         except InputError as error:
             say(str(error))
             done = False

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 
 import duckdb
 import generated
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from isolated import run_isolated
 from support import BIN, FIXTURES, assert_one_line_error, cli, wait_for
 
 from protoserve.batch import receipts
@@ -42,12 +44,12 @@ def test_a_bad_file_is_named_and_the_rest_go_on(archive, tmp_path):
     ]
     summary = pd.read_csv(tmp_path / "out" / "summary.csv").set_index("recording")
     assert summary["error"].notna().to_dict() == {
-        "'=broken.edf": True,
-        "a/night.npy": False,
-        "b/night.npy": False,
-        "day.npy": False,
+        "'=broken": True,
+        "a/night": False,
+        "b/night": False,
+        "day": False,
     }
-    assert summary.loc["a/night.npy", "counts_V"] > 5
+    assert summary.loc["a/night", "counts_V"] > 5
 
 
 def test_a_result_is_made_again_only_if_its_input_or_options_changed(archive, record):
@@ -91,21 +93,29 @@ def test_a_second_run_after_a_kill_does_only_what_is_left(data, tmp_path):
     assert stamps == {path: path.stat().st_mtime_ns for path in finished}
 
 
+@pytest.mark.parametrize("address", ["", "local"])
+def test_no_ray_is_started_for_the_user(archive, tmp_path, address):
+    script = "protoserve score in --fs 360 -o out/ --engine ray"
+    assert_one_line_error(run_isolated(script, tmp_path, RAY_ADDRESS=address), 2, "RAY_ADDRESS")
+
+
 def test_ray_gives_the_same_results(archive, tmp_path):
-    environment = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
-    for engine in ("local", "ray"):
-        done = cli(
-            "score",
-            archive,
-            "--fs",
-            360,
-            "-o",
-            f"{tmp_path}/{engine}/",
-            "--engine",
-            engine,
-            env=environment,
-        )
-        assert done.returncode == 0, done.stderr
+    (archive / "a/night.corrections.csv").write_text("action,sample,end\nunreadable,0,3600\n")
+    (tmp_path / "texts").mkdir()
+    generated.write_csv(tmp_path / "texts/a.csv", generated.texts(20))
+    script = f"""
+        ray start --head --node-ip-address 127.0.0.1 --port 6379 --include-dashboard false \\
+            --disable-usage-stats --num-cpus 2 --object-store-memory 100000000
+        for engine in local ray; do
+            protoserve score in --fs 360 --corrections in -o $engine/ --engine $engine
+        done
+        protoserve score texts --model {FIXTURES / "sesm/bundle"} -o explained/ --engine ray
+    """
+    with tempfile.TemporaryDirectory() as short:  # its sockets' paths have a limit
+        done = run_isolated(script, tmp_path, RAY_ADDRESS="127.0.0.1:6379", RAY_TMPDIR=short)
+    assert done.returncode == 0, done.stderr
+    assert len(pd.read_parquet(tmp_path / "explained/a.parquet")) == 20
+    assert pd.read_csv(tmp_path / "ray/summary.csv")["corrections"].tolist() == [1, 0, 0]
     assert len(results(tmp_path / "ray")) == 3
     assert results(tmp_path / "ray") == results(tmp_path / "local")
     assert (tmp_path / "ray" / "summary.csv").read_text() == (
@@ -194,14 +204,13 @@ def test_a_name_that_is_not_utf8_is_scored_and_the_results_load_as_one_table(tmp
     assert "caf\\udce9.csv" in (tmp_path / "out" / "summary.csv").read_text()
 
 
-@pytest.mark.parametrize("engine", ["local", "ray"])
-def test_an_archive_of_texts_resumes(tmp_path, engine):
+def test_an_archive_of_texts_resumes(tmp_path):
     (tmp_path / "in").mkdir()
     for i in range(3):
         generated.write_csv(tmp_path / "in" / f"{i}.csv", generated.texts(20, i))
     bundle = FIXTURES / "sesm" / "bundle"
     command = ["score", tmp_path / "in", "--model", bundle, "-o", f"{tmp_path}/out/"]
-    assert "3 scored" in cli(*command, "--engine", engine).stderr
+    assert "3 scored" in cli(*command).stderr
     (tmp_path / "out" / "1.parquet").unlink()
     assert "1 scored, 2 already done" in cli(*command).stderr
     counts = duckdb.sql(f"select count(*) from '{tmp_path}/out/**/*.parquet' group by recording")
@@ -211,3 +220,49 @@ def test_an_archive_of_texts_resumes(tmp_path, engine):
 def test_on_ray_each_actor_takes_one_gpu_and_calls_it_the_first():
     assert share_out("cuda:1", {"CPU": 8, "GPU": 2}) == (2, 1, "cuda:0")
     assert share_out("auto", {"CPU": 8}) == share_out("cpu", {"CPU": 8, "GPU": 2}) == (8, 0, "cpu")
+
+
+def test_the_summary_has_every_run_and_joins_with_the_beats(archive, tmp_path):
+    shutil.copytree(FIXTURES / "archive/out", tmp_path / "out")
+    (archive / "broken.edf").write_bytes(b"nothing")
+    (archive / "a/night.npy").rename(archive / "a/first.npy")
+    for name in ("a", "broken.edf", "day.npy"):
+        cli("score", archive / name, "--fs", 360, "-o", f"{tmp_path}/out/")
+    summary = pd.read_csv(tmp_path / "out/summary.csv").set_index("recording")
+    assert summary["error"].notna().to_dict() == {
+        "broken": True,
+        "day": False,
+        "first": False,
+        "night": False,
+    }
+    assert summary.loc["night", "source"] == "in/night.npy"
+    beats = pd.read_parquet([tmp_path / "out/day.parquet", tmp_path / "out/first.parquet"])
+    assert beats.groupby("recording").size().to_dict() == summary.beats[["day", "first"]].to_dict()
+
+
+def test_an_input_that_changes_and_fails_loses_its_old_result(archive, tmp_path):
+    command = ["score", archive / "day.npy", "-o", f"{tmp_path}/out/"]
+    cli(*command, "--fs", 360)
+    assert cli(*command).returncode == 1
+    assert list(results(tmp_path / "out")) == ["day.parquet"]
+    (archive / "day.npy").write_bytes(b"nothing")
+    assert cli(*command, "--fs", 360).returncode == 1
+    assert results(tmp_path / "out") == {}
+    (row,) = pd.read_csv(tmp_path / "out/summary.csv").to_dict("records")
+    assert "day.npy" in row["error"]
+    assert "beats" not in row
+
+
+@pytest.mark.parametrize("name", ["day.csv", "summary.csv"])
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_file_that_we_did_not_write_is_replaced_only_when_asked(archive, tmp_path, name, edited):
+    command = ["score", archive / "day.npy", "--fs", 360, "-o", tmp_path, "--format", "csv"]
+    theirs = b"0.1\n0.2\n"
+    if edited:
+        cli(*command)
+        theirs = (tmp_path / name).read_bytes().replace(b"0", b"1", 1)
+    (tmp_path / name).write_bytes(theirs)
+    assert_one_line_error(cli(*command), 2, name, "--overwrite")
+    assert (tmp_path / name).read_bytes() == theirs
+    assert cli(*command, "--overwrite").returncode == 0
+    assert (tmp_path / name).read_bytes() != theirs
