@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from protoserve.bundle.manifest import Catalogue, Manifest
+from protoserve_training.data.masking import described
 from protoserve_training.run import Run
 
 _FAMILIES = {
@@ -52,6 +53,9 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         "## Data",
         data.credit.strip(),
         _records(run.data.get("records", {})),
+        f"Masked in its texts: {described(run.data['masked'])}. Names are not masked."
+        if "masked" in run.data
+        else "",
         _table(
             ["Class", "Training", "Validation"],
             [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],

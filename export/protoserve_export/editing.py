@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from protoserve.kinds import Elements, batches_by_length
 from protoserve.model import Model, load
 from protoserve.tables.files import Columns, Rows
 from protoserve_export.table import Table
-from protoserve_export.writing import check_target
+from protoserve_export.writing import EDITS, check_target, protect_edits
+from protoserve_training.data.masking import Masker, masks_contact_details
 
 _LEAD = 2.0  # in logits: by how much an added example's label should win
 _ROUNDS = 4  # of strengthening
@@ -136,7 +138,7 @@ def _noted(model: Model, removed: int, added: int) -> str:
         "The figures above were measured before that.\n\n"
     )
     before, heading, limits = model.bundle.card.rpartition("## Limits")
-    return before + "## Edits\n\n" * ("\n## Edits\n" not in before) + note + heading + limits
+    return before + EDITS * (f"\n{EDITS}" not in before) + note + heading + limits
 
 
 def _changes(old: Model, new: Model, rows: Rows) -> list[dict[str, Any]]:
@@ -164,11 +166,13 @@ def edit(
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
     encoding: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write an edited copy of a bundle at `out`, and say what was done.
 
     `remove` has prototypes' ids, `erase` training texts, and `add` is a labelled file. With `data`,
-    `changed` lists its rows whose label is now another.
+    `changed` lists its rows whose label is now another. An edited bundle at `out` is replaced only
+    with `overwrite`.
     """
     if isinstance(remove, str) or isinstance(erase, str):
         raise UsageError("remove and erase take lists. For one, write [value].")
@@ -188,7 +192,11 @@ def edit(
         )
     examples = None if add is None else model.manifest.read(Path(add), columns, labelled=True)
     tried = None if data is None else model.manifest.read(Path(data), columns, labelled=False)
-    found = [_holding(model, text) for text in erase]
+    found = [_holding(model, text) | _holding(model, Masker().mask(text)) for text in erase]
+    masker = Masker()
+    recipe = model.manifest.provenance.get("recipe", {})
+    if examples and masks_contact_details(recipe.get("data", {}), model.manifest.input):
+        examples = replace(examples, inputs=masker.mask(examples.inputs))
     if missing := sum(not ids for ids in found):
         warnings.warn(f"no prototype holds {missing} of the texts.", InputWarning, stacklevel=2)
     added = _add(table, model, examples) if examples else []
@@ -198,7 +206,10 @@ def edit(
     with whole(target) as draft:
         table.write(draft, _noted(model, len(removed), len(added)))
         new = load(draft, device="cpu")
+        if not overwrite:
+            protect_edits(target, new.version)
         report: dict[str, Any] = {"version": new.version, "removed": removed, "added": added}
+        report["masked"] = dict(masker.counts)
         if examples:
             wrong = np.flatnonzero(new.explain(examples.inputs).labels != examples.labels)
             report["not_learned"] = [examples.places[row] for row in wrong]

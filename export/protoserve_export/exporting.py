@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from protoserve import __version__
 from protoserve._core.atomic import whole
-from protoserve.bundle.manifest import Manifest
+from protoserve.bundle.manifest import Catalogue, Manifest
 from protoserve.bundle.opening import GRAPH, TOKENIZER, WEIGHTS
 from protoserve.errors import UsageError
 from protoserve.model import load
@@ -15,8 +15,9 @@ from protoserve_export.graph import build_graph
 from protoserve_export.map import prototype_map
 from protoserve_export.parity import check_parity
 from protoserve_export.quantize import quantize as quantize_graph
-from protoserve_export.writing import check_target, write_bundle
+from protoserve_export.writing import check_target, protect_edits, write_bundle
 from protoserve_training import evaluate
+from protoserve_training.data.masking import Masker, masks_contact_details
 from protoserve_training.recipe import Encoder
 from protoserve_training.run import Run, load_run, read_stages
 from protoserve_training.weights import weights_beside
@@ -39,6 +40,17 @@ def _provenance(run: Run) -> dict[str, Any]:
     }
 
 
+def _masked_late(catalogue: Catalogue, run: Run) -> tuple[Catalogue, Run]:
+    """Runs of formats 1 and 2 hold unmasked texts. The prototypes' spans stay true."""
+    masker = Masker(same_length=True)
+    prototypes = [
+        one.model_copy(update={"input": masker.mask(one.input)}) for one in catalogue.prototypes
+    ]
+    data = run.data | {"masked": dict(masker.counts)} if masker.counts else run.data
+    catalogue = catalogue.model_copy(update={"prototypes": prototypes})
+    return catalogue, run.model_copy(update={"data": data})
+
+
 def export(
     run: str | Path,
     out: str | Path,
@@ -46,12 +58,16 @@ def export(
     precision: Literal["fp32", "fp16"] = "fp32",
     quantize: Literal["int8"] | None = None,
     test_data: str | Path | None = None,
+    overwrite: bool = False,
 ) -> dict[str, float]:
     """Write the run as a bundle at `out`, and return the figures of the parity check.
 
-    With `test_data`, the model card reports figures on it as well.
+    With `test_data`, the model card reports figures on it as well. An edited bundle at `out`
+    is replaced only with `overwrite`.
     """
     check_target(Path(out))
+    if not overwrite:
+        protect_edits(Path(out))
     trained, outcome, model = load_run(Path(run))
     recipe, cut = trained.recipe, trained.cutter()
     if quantize and (precision != "fp32" or not isinstance(recipe.model, Encoder)):
@@ -64,6 +80,10 @@ def export(
             "the graph passes ONNX's limit of 2 GB. Use --precision fp16 or a smaller encoder."
         )
     catalogue = outcome.catalogue.model_copy(update={"map": prototype_map(model, cut, outcome)})
+    if trained.format_version < 3 and masks_contact_details(
+        recipe.data.model_dump(), trained.input
+    ):
+        catalogue, trained = _masked_late(catalogue, trained)
     manifest = Manifest(
         name=recipe.name + "-twin" * recipe.twin,
         family="black-box" if recipe.twin else recipe.model.family,

@@ -13,7 +13,7 @@ from protoserve.kinds import InputSpec
 from protoserve.kinds.series import Windows
 from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, read_rows
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_SHOWN = 200  # prototypes on a page
 Family = Literal["sesm", "gaprotonet", "phrases", "black-box"]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from protoserve.cli.options import Encoding, LabelColumn, TextColumn
+from protoserve.cli.options import Encoding, LabelColumn, OverwriteBundle, TextColumn
 from protoserve.cli.terminal import print_table, say
 
 _LISTED = 50
@@ -25,6 +25,7 @@ def edit(
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     encoding: Encoding = None,
+    overwrite: OverwriteBundle = False,
 ) -> None:
     """Remove, erase or add prototypes, with no training."""
     from protoserve_export.editing import edit as edited
@@ -39,6 +40,7 @@ def edit(
         text_columns=text_column or [],
         label_column=label_column,
         encoding=encoding,
+        overwrite=overwrite,
     )
     if data:
         changed = report["changed"]
@@ -52,6 +54,8 @@ def edit(
                 ],
                 f"The first {_LISTED}" if len(changed) > _LISTED else None,
             )
+    if masked := sum(report["masked"].values()):
+        say(f"Masked {masked:,} contact detail(s) or account number(s) in the added examples.")
     if wrong := report.get("not_learned"):
         say(
             f"warning: {len(wrong)} added example(s) still get another label; the first is "

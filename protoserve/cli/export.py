@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from protoserve.cli.options import OverwriteBundle
 from protoserve.cli.terminal import say
 
 
@@ -18,11 +19,14 @@ def export(
     test_data: Annotated[
         Path | None, Option(help="Put figures on this data in the model card.")
     ] = None,
+    overwrite: OverwriteBundle = False,
 ) -> None:
     """Turn a training run into a bundle, checked against torch."""
     from protoserve_export.exporting import export as write
 
-    parity = write(run, out, precision=precision, quantize=quantize, test_data=test_data)
+    parity = write(
+        run, out, precision=precision, quantize=quantize, test_data=test_data, overwrite=overwrite
+    )
     say(
         f"Wrote {out}. On {parity['inputs']} training inputs, {parity['agreement']:.1%} of "
         "labels agree with torch."

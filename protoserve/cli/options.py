@@ -19,3 +19,6 @@ LabelColumn = Annotated[str | None, Option(help="The label's column.")]
 Encoding = Annotated[
     str | None, Option(help="Of text files that are not UTF-8, UTF-16 or Windows-1252: cp1251.")
 ]
+OverwriteBundle = Annotated[
+    bool, Option("--overwrite", help="Replace a bundle at --out, even one that was edited.")
+]

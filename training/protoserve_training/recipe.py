@@ -54,6 +54,7 @@ class Data(Section):
     leads: list[str] = []  # windows: the channels; empty for the one most like an ECG
     background: str = "N"  # windows: the label of what lies in no interval
     scaled: bool = True  # windows: whether each is divided by its own spread
+    keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
     credit: str = ""
     limits: str = ""
 

@@ -16,6 +16,7 @@ from protoserve.kinds import spec_of
 from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.labelled import load_continued
+from protoserve_training.data.masking import described
 from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
 from protoserve_training.finishing import finish, validate
 from protoserve_training.inference import gather, summed
@@ -101,6 +102,7 @@ def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
             "train": counts(dataset.train),
             "validation": counts(dataset.validation),
             **({"records": dataset.records} if dataset.records else {}),
+            **({"masked": dataset.masked} if dataset.masked else {}),
         },
     )
 
@@ -224,6 +226,8 @@ def train_on(
         return finished.validation
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
+        if dataset.masked:
+            console.print(f"Masked {described(dataset.masked)}. Names are not masked.")
         save_run(out, run)
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):

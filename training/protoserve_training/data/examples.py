@@ -48,3 +48,4 @@ class Dataset(NamedTuple):
     word_table: Tensor | None = None
     stages: StageFiles | None = None  # what cut the examples from their recordings
     records: dict[str, list[str]] | None = None  # the sets and records that they come from
+    masked: dict[str, int] | None = None  # contact details, by kind

@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.kinds import Cutter, spec_of
 from protoserve.tables.files import Data, Rows, Trained, read_rows
 from protoserve_training.data.examples import Dataset, Examples
+from protoserve_training.data.masking import Masker, masks_contact_details
 from protoserve_training.data.windows import labelled_windows
 from protoserve_training.recipe import Phrases, Recipe
 
@@ -90,6 +92,14 @@ def _read(recipe: Recipe, source: Data, classes: Sequence[str] = ()) -> Rows:
     return read_rows(source, cells, recipe.data.columns, labelled=True, trained=Trained(classes))
 
 
+def _masked(recipe: Recipe, rows: Rows) -> tuple[Rows, dict[str, int]]:
+    if not masks_contact_details(recipe.data.model_dump(), spec_of(recipe.data.kind)):
+        return rows, {}
+    masker = Masker()
+    inputs = masker.mask(rows.inputs)
+    return replace(rows, inputs=inputs), dict(masker.counts)
+
+
 def _split(
     recipe: Recipe, rows: Rows, validation: Data, labels: list[str], cutter: Cutter
 ) -> Dataset:
@@ -108,7 +118,7 @@ def _split(
 
 
 def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> Dataset:
-    rows = _read(recipe, source)
+    rows, masked = _masked(recipe, _read(recipe, source))
     labels = sorted(set(rows.labels))
     if len(labels) < 2:
         raise InputError(
@@ -122,7 +132,9 @@ def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> D
         )
     with rows.naming_places():
         cutter, table = fit(recipe, rows.inputs)
-    return _split(recipe, rows, validation, labels, cutter)._replace(word_table=table)
+    return _split(recipe, rows, validation, labels, cutter)._replace(
+        word_table=table, masked=masked
+    )
 
 
 def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earlier) -> Dataset:
@@ -143,5 +155,8 @@ def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earl
         new.places + [one.references[0] for one in kept],
         new.groups and new.groups + [None] * len(kept),
     )
+    rows, masked = _masked(recipe, rows)
     dataset = _split(recipe, rows, validation, labels, earlier.cutter)
-    return dataset._replace(fingerprint=f"{dataset.fingerprint} from {earlier.digest}")
+    return dataset._replace(
+        fingerprint=f"{dataset.fingerprint} from {earlier.digest}", masked=masked
+    )
