@@ -11,17 +11,20 @@ import pydantic
 import pytest
 import typer
 from support import FIXTURES, ROOT
+from websockets.sync.client import connect
 
 import protoserve
 import protoserve_export
 import protoserve_training
 from protoserve.cli import app
+from protoserve.service.messages import StreamMessage, StreamOptions
 from protoserve.service.openapi import openapi
 from protoserve.service.routes import api
 from protoserve.service.settings import Settings
 from protoserve_training.recipe import Recipe
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+RETURNED = ("Model", "Results", "Beats", "Episode", "Explanation")  # used, but seldom named
 STORED = sorted(path.parent for path in FIXTURES.parent.glob("v*/*/expected.json"))
 
 
@@ -87,8 +90,40 @@ def surface(ecg):
     yield from (f"summary {key}" for key in protoserve.ecg.Stream(360).close().summary)
 
 
-def test_the_public_surface_only_grows(ecg):
-    now = set(surface(ecg))
+def socket_surface(server):
+    messages = {one.__name__: one.model_json_schema() for one in (StreamOptions, StreamMessage)}
+    yield from fields("websocket", messages)
+    with connect(server.stream_url + "?fs=360") as socket:
+        socket.send('{"done": true}')
+        reply = json.loads(socket.recv(30))
+    yield from (f"websocket Reply.{key}: {type(value).__name__}" for key, value in reply.items())
+
+
+def shown_in_the_manual(lines):
+    """Those whose every name stands in the manual's code, or in the schema that it links to."""
+    pages = "\n".join(path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", pages, re.S))
+    words = set(re.findall(r"\w+", code)) | set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", code))
+    schema = json.loads((ROOT / "docs" / "explanation.schema.json").read_text())
+    published = {"Explanation", *schema["$defs"]}
+    for line in lines:
+        kind, name, *rest = line.replace(":", "").replace(",", "").split()
+        if kind == "python":
+            names = re.findall(r"\w+", name)[1:]
+            needed = line.endswith("required")  # a call cannot be shown without it
+            names = [one for one in names[: -1 if needed else None] if one not in RETURNED]
+        elif kind == "cli":
+            names = [name, *(flag for flag in rest[:1] if flag.startswith("-"))]
+        elif kind == "http" and name.partition(".")[0] in published:
+            names = []
+        else:
+            names = re.findall(r"\w+", rest[0]) if "/" in line else [name.rpartition(".")[2]]
+        if set(names) - {"id"} <= words:
+            yield line
+
+
+def test_the_public_surface_only_grows(ecg, server):
+    now = set(shown_in_the_manual([*surface(ecg), *socket_surface(server)]))
     if os.environ.get("PROTOSERVE_EXTEND_SNAPSHOT"):
         SNAPSHOT.write_text("\n".join(sorted(now | set(SNAPSHOT.read_text().splitlines()))) + "\n")
     released = set(SNAPSHOT.read_text().splitlines())
