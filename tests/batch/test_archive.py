@@ -1,4 +1,5 @@
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -104,6 +105,7 @@ def test_ray_gives_the_same_results(archive, tmp_path):
     (tmp_path / "texts").mkdir()
     generated.write_csv(tmp_path / "texts/a.csv", generated.texts(20))
     script = f"""
+        export RAY_AUTH_MODE=token RAY_AUTH_TOKEN={secrets.token_hex()}
         ray start --head --node-ip-address 127.0.0.1 --port 6379 --include-dashboard false \\
             --disable-usage-stats --num-cpus 2 --object-store-memory 100000000
         for engine in local ray; do

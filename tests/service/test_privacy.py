@@ -60,7 +60,8 @@ def test_scoring_and_serving_contact_nothing_and_write_only_their_outputs(tmp_pa
     outputs = {"a.csv", "beats.parquet", "answer.json", "log", "listening"}
     assert {path.name for path in (tmp_path / "work").iterdir()} == outputs
     left = [path for name in ("home", "tmp") for path in (tmp_path / name).rglob("*")]
-    assert [path for path in left if path.is_file()] == []
+    counters = tmp_path / "home/bentoml/prometheus_multiproc_dir"  # what /metrics adds up
+    assert [path for path in left if path.is_file() and path.parent != counters] == []
 
 
 @pytest.mark.parametrize(
