@@ -7,4 +7,5 @@ from protoserve_training.recipe import Recipe
 
 
 def kept_at(work: Path, name: str, recipe: Recipe) -> Path:
-    return work / f"{name}-{hashlib.sha256(recipe.model_dump_json().encode()).hexdigest()[:8]}"
+    settings = recipe.model_dump_json(exclude_defaults=True)
+    return work / f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:8]}"

@@ -61,6 +61,16 @@ def _fewer(splits: Splits, count: int) -> Splits:
     return splits | {"train": kept}
 
 
+def _rare_anger(data: Path) -> Splits:
+    """Anger is thinned to 5 % of the training and validation tweets. The test set stays whole."""
+    splits = _tweets(data)
+    for name in ("train", "validation"):
+        others = [row for row in splits[name] if row[1] != "anger"]
+        angry = [row for row in splits[name] if row[1] == "anger"]
+        splits[name] = others + angry[: round(len(others) * 5 / 95)]
+    return splits
+
+
 def _heartbeats(data: Path) -> Splits:
     """Beats as Kachuee et al. (2018) cut them, at the reference positions."""
     import wfdb
@@ -105,9 +115,10 @@ def task_files(task: str, data: Path, work: Path) -> dict[str, Path]:
     """The task's `train` and `test` files, and `validation` where it has its own."""
     if task == "yelp":
         return {split: data / "yelp-sentences" / f"{split}.csv" for split in ("train", "test")}
-    if task == "clinc":
-        splits = ("train", "validation", "test")
-        return {split: data / "clinc150" / f"{split}.csv" for split in splits}
+    if task in ("clinc", "sst2", "imdb", "cebab"):
+        folder = data / {"clinc": "clinc150"}.get(task, task)
+        files = {split: folder / f"{split}.csv" for split in ("train", "validation", "test")}
+        return {split: path for split, path in files.items() if path.exists()}
     if task == "sick":
         names = {"train": "train", "validation": "trial", "test": "test_annotated"}
         return {split: data / "sick" / f"SICK_{name}.txt" for split, name in names.items()}
@@ -115,6 +126,7 @@ def task_files(task: str, data: Path, work: Path) -> dict[str, Path]:
     if not any(folder.glob("test.*")):
         makers = {
             "tweets": lambda: _tweets(data),
+            "anger": lambda: _rare_anger(data),
             "hotel": lambda: _distinct(data / "hotel" / "reviews.tsv", "text"),
             "hotel-2000": lambda: _fewer(makers["hotel"](), 2000),
             "hotel-20": lambda: _fewer(makers["hotel"](), 20),

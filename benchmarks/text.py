@@ -31,20 +31,16 @@ from protoserve_training.recipe import load_recipe
 MINILM, JUDGE = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
 _MOST_TESTED = 400  # rows, for deletion and for relevance
 _PAPER = {"training.encoder_learning_rate": 1e-4}
+TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_WORDS: dict[str, dict[str, Any]] = {
+    **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel", "hotel-2000", "imdb")},
+    "cebab": {"data.columns.tag_separator": ";", "data.columns.group": "review"},
+}
 ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    **{
-        task: (task, "text-phrases", {})
-        for task in ("hotel", "hotel-2000", "hotel-20", "clinc", "tweets", "yelp", "yelp-10000")
-    },
-    **{
-        f"{task}-twin": (task, "text-phrases", {"twin": True})
-        for task in ("hotel", "clinc", "tweets", "yelp", "yelp-10000")
-    },
-    **{
-        f"{task}-frozen": (task, "text-phrases", {"model.frozen_layers": "all"})
-        for task in ("hotel", "clinc")
-    },
-    "tweets-loose": ("tweets", "text-phrases", {"model.anchor": 0.1}),
+    **{task: (task, "text", own) for task, own in _WORDS.items()},
+    **{f"{task}-twin": (task, "text", own | {"twin": True}) for task, own in _WORDS.items()},
+    "teacher": ("sst2", "text", {"data.teacher": TEACHER}),
+    **{f"{task}-phrases": (task, "text-phrases", {}) for task in _WORDS if task != "cebab"},
     **{f"{task}-gaprotonet": (task, "text-gaprotonet", _PAPER) for task in ("hotel", "tweets")},
     **{f"{task}-sesm": (task, "text-sesm", {}) for task in ("hotel", "tweets", "yelp")},
 }

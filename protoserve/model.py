@@ -17,7 +17,8 @@ from protoserve.errors import UsageError
 from protoserve.kinds import Cutter, Elements, batches_by_length
 from protoserve.results import Results
 from protoserve.results.display import pictures
-from protoserve.results.evidence import Outputs
+from protoserve.results.gathering import gathered
+from protoserve.results.outputs import Outputs
 
 _SLOPES = {"slopes": np.zeros((1, 2, 2048), np.float32)}  # to try the detector on
 _LARGE_GRAPH_BYTES = 8 << 20
@@ -44,23 +45,22 @@ class Network:
         self._names = [name for name in Outputs._fields if name in self.session.outputs]
         # This warms the session, too.
         self._bias = self.session.run(["bias"], trial)[0]
-        self._nothing = self._run(example).take(slice(0, 0))
+        self._nothing = self.run(example).take(slice(0, 0))
 
     def explain(self, elements: Elements) -> Results:
-        views = elements.views()
-        if apart := elements.apart():
-            outputs = self._run(apart.each).gathered(apart, self._bias)
-        elif views and len(views.each) > 1:
-            outputs = Outputs.added(list(map(self._run, views.each)), views.shares, self._bias)
+        views, apart = elements.views(), elements.apart()
+        if views and len(views.each) > 1:
+            outputs = Outputs.added(list(map(self.run, views.each)), views.shares, self._bias)
         else:
-            outputs = self._run(elements)
+            outputs = gathered(self.run(apart.each if apart else elements), apart, self._bias)
         return Results(self.bundle, self._bias, elements, outputs)
 
     def call(self, feed: dict[str, Array]) -> Outputs:
         found = self.session.run(self._names, self.bundle.graph_inputs(feed))
         return Outputs(**dict(zip(self._names, found, strict=True)))
 
-    def _run(self, elements: Elements) -> Outputs:
+    def run(self, elements: Elements) -> Outputs:
+        """The graph's own outputs, in batches."""
         if not len(elements):
             return self._nothing
         lengths = elements.lengths
@@ -75,15 +75,15 @@ class Network:
             else batches_by_length(lengths, self.budget)
         )
 
-        def run(rows: Array | slice) -> Outputs:
+        def run_batch(rows: Array | slice) -> Outputs:
             outputs = self.call(elements.take(rows).feed())
             return outputs if even else outputs.fitted(longest)
 
         if self._threads == 1:
-            pieces = list(map(run, batches))
+            pieces = list(map(run_batch, batches))
         else:
             with ThreadPoolExecutor(self._threads) as pool:
-                pieces = list(pool.map(run, batches))
+                pieces = list(pool.map(run_batch, batches))
         joined = Outputs.join(pieces)
         return joined if even else joined.take(np.argsort(np.argsort(lengths, kind="stable")))
 
@@ -127,13 +127,16 @@ class Model:
     def prototypes(self) -> Mapping[str, Prototype]:
         return self.bundle.prototypes
 
-    def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> Results:
+    def explain(
+        self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
+    ) -> Results:
         """Classify and explain a list, an array, a column or a data frame of inputs.
 
-        `top` keeps that many pieces of evidence a row.
+        `top` keeps that many pieces of evidence a row, and `top_classes` the figures of that many
+        classes in its JSON.
         """
         results = self.network.explain(self.network.cut(self.manifest.listed(inputs)))
-        return results.indexed_as(inputs).top(top)
+        return results.indexed_as(inputs).top(top, top_classes)
 
     def to_html(self) -> str:
         """The model page: every head with its prototypes, and their map."""

@@ -11,6 +11,8 @@ _FAMILIES = {
     "sesm": "A SESM model",
     "gaprotonet": "A GAProtoNet model",
     "phrases": "A phrase model",
+    "words": "A word model",
+    "stretches": "A stretch model",
     "black-box": "A black-box twin, with no explanation,",
 }
 
@@ -43,6 +45,24 @@ def _records(used: dict[str, list[str]]) -> str:
     return " ".join(f"{titles[part]}: {', '.join(names)}." for part, names in used.items() if names)
 
 
+def _validation(manifest: Manifest) -> str:
+    figures = manifest.metrics["validation"]
+    sentences = [
+        f"This split set the temperature and thresholds. Accuracy: {figures['accuracy']:.3f}."
+    ]
+    if baseline := figures.get("baseline"):
+        sentences.append(f"That of {baseline['name']}: {baseline['accuracy']:.3f}.")
+    if teacher := manifest.provenance["recipe"]["data"].get("teacher"):
+        sentences.append(
+            f"All labels are model-labelled, by {teacher}. So these figures say how often the two "
+            f"models agree, which is on {figures['accuracy']:.1%} of the texts, and not how often "
+            "they are right."
+        )
+    if manifest.thresholds:
+        sentences.append("It gives tags, and a row counts as right only if all of them are.")
+    return " ".join(sentences)
+
+
 def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
     data, metrics, noun = run.recipe.data, manifest.metrics, manifest.input.noun
     parts = [
@@ -60,8 +80,8 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
             ["Class", "Training", "Validation"],
             [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],
         ),
-        "## Validation\n\nThis split chose the epoch and the temperature. Accuracy: "
-        f"{metrics['validation']['accuracy']:.3f}.",
+        "## Validation",
+        _validation(manifest),
         _classes(metrics["validation"]),
     ]
     if test := metrics.get("test"):
@@ -81,7 +101,7 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
     if catalogue.prototypes and not catalogue.heads:
         parts += [
             "## Prototypes",
-            "They are real training phrases, which anyone with the bundle can read.",
+            "They are real parts of the training data, which anyone with the bundle can read.",
         ]
     elif catalogue.prototypes:
         kept = (

@@ -25,9 +25,10 @@ from protoserve_training.weights import weights_beside
 
 def _provenance(run: Run) -> dict[str, Any]:
     recipe = run.recipe.model_dump(exclude={"data": {"credit", "limits"}})
-    for key in ("encoder", "embeddings"):  # a local path says nothing to others but who made it
-        if (source := recipe["model"].get(key)) and Path(source).is_absolute():
-            recipe["model"][key] = Path(source).name
+    # A local path says nothing to others but who made it.
+    for section, key in (("model", "encoder"), ("model", "embeddings"), ("data", "teacher")):
+        if (source := recipe[section].get(key)) and Path(source).is_absolute():
+            recipe[section][key] = Path(source).name
     config = run.encoder_config and {
         key: value for key, value in run.encoder_config.items() if key != "_name_or_path"
     }
@@ -95,6 +96,7 @@ def export(
         slots=trained.slots(catalogue),
         precision=quantize or precision,
         unfamiliar_below=outcome.unfamiliar_below,
+        thresholds=outcome.thresholds,
         checksums={},
         metrics={"validation": outcome.validation},
         provenance=_provenance(trained),

@@ -28,7 +28,7 @@ def _largest_difference(model: Classifier, bundle: Model, elements: Elements) ->
         flipped = np.zeros_like(gates)
         if theirs.masks is not None:
             flipped = theirs.masks != gates
-        elif theirs.similarities is not None:
+        elif theirs.similarities is not None and theirs.nearest is None:
             flipped = (theirs.weights > 0).reshape(gates.shape) != gates
         if (flipped & (evidence.margins.abs().numpy() > _ROUNDING)).any():
             raise _refuse("ONNX Runtime and torch select different evidence")
@@ -36,7 +36,8 @@ def _largest_difference(model: Classifier, bundle: Model, elements: Elements) ->
         linked = same
         if evidence.nearest is not None and theirs.nearest is not None:
             # Rounding decides between two that are as near. The similarities must still agree.
-            linked = (evidence.nearest.numpy() == theirs.nearest).all(axis=(1, 2))
+            alike = (evidence.nearest.numpy() == theirs.nearest).all(axis=2)
+            linked = (alike | (theirs.weights == 0)).all(axis=1)
         compared = [
             (model.logits(evidence), theirs.logits, linked),
             (evidence.contributions, theirs.contributions, linked),

@@ -28,6 +28,7 @@ class Options:
     encoding: str | None = None
     text_columns: list[str] | None = None
     id_column: str | None = None
+    top_classes: int | None = None
 
 
 def shown(name: str) -> str:

@@ -33,7 +33,7 @@ class _Counted(Job):
     def __iter__(self) -> Iterator[Results]:
         for results in self.blocks():
             self._counts.update(results.labels.tolist())
-            yield results.top(self.options.top)
+            yield results.top(self.options.top, self.options.top_classes)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, softmax
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
@@ -15,7 +15,7 @@ from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, rea
 
 FORMAT_VERSION = 3
 MOST_SHOWN = 200  # prototypes on a page
-Family = Literal["sesm", "gaprotonet", "phrases", "black-box"]
+Family = Literal["sesm", "gaprotonet", "phrases", "words", "stretches", "black-box"]
 
 
 class Slot(BaseModel, frozen=True):
@@ -37,6 +37,7 @@ class Manifest(BaseModel, frozen=True):
     slots: list[Slot] = Field(min_length=1)
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
     unfamiliar_below: float | None = None  # a familiarity, from the validation data
+    thresholds: dict[str, float] = {}  # of a model of tags: the probability that each one needs
     checksums: dict[str, str]  # SHA-256 of each other file
     metrics: dict[str, Any] = {}
     provenance: dict[str, Any] = {}
@@ -52,8 +53,20 @@ class Manifest(BaseModel, frozen=True):
         return getattr(self.input, "windows", None)
 
     @property
+    def tag_cutoffs(self) -> Array | None:
+        """The thresholds as logits. None for a model that gives one label."""
+        if not self.thresholds:
+            return None
+        chances = np.array([self.thresholds[label] for label in self.labels])
+        return np.asarray(np.log(chances / (1 - chances)))
+
+    def probabilities(self, logits: Array) -> Array:
+        """Those of tags are each their own, and do not add up to 1."""
+        return np.asarray(0.5 + np.tanh(logits / 2) / 2) if self.thresholds else softmax(logits)
+
+    @property
     def trained(self) -> Trained:
-        return Trained(self.labels, self.input.row_length, self.columns)
+        return Trained(self.labels, self.input.row_length, self.columns, bool(self.thresholds))
 
     def read(self, data: Data, columns: Columns, *, labelled: bool) -> Rows:
         """Inputs for this model: a file, a folder, a data frame or arrays."""
@@ -75,6 +88,7 @@ class Prototype(BaseModel, frozen=True):
     spans: list[dict[str, Any]] = Field(default=[], description="The part that its head selects.")
     references: list[str] = Field(description="Where in the training data it comes from.")
     averaged: bool = False
+    vote: float | None = Field(default=None, description="For its label, at a perfect match.")
     uses: int | None = Field(
         default=None, description="Training examples with evidence that is nearest to it."
     )
@@ -109,3 +123,9 @@ def places_of(slots: Sequence[Slot], catalogue: Catalogue) -> Array:
     most = max(len(slot.prototypes) for slot in slots)
     listed = [slot.prototypes + slot.prototypes[-1:] * most for slot in slots]
     return np.array([[places[name] for name in names[:most]] for names in listed], dtype=np.int64)
+
+
+def with_votes(catalogue: Catalogue, strengths: Array) -> Catalogue:
+    pairs = zip(catalogue.prototypes, strengths.tolist(), strict=True)
+    prototypes = [one.model_copy(update={"vote": round(vote, 3)}) for one, vote in pairs]
+    return catalogue.model_copy(update={"prototypes": prototypes})

@@ -22,7 +22,7 @@ def _print_classes(figures: dict[str, Any]) -> None:
             for label, c in figures["classes"].items()
         ],
     )
-    if len(labels) > _MOST_CONFUSED:
+    if len(labels) > _MOST_CONFUSED or "confusion" not in figures:
         return
     rows = zip([*labels, "false"], figures["confusion"], strict=False)
     print_table(
@@ -173,7 +173,7 @@ def evaluate(
         return
     if len(bundle) == 1:
         _print_one(figures)
-    if len(bundle) > 1 or "baselines" in figures:
+    if len(bundle) > 1 or figures.get("baselines"):
         _print_compared(figures.get("bundles", {bundle[0]: figures}) | figures.get("baselines", {}))
 
 
@@ -210,7 +210,9 @@ def _print_one(figures: dict[str, Any]) -> None:
             "{macro_recall:.4f}, F1 {macro_f1:.4f}\n".format(**figures)
         )
         _print_classes(figures)
-    if calibration := figures["calibration"]:
+    if "micro_f1" in figures:
+        print(f"Micro F1 {figures['micro_f1']:.4f}. Accuracy counts the rows with every tag right.")
+    if calibration := figures.get("calibration"):
         print(
             "Calibration error {error:.3f}. Accuracy is {accuracy:.4f}, and "
             "{accuracy_of_surest_95:.4f} "

@@ -37,6 +37,9 @@ def score(
         Literal["intervals", "episodes"] | None, Option(help="Write this in place of the beats.")
     ] = None,
     top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
+    top_classes: Annotated[
+        int | None, Option(min=2, help="In JSON and CSV, give figures for this many classes.")
+    ] = None,
     abnormal: Annotated[bool, Option("--abnormal", help="Leave normal beats out.")] = False,
     format: Annotated[str, Option(help="The results' suffix, with -o FOLDER/.")] = "parquet",
     engine: Annotated[
@@ -103,6 +106,7 @@ def score(
         encoding,
         text_column,
         id_column,
+        top_classes,
     )
     done = True
     if target and suffix:

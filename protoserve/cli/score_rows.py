@@ -30,7 +30,7 @@ def _print(blocks: Iterable[Results], spec: Spec) -> None:
         [
             [
                 r["id"] if "id" in r else f"{duration(r['time'])}, for {r['duration_s']:.0f} s",
-                r["label"],
+                "; ".join(r.get("tags", [r["label"]])),
                 percent(r["probabilities"][r["label"]], 0),
                 *([marked(spec.texts(r["input"]), r["evidence"])] if textual else []),
                 r["sentence"],

@@ -14,7 +14,7 @@ def train(
         str,
         Argument(
             help=(
-                "text-phrases, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, "
+                "text, series, text-phrases, text-gaprotonet, text-sesm, pairs-sesm, protein-sesm, "
                 "series-sesm, series-windows, ecg, ecg-window, ecg-passage, or a TOML file."
             )
         ),
@@ -34,6 +34,12 @@ def train(
     group_column: Annotated[
         str | None, Option(help="A patient or an author, kept on one side of the split.")
     ] = None,
+    tag_separator: Annotated[
+        str | None, Option(help="What parts the tags of a text that has several, such as ';'.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(help="A Hugging Face classifier, by name or folder, to label the texts.")
+    ] = None,
     encoding: Encoding = None,
     log_with: Annotated[list[str] | None, Option(help="tensorboard or mlflow.")] = None,
     seed: Annotated[int | None, Option(help="Short for --set training.seed=N.")] = None,
@@ -51,6 +57,8 @@ def train(
         "data.columns.label": label_column,
         "data.columns.group": group_column,
         "data.columns.encoding": encoding,
+        "data.columns.tag_separator": tag_separator,
+        "data.teacher": teacher,
         "training.seed": seed,
         "twin": twin or None,
     }
@@ -66,5 +74,8 @@ def train(
         start=start,
         log_with=log_with or [],
     )
-    say(f"Validation: accuracy {figures['accuracy']:.4f}, macro F1 {figures['macro_f1']:.4f}.")
+    scores = "accuracy {accuracy:.4f}, macro F1 {macro_f1:.4f}"
+    say(f"Validation{', against the teacher' * bool(teacher)}: {scores.format(**figures)}.")
+    if baseline := figures.get("baseline"):
+        say(f"Baseline, {baseline['name']}: {scores.format(**baseline)}.")
     say(f"Next: protoserve export {out} --out BUNDLE")

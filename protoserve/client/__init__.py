@@ -68,7 +68,9 @@ class Client:
             for row in self._call("GET", "/prototypes", params=self._named)
         }
 
-    def explain(self, inputs: Iterable[Any], *, top: int | None = None) -> list[Explanation]:
+    def explain(
+        self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
+    ) -> list[Explanation]:
         """Any number of inputs: they are sent in requests that fit the server's limits."""
         about = self._description
         trained, limits = Trained(columns=Columns(**about["columns"])), about["limits"]
@@ -83,6 +85,7 @@ class Client:
             body = {
                 "inputs": list(map(orjson.Fragment, ahead[: max(fitting, 1)])),
                 "top": top,
+                **({"top_classes": top_classes} if top_classes else {}),
                 **self._named,
             }
             rows += self._call("POST", "/explain", len(rows), content=orjson.dumps(body))

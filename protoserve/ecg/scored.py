@@ -29,7 +29,7 @@ from protoserve.errors import UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import CutBeats
 from protoserve.results import Results
-from protoserve.results.evidence import Outputs
+from protoserve.results.outputs import Outputs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -34,11 +34,14 @@ class Views(NamedTuple):
 
 class Apart(NamedTuple):
     """Inputs whose elements the model reads one by one, as it does a text's phrases. Each element
-    is one piece of evidence, which counts by its input's scale."""
+    is one piece of evidence, which counts by its input's scale. With `word_counts`, a row is a
+    window of a text, and the graph has a slot for each of its words."""
 
     each: "Elements"  # a row for every element, input after input
     counts: Array  # (input,)
     scales: Array  # (input,)
+    word_counts: Array | None = None  # for each row of `each`
+    word_bounds: Sequence[Array] = ()  # for each input: (word, 2)
 
 
 class Elements(Protocol):

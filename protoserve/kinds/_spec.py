@@ -48,6 +48,10 @@ class Spec(BaseModel, frozen=True):
         """What a piece of evidence with spans is about. `source` is given for texts only."""
         raise NotImplementedError
 
+    def likeness(self, example: Any) -> str:
+        """What follows a subject that resembles this prototype, if the spec `likens`."""
+        return f", which is like {quoted(example.input, 100)}"
+
     def disturbed(
         self, elements: Elements, cut: "Cutter", rng: np.random.Generator
     ) -> dict[str, Elements]:
@@ -73,6 +77,15 @@ class Spec(BaseModel, frozen=True):
     def excerpts(self, source: Any, spans: Sequence[dict[str, Any]]) -> list[str]:
         texts = self.texts(source)
         return [texts[span.get("name", "text")][span["start"] : span["end"]] for span in spans]
+
+    def flat(self, source: Any) -> Array:
+        """An input that is no text, as a fixed count of numbers for a linear baseline."""
+        raise NotImplementedError
+
+    @property
+    def regions(self) -> Sequence[str | None]:
+        """The names of an input's channels, for a graph that places its own evidence."""
+        return (None,)
 
     @property
     def row_length(self) -> int:

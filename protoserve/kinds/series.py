@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from protoserve._core.arrays import delayed
+from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements
 from protoserve.kinds._sequences import Row, Sequences, even_bounds
@@ -61,6 +61,10 @@ class SeriesSpec(Spec, frozen=True):
         series = [np.array(elements.source(i)) for i in range(len(elements))]
         noisy = [one + rng.normal(0, _NOISE * one.std(), one.shape) for one in series]
         return {"noise": cut(noisy), "shift": cut([delayed(one) for one in series])}
+
+    def flat(self, source: Any) -> Array:
+        values = np.atleast_2d(source)[:, : self.max_length]
+        return np.pad(values, ((0, 0), (0, self.max_length - values.shape[1]))).reshape(-1)
 
     @property
     def row_length(self) -> int:

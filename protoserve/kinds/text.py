@@ -1,5 +1,6 @@
 """Texts. Spans count Unicode code points, as Python's indexing does."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +19,7 @@ from protoserve.tables.columns import Cells
 if TYPE_CHECKING:
     from tokenizers import Encoding, Tokenizer
 
+_DIGIT, _ALNUM = re.compile(r"\d"), re.compile(r"\w")
 _CHARACTERS_A_TOKEN = 12  # a first guess, on the generous side
 
 
@@ -50,6 +52,7 @@ class TextSpec(WrittenSpec, frozen=True):
     neutral_id: int
     pad_left: bool = False
     usual_fragments: float = 1  # the share of a text's tokens, beyond which it is gibberish
+    usual_digits: float = 1  # the same, for the share of its characters that are digits
 
     noun = "a text"
     cells = Cells(texts=1)
@@ -76,16 +79,26 @@ class TextSpec(WrittenSpec, frozen=True):
 
     def plainness(self, elements: Elements) -> Array:
         """An encoder puts random letters near names and hashtags, so nearness cannot tell them."""
-        if self.usual_fragments >= 1:
-            return super().plainness(elements)
-        whole = (1 - self.fragments(elements)) / (1 - self.usual_fragments)
-        return np.asarray(whole.clip(max=1) ** 2, np.float32)
+        plainness = super().plainness(elements)
+        for usual, shares_of in (
+            (self.usual_fragments, self.fragments),
+            (self.usual_digits, digits),
+        ):
+            if usual < 1:
+                plainness = plainness * ((1 - shares_of(elements)) / (1 - usual)).clip(0, 1) ** 2
+        return plainness.astype(np.float32)
 
     def example(self) -> Any:
         return "A short text."
 
 
 SPEC = TextSpec
+
+
+def digits(elements: Elements) -> Array:
+    """Each text's share of digits, among its letters and digits."""
+    texts = (elements.source(row) for row in range(len(elements)))
+    return np.array([len(_DIGIT.findall(one)) / (len(_ALNUM.findall(one)) or 1) for one in texts])
 
 
 def _fragments(row: Row, unknown_id: int) -> tuple[int, int]:

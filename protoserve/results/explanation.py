@@ -54,14 +54,15 @@ class Passage(BaseModel):
 
 
 class Evidence(BaseModel):
-    """A SESM head's selected part, a GAProtoNet edge, or a phrase."""
+    """A SESM head's selected part, a GAProtoNet edge, a phrase, some words or a stretch."""
 
-    head: int = Field(description="For a phrase, its number in the text.")
+    head: int = Field(description="For a phrase, words or a stretch: the piece's number.")
     weight: float
     contribution: dict[str, float] = Field(description="What it adds to each logit.")
     support: float = Field(description="Contribution to the label, less that to the runner-up.")
     spans: list[Span]
     prototypes: list[Resemblance] = Field(description="Nearest first.")
+    tag: str | None = Field(None, description="From a model of tags: the one that it supports.")
     key_spans: list[Span] | None = Field(None, description="The few words that do the most.")
     rhythm: Rhythm | None = Field(None, description="On ECG evidence that selects the rhythm.")
     around: Around | None = Field(None, description="On the earlier rhythm, in VT or AF.")
@@ -75,6 +76,9 @@ class Explanation(BaseModel):
     """logits = bias + the contributions of all evidence (+ remainder)."""
 
     label: str
+    tags: list[str] | None = Field(
+        None, description="From a model of tags: those that reach their thresholds."
+    )
     probabilities: dict[str, float]
     logits: dict[str, float]
     bias: dict[str, float]
@@ -85,7 +89,7 @@ class Explanation(BaseModel):
     )
     unfamiliar: bool | None = Field(None, description="Whether that is below the threshold.")
     remainder: dict[str, float] | None = Field(
-        None, description="The evidence that `top` left out."
+        None, description="Evidence too small to show, and what `top` left out."
     )
     truncated: bool | None = Field(None, description="Whether the input passed the length limit.")
     id: str | int | None = Field(None, description="The row's id, when scoring a file.")

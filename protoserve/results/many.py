@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 import numpy as np
 import orjson
 
-from protoserve._core.arrays import Array, softmax
+from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve.results.cells import Column, Objects, Optional, Plain, lines_of
 from protoserve.results.display import pictures
-from protoserve.results.evidence import Flat, Outputs, flatten
+from protoserve.results.evidence import Flat, flatten
 from protoserve.results.explanation import Explanation, drawable
-from protoserve.results.rows import row_fields, told_fields, with_corrections
+from protoserve.results.outputs import Outputs
+from protoserve.results.rows import fewer_classes, row_fields, told_fields, with_corrections
 from protoserve.results.sentence import added, tell
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Results(Sequence[Explanation]):
     # A person's label for each row, or "". A row that a person added has NaN for its logits.
     corrected: Array | None = None
     frame_index: "pd.Index[Any] | None" = None  # of the pandas object that was explained
+    kept_classes: int | None = None  # whose figures a JSON row gives
 
     @property
     def classes(self) -> list[str]:
@@ -48,11 +50,20 @@ class Results(Sequence[Explanation]):
     @property
     def labels(self) -> Array:
         """The model's, or a person's where there is one."""
-        labels: Array = np.array(self.classes)[self.logits.argmax(axis=1)]
+        cutoffs = self.bundle.manifest.tag_cutoffs
+        margins = self.logits if cutoffs is None else self.logits - cutoffs
+        labels: Array = np.array(self.classes)[margins.argmax(axis=1)]
         if self.corrected is not None:
             labels = np.where(self.corrected == "", labels, self.corrected)
         labels.flags.writeable = False  # they follow from the logits, so a change would be lost
         return labels
+
+    @property
+    def tags(self) -> list[list[str]] | None:
+        """Those of each row that reach their thresholds. None from a model that gives one label."""
+        if (cutoffs := self.bundle.manifest.tag_cutoffs) is None:
+            return None
+        return [np.array(self.classes)[row].tolist() for row in self.logits >= cutoffs]
 
     @property
     def logits(self) -> Array:
@@ -60,11 +71,11 @@ class Results(Sequence[Explanation]):
 
     @property
     def probabilities(self) -> Array:
-        return softmax(self.logits)
+        return self.bundle.manifest.probabilities(self.logits)
 
     @property
     def contributions(self) -> Array:
-        """(row, slot, class). A slot is a SESM head in a lead, a GAProtoNet edge, or a phrase."""
+        """(row, slot, class). A slot is a SESM head in a lead, a GAProtoNet edge, or a place."""
         return self.outputs.contributions
 
     @property
@@ -124,11 +135,16 @@ class Results(Sequence[Explanation]):
         for i, row in enumerate(rows):
             yield drawable(row, self._drawn_input(i), self.bundle.prototypes)
 
-    def top(self, count: int | None) -> Self:
-        """Keep the strongest `count` pieces of evidence a row; the rest become `remainder`."""
+    def top(self, count: int | None, classes: int | None = None) -> Self:
+        """Keep the strongest `count` pieces of evidence a row; the rest become `remainder`.
+
+        With `classes`, JSON rows give the figures of only so many of the likeliest, and of tags.
+        """
+        if classes is not None and classes < 2:
+            raise UsageError(f"top_classes is {classes}; it must be 2 or more.")
         if count is not None and count < 0:
             raise UsageError(f"top is {count}; it must be 0 or more.")
-        return replace(self, kept=count)
+        return replace(self, kept=count, kept_classes=classes)
 
     def indexed_as(self, inputs: Any) -> Self:
         return replace(self, frame_index=inputs.index) if hasattr(inputs, "iloc") else self
@@ -147,6 +163,8 @@ class Results(Sequence[Explanation]):
             if not (seen := "logits" in row):
                 row |= {"probabilities": {}, "logits": {}, "bias": {}}
             row["sentence"] = sentence
+            if self.kept_classes:
+                fewer_classes(row, self.kept_classes)
             if inputs:
                 row["input"] = self.elements.source(i) if seen else None
         return rows
@@ -168,7 +186,7 @@ class Results(Sequence[Explanation]):
 
     def to_jsonl(self) -> bytes:
         """The rows of `to_dicts`, one to a line."""
-        if len(self) < _FEWEST_FOR_ARROW or self.corrected is not None:
+        if len(self) < _FEWEST_FOR_ARROW or self.corrected is not None or self.kept_classes:
             return b"".join(orjson.dumps(row) + b"\n" for row in self.to_dicts())
         flat = self._flat(self.kept)
         sentences = np.array(self._told(flat if self.kept is None else self._flat(None)), object)
@@ -186,8 +204,12 @@ class Results(Sequence[Explanation]):
             metadata={"model": manifest.name, "version": manifest.version},
         )
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self, *, sentence: bool = False) -> "pd.DataFrame":
+        """With `sentence`, it has that column too, which takes longer."""
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
+        if sentence:
+            rows = (row for block in in_blocks(self) for row in block.to_dicts())
+            frame["sentence"] = [row["sentence"] for row in rows]
         return frame if self.frame_index is None else frame.set_axis(self.frame_index)
 
     def _flat(self, top: int | None) -> Flat:

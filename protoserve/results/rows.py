@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from protoserve._core.arrays import Array, softmax
+from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.kinds import Elements, Spans, Spec
 from protoserve.results.cells import Choices, Column, Figures, Lists, Objects, Plain
@@ -16,7 +17,7 @@ def _spans(flat: Flat, spans: Spans) -> Column:
     fields: dict[str, Column] = {
         "start": Plain(spans.starts),
         "end": Plain(spans.ends),
-        "name": Choices(flat.layout.names, spans.regions),
+        "name": Choices(flat.regions, spans.regions),
     }
     return Lists(offsets_of(spans.owners, len(flat.heads)), Objects(fields))
 
@@ -40,6 +41,8 @@ def evidence_column(bundle: Bundle, flat: Flat) -> Column:
         "spans": _spans(flat, flat.spans),
         "prototypes": _nearest_prototypes(bundle, flat),
     }
+    if bundle.manifest.thresholds:
+        fields["tag"] = Choices(bundle.manifest.labels, flat.contributions.argmax(axis=1))
     if flat.key_spans is not None:
         fields["key_spans"] = _spans(flat, flat.key_spans)
     if flat.leads is not None:
@@ -62,16 +65,28 @@ def row_fields(
     fields: dict[str, Column] = {
         **{name: Plain(values) for name, values in leading.items()},
         "label": Choices(labels, flat.winners),
-        "probabilities": Figures(labels, softmax(logits)),
+        "probabilities": Figures(labels, bundle.manifest.probabilities(logits)),
         "logits": Figures(labels, logits),
         "bias": Figures(labels, np.broadcast_to(bias, logits.shape)),
         "evidence": evidence_column(bundle, flat),
     }
+    if (cutoffs := bundle.manifest.tag_cutoffs) is not None:
+        rows, tags = np.nonzero(logits >= cutoffs)
+        fields["tags"] = Lists(offsets_of(rows, len(logits)), Choices(labels, tags))
     if flat.remainder is not None:
         fields["remainder"] = Figures(labels, flat.remainder)
     if bundle.manifest.input.truncates:
         fields["truncated"] = Plain(elements.truncated)
     return fields
+
+
+def fewer_classes(row: dict[str, Any], count: int) -> None:
+    """Leave a JSON row the figures of its `count` likeliest classes, its label and its tags."""
+    likeliest = sorted(row["logits"], key=row["logits"].get, reverse=True)[:count]
+    kept = {*likeliest, row["label"], *row.get("tags", [])}
+    places = [(row, key) for key in ("probabilities", "logits", "bias", "remainder") if key in row]
+    for owner, key in [*places, *((piece, "contribution") for piece in row["evidence"])]:
+        owner[key] = {label: value for label, value in owner[key].items() if label in kept}
 
 
 def with_corrections(fields: dict[str, Column], corrected: Array) -> dict[str, Column]:
@@ -110,7 +125,7 @@ def told_fields(fields: dict[str, Column], spec: Spec, flat: Flat) -> dict[str, 
         np.maximum.at(strongest, owners, strengths)
         kept = strengths >= 0.99 * spec.worth_telling * strongest[owners]
         spans = kept[flat.spans.owners]
-        names = Objects({"name": Choices(flat.layout.names, flat.spans.regions[spans])})
+        names = Objects({"name": Choices(flat.regions, flat.spans.regions[spans])})
         told = {
             "support": Plain(flat.supports[kept], 6),
             "spans": Lists(
@@ -127,6 +142,5 @@ def told_fields(fields: dict[str, Column], spec: Spec, flat: Flat) -> dict[str, 
             },
         }
         lean = Lists(offsets_of(owners[kept], len(strongest)), Objects(told))
-    return {k: v for k, v in fields.items() if k not in ("logits", "remainder")} | {
-        "evidence": lean
-    }
+    unused = ("remainder", "logits") if spec.worth_telling else ("remainder",)
+    return {k: v for k, v in fields.items() if k not in unused} | {"evidence": lean}

@@ -6,6 +6,7 @@ from typing import Any
 from protoserve.bundle.manifest import Prototype
 from protoserve.kinds import WORTH_TELLING, Spec, quoted
 
+_LEAST_RIVALRY = 0.05  # in logits
 _UNFAMILIAR = "This is like nothing in the training data, so do not rely on the answer."
 
 
@@ -24,8 +25,7 @@ def _subject(
     linked = (prototypes[near["id"]] for near in evidence["prototypes"])
     example = next((one for one in linked if one.label == favoured), None)
     if evidence["spans"]:
-        likeness = f", which is like {quoted(example.input, 100)}" if example else ""
-        return spec.subject(evidence, source) + likeness
+        return spec.subject(evidence, source) + (spec.likeness(example) if example else "")
     if example is None:
         return "its other links"
     return f"its link to the {example.label} example {quoted(example.input, 50)}"
@@ -43,7 +43,31 @@ def _by_prototype(evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return list(edges.values())
 
 
-def tell(
+def _percent(probability: float) -> str:
+    return "over 99%" if probability * 100 > 99 else f"{round(probability * 100)}%"
+
+
+def _reasons(supports: dict[str, float], spec: Spec) -> str:
+    ranked = sorted(supports.items(), key=lambda item: -item[1])
+    if not any(supports.values()):
+        return ", with no evidence for any class"
+    reasons = [item for item in ranked[:2] if item[1] > WORTH_TELLING * ranked[0][1]] or ranked[:1]
+    words = ", because of " + f"{',' * spec.likens} and of ".join(
+        f"{what} [{value:+.1f}]" for what, value in reasons
+    )
+    if len(ranked) > 1 and ranked[-1][1] < -WORTH_TELLING * abs(ranked[0][1]):
+        words += ", despite {} [{:+.1f}]".format(*ranked[-1])
+    return words
+
+
+def _is_real(rival: str, row: dict[str, Any]) -> bool:
+    """Among many classes, the runner-up may be only the first of those that nothing speaks for."""
+    if len(row["bias"]) == 2 or "logits" not in row:
+        return True
+    return bool(abs(row["logits"][rival] - row["bias"][rival]) >= _LEAST_RIVALRY)
+
+
+def _about_the_label(
     row: dict[str, Any], rival: str, spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
 ) -> str:
     """Pieces of evidence about the same thing are told as one, with their supports added."""
@@ -54,16 +78,34 @@ def tell(
         subject = _subject(evidence, favoured, spec, source, prototypes)
         supports[subject] = supports.get(subject, 0) + evidence["support"]
     supports["the model's bias"] = row["bias"][label] - row["bias"][rival]
-    ranked = sorted(supports.items(), key=lambda item: -item[1])
-    reasons = [item for item in ranked[:2] if item[1] > WORTH_TELLING * ranked[0][1]] or ranked[:1]
-    percent = row["probabilities"][label] * 100
     name, other = spec.class_names(label, rival)
-    sentence = f"{name} ({'over 99' if percent > 99 else round(percent)}%) rather than {other}"
-    sentence += ", because of " + f"{',' * spec.likens} and of ".join(
-        f"{what} [{value:+.1f}]" for what, value in reasons
-    )
-    if len(ranked) > 1 and ranked[-1][1] < -WORTH_TELLING * abs(ranked[0][1]):
-        sentence += ", despite {} [{:+.1f}]".format(*ranked[-1])
+    contrast = f" rather than {other}" * _is_real(rival, row)
+    return f"{name} ({_percent(row['probabilities'][label])}){contrast}{_reasons(supports, spec)}"
+
+
+def _about_the_tags(
+    row: dict[str, Any], spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
+) -> str:
+    chances = row["probabilities"]
+    clauses = []
+    for tag in sorted(row["tags"], key=chances.get, reverse=True):
+        piece = next((one for one in row["evidence"] if one["tag"] == tag), None)
+        reason = ", from words that each count for little"
+        if piece:
+            subject = _subject(piece, tag, spec, source, prototypes)
+            reason = _reasons({subject: piece["support"]}, spec)
+        clauses.append(f"{tag} ({_percent(chances[tag])}){reason}")
+    nearest = f"No tag. The nearest is {row['label']} ({_percent(chances[row['label']])})"
+    return "; ".join(clauses) or nearest
+
+
+def tell(
+    row: dict[str, Any], rival: str, spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
+) -> str:
+    if "tags" in row:
+        sentence = _about_the_tags(row, spec, source, prototypes)
+    else:
+        sentence = _about_the_label(row, rival, spec, source, prototypes)
     sentence += f". {_UNFAMILIAR}" if row["unfamiliar"] else "."
     if row.get("labelled_by") == "person":
         return f"{_by_a_person(row, spec)} The model said: {sentence}"

@@ -15,9 +15,14 @@ Rows = list[dict[str, Any]]
 _GATHER_S = 0.003  # the wait for company, once there has been some
 
 
+class Shown(NamedTuple):
+    top: int | None
+    top_classes: int | None
+
+
 class _Waiting(NamedTuple):
     elements: Elements
-    top: int | None
+    shown: Shown
     answer: "asyncio.Future[Rows]"
 
 
@@ -28,14 +33,14 @@ class Batcher:
         self._running: asyncio.Task[None] | None = None
         self._crowded = False
 
-    async def explain(self, elements: Elements, top: int | None) -> Rows:
+    async def explain(self, elements: Elements, shown: Shown) -> Rows:
         """A large request queues a slice at a time, so that small ones get their turn."""
         size = max(2 * self.model.network.budget // int(elements.lengths.max()), 1)
         rows: Rows = []
         for start in range(0, len(elements), size):
             piece = elements if len(elements) <= size else elements.take(slice(start, start + size))
             self._waiting.append(
-                waiting := _Waiting(piece, top, asyncio.get_running_loop().create_future())
+                waiting := _Waiting(piece, shown, asyncio.get_running_loop().create_future())
             )
             if self._running is None or self._running.done():
                 self._running = asyncio.create_task(self._drain())
@@ -45,13 +50,13 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting:
             await asyncio.sleep(_GATHER_S if self._crowded else 0)
-            top = self._waiting[0].top
-            batch = [waiting for waiting in self._waiting if waiting.top == top]
-            self._waiting = [waiting for waiting in self._waiting if waiting.top != top]
+            shown = self._waiting[0].shown
+            batch = [waiting for waiting in self._waiting if waiting.shown == shown]
+            self._waiting = [waiting for waiting in self._waiting if waiting.shown != shown]
             self._crowded = len(batch) > 1
             try:
                 rows = await asyncio.to_thread(
-                    self._run, [waiting.elements for waiting in batch], top
+                    self._run, [waiting.elements for waiting in batch], shown
                 )
             except Exception as error:
                 for waiting in batch:
@@ -63,8 +68,8 @@ class Batcher:
                 if not answer.done():
                     answer.set_result(mine)
 
-    def _run(self, pieces: list[Elements], top: int | None) -> Rows:
+    def _run(self, pieces: list[Elements], shown: Shown) -> Rows:
         results = self.model.network.explain(type(pieces[0]).join(pieces))
         self._metrics.batch_size.labels(self.name).observe(len(results))
         self._metrics.record(self.name, results.classes, observed(results))
-        return results.top(top).to_dicts()
+        return results.top(*shown).to_dicts()

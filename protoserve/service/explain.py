@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from protoserve.errors import InputError
 from protoserve.kinds import Elements
-from protoserve.service.batcher import Batcher
+from protoserve.service.batcher import Batcher, Shown
 from protoserve.service.gate import VERSION_HEADER
 from protoserve.service.messages import ExplainRequest, Refusal, checked, decoded
 from protoserve.service.worker import Worker
@@ -15,7 +15,7 @@ from protoserve.service.worker import Worker
 _INLINE_BYTES = 16 << 10  # a smaller body takes less time to check than to hand to a thread
 
 
-def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | None]:
+def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, Shown]:
     request, limits = checked(ExplainRequest, decoded(body)), worker.settings
     batcher = worker.served(request.model)
     if len(request.inputs) > limits.max_rows:
@@ -29,17 +29,21 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, int | Non
                 raise InputError(
                     f"the limit is {limits.max_text_length:,} characters. Shorten it.", row
                 )
-        return batcher, batcher.model.network.cut(request.inputs), request.top
+        return (
+            batcher,
+            batcher.model.network.cut(request.inputs),
+            Shown(request.top, request.top_classes),
+        )
     except InputError as error:
         raise Refusal(422, str(error), f"inputs[{error.row}]") from None
 
 
 async def explain(worker: Worker, body: bytes) -> Response:
     if len(body) <= _INLINE_BYTES:
-        batcher, elements, top = _prepared(worker, body)
+        batcher, elements, shown = _prepared(worker, body)
     else:
-        batcher, elements, top = await asyncio.to_thread(_prepared, worker, body)
-    rows = await batcher.explain(elements, top)
+        batcher, elements, shown = await asyncio.to_thread(_prepared, worker, body)
+    rows = await batcher.explain(elements, shown)
     return Response(
         orjson.dumps(rows), 200, {VERSION_HEADER: batcher.model.version}, "application/json"
     )

@@ -74,6 +74,9 @@ class _Request(BaseModel):
 
 class ExplainRequest(_Request):
     inputs: list[Any] = Field(min_length=1, description="What the bundle's input spec says.")
+    top_classes: int | None = Field(
+        None, ge=2, le=100_000, description="Classes to give figures of."
+    )
 
 
 class _BeatRequest(_Request):

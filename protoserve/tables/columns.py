@@ -25,7 +25,7 @@ _PAIRS = (
     ("first", "second"),
 )
 _LABELS: tuple[str, ...] = ("label", "labels", "class", "target", "category", "sentiment")
-_LABELS += ("emotion", "family", "gold_label", "entailment_judgment", "y")
+_LABELS += ("emotion", "family", "gold_label", "entailment_judgment", "tags", "y")
 _IDS = ("id", "pair_id", "idx", "uid", "index", "", "unnamed: 0")
 KNOWN_NAMES = frozenset((*_TEXTS, *_LABELS[:-1], "id", *(name for pair in _PAIRS for name in pair)))
 
@@ -35,6 +35,7 @@ class Cells(NamedTuple):
 
     texts: int  # 0 for numbers
     fasta: bool = False
+    tags: bool = False  # whether a row may have several labels
 
 
 class Record(NamedTuple):
@@ -55,6 +56,7 @@ class Columns(BaseModel, frozen=True, extra="forbid"):
         default=None, exclude_if=lambda name: name is None
     )  # a patient, an author
     encoding: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    tag_separator: str | None = Field(default=None, min_length=1, exclude_if=lambda mark: not mark)
 
 
 def series_of(cells: Sequence[Any], place: str) -> list[float]:

@@ -18,6 +18,7 @@ from protoserve.tables.excel import EXCEL
 from protoserve.tables.labels import label_of, settled
 from protoserve.tables.lines import read_fasta, read_lines, read_ts
 from protoserve.tables.table import Table, frame_table, is_frame, read_table, text_of
+from protoserve.tables.tags import check_not_joined, is_list, read_tags
 from protoserve.tables.textfile import stem_of, suffix_of
 
 _FASTA = (".fasta", ".fa", ".faa", ".fna")
@@ -35,6 +36,7 @@ class Rows:
     ids: list[str | int]
     places: list[str]  # "reviews.csv, line 7"
     groups: list[str | None] = field(default_factory=list)  # empty if there are none
+    tags: list[list[str]] | None = None  # where a row may have several; `labels` is then empty
 
     def class_numbers(self, classes: Sequence[str]) -> Array:
         known = {label: i for i, label in enumerate(classes)}
@@ -45,6 +47,16 @@ class Rows:
                     f"({', '.join(classes[:20])}). Correct it or drop the row."
                 )
         return np.array([known[label] for label in self.labels], dtype=np.int64)
+
+    def tag_flags(self, classes: Sequence[str]) -> Array:
+        """(row, class): 1 where the row has the tag."""
+        assert self.tags is not None
+        rows = [row for row, tags in enumerate(self.tags) for _ in tags]
+        every = [tag for tags in self.tags for tag in tags]
+        numbers = Rows("", [], every, [], [self.places[row] for row in rows]).class_numbers(classes)
+        flags = np.zeros((len(self.tags), len(classes)), dtype=np.float32)
+        flags[rows, numbers] = 1
+        return flags
 
     @contextmanager
     def naming_places(self, offset: int = 0) -> Iterator[None]:
@@ -74,6 +86,7 @@ class Trained(NamedTuple):
     classes: Sequence[str] = ()
     length: int = 0  # of a series
     columns: Columns = Columns()
+    tagged: bool = False
 
     def fill(self, given: Columns, table: Table) -> Columns:
         """Use the training columns where the table has them and the caller names no others."""
@@ -186,11 +199,19 @@ def read_rows(
     else:
         records = _in_arrays(data, shape, trained)
     labels: list[str] = []
-    if labelled:
-        spelt = settled([r.label for r in records], [r.place for r in records], trained.classes)
+    tags = None
+    cells, wheres = [record.label for record in records], [record.place for record in records]
+    separator = columns.tag_separator or trained.columns.tag_separator
+    has_lists = shape.tags and not trained.classes and any(map(is_list, cells))
+    if labelled and (separator or trained.tagged or has_lists):
+        tags = read_tags(cells, wheres, separator, trained.classes)
+    elif labelled:
+        if shape.texts and not trained.classes and not any(map(is_list, cells)):
+            check_not_joined(cells, wheres)
+        spelt = settled(cells, wheres, trained.classes)
         records = [record for record, label in zip(records, spelt, strict=True) if label]
         labels = list(filter(None, spelt))
     if not records:
         raise InputError(f"{source}: it holds no rows. Check it.")
     inputs, _, ids, places, groups = map(list, zip(*records, strict=True))
-    return Rows(source, inputs, labels, ids, places, groups if any(groups) else [])
+    return Rows(source, inputs, labels, ids, places, groups if any(groups) else [], tags)

@@ -63,7 +63,10 @@ def settled(
         if label in classes:
             continue
         if re.fullmatch(r"\[.*,.*\]|\{.*:.*\}", label, re.S):
-            raise InputError(f"{where}: the label is a list, and a row has one class. Keep one.")
+            raise InputError(
+                f"{where}: the label is a list, and a row has one class. Keep one, "
+                "or train the recipe `text`, which takes tags."
+            )
         if _NO_LABEL.fullmatch(label):
             spelt[label], note = None, f"{label!r} is no label, so those rows are left out."
         elif (other := usual[_key(label)]) != label:

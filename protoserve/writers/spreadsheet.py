@@ -23,15 +23,21 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
     spec, classes = results.bundle.manifest.input, results.classes
     last = [*_LAST, *results.leading.keys() & {"recording"}]
     plain = [name for name in results.leading if name not in last]
-    plain += ["label", *["truncated"] * spec.truncates]
+    plain += [
+        "label",
+        *["tags"] * bool(results.bundle.manifest.thresholds),
+        *["truncated"] * spec.truncates,
+    ]
     plain += ["labelled_by", "model_label"] * (results.corrected is not None)
     by_class = {"probabilities": "probability", "logits": "logit", "bias": "bias"}
-    by_class |= {} if results.kept is None else {"remainder": "remainder"}
+    if results.kept is not None or results.outputs.places is not None:
+        by_class["remainder"] = "remainder"
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in classes]
         yield [*plain, *spec.text_names, "sentence", *figures, "evidence", *last]
     for block in in_blocks(results):
         for row in block.to_dicts(inputs=bool(spec.text_names)):
+            row["tags"] = ";".join(row.get("tags", []))
             texts = spec.texts(row.get("input")).values()
             words = map(inert, [*map(row.get, plain), *texts, row["sentence"]])
             numbers = [row.get(name, {}).get(label) for name in by_class for label in classes]

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
-from torch.nn import functional
+from scipy.special import logit
 
 from protoserve._core.arrays import Array
-from protoserve.bundle.manifest import Catalogue, places_of
+from protoserve.bundle.manifest import Catalogue, places_of, with_votes
 from protoserve.errors import InputWarning
-from protoserve.results.evidence import Outputs
+from protoserve.results.outputs import Outputs
+from protoserve_training import calibration
 from protoserve_training.data.examples import Dataset
-from protoserve_training.evaluation.scores import classification
+from protoserve_training.evaluation.scores import classification, tagging
 from protoserve_training.inference import answers, outputs_of
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.sesm import Sesm
+from protoserve_training.models.voting import Voting
 from protoserve_training.prototypes.choice import choose_prototypes, head_statistics, real_sample
 from protoserve_training.prototypes.projection import project
 from protoserve_training.run import Outcome, Run
@@ -26,35 +27,24 @@ _SAMPLES = 300
 _MOST_COUNTED = 8000  # examples of a class, in counting how often each prototype is used
 
 
+def _scores(logits: Array, dataset: Dataset, cutoffs: Array | float = 0) -> dict[str, Any]:
+    held_out = dataset.validation
+    if dataset.tagged and held_out.targets is not None:
+        return tagging(held_out.targets > 0.5, logits >= cutoffs, dataset.labels)
+    return classification(held_out.labels, logits.argmax(axis=1), dataset.labels)
+
+
 def validate(
     model: Classifier, dataset: Dataset, watched: list[str]
 ) -> tuple[dict[str, Any], Outputs]:
     outputs = answers(model, dataset.validation.elements)
-    called = outputs.logits.argmax(axis=1)
-    figures = classification(dataset.validation.labels, called, dataset.labels)
+    figures = _scores(outputs.logits, dataset)
     f1s = [figures["classes"][label]["f1"] or 0 for label in watched]
     figures["score"] = float(np.mean(f1s)) if f1s else figures["macro_f1"]
     if model.selects:
         figures["head_use"] = (outputs.weights > 0).mean(axis=0).tolist()
         figures["live_heads"] = sum(use > 0 for use in figures["head_use"])
     return figures, outputs
-
-
-def _temperature(logits: Array, labels: Array) -> float:
-    def loss(log_temperature: float) -> float:
-        cooled = torch.from_numpy(logits) / float(np.exp(log_temperature))
-        prior = 4 * log_temperature**2 / len(labels)  # a handful of rows must not move it far
-        return float(functional.cross_entropy(cooled, torch.from_numpy(labels))) + prior
-
-    # The lower bound keeps a small, perfectly classified validation set from faking certainty.
-    return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
-
-
-def unfamiliar_below(familiarity: Array, share: float) -> float:
-    """With too few examples to tell where `share` of them ends, well below the least of them."""
-    if len(familiarity) * share < 1:
-        return round(0.8 * float(familiarity.min()), 4)
-    return round(float(np.quantile(familiarity, share, method="lower")), 4)
 
 
 def with_uses(catalogue: Catalogue, outputs: Outputs, slot_prototypes: Array) -> Catalogue:
@@ -106,9 +96,22 @@ def finish(
         model.bias.data[dataset.labels.index(label)] += offset
     catalogue = catalogue or _catalogue(model, dataset, run)
     figures, outputs = validate(model, dataset, settings.watch_labels)
-    labels = dataset.validation.labels
-    figures["temperature"] = _temperature(outputs.logits, labels) if calibrate else 1.0
+    logits, thresholds = outputs.logits, {}
+    figures["temperature"] = calibration.temperature(logits, dataset) if calibrate else 1.0
     model.fold_temperature(figures["temperature"])
+    logits = logits / figures["temperature"]
+    if dataset.tagged:
+        thresholds = calibration.tag_thresholds(logits, dataset)
+        figures |= _scores(logits, dataset, logit(list(thresholds.values())))
+    elif settings.rare_class_lift:
+        lifts = settings.rare_class_lift * calibration.rare_class_lifts(dataset)
+        model.bias.data += torch.from_numpy(lifts).to(model.bias)
+        figures |= _scores(logits + lifts, dataset)
+    if isinstance(model, Voting):
+        model.reach.fill_(calibration.reach(outputs))
+        every = torch.arange(len(model.kin), device=model.kin.device)
+        votes = model.strengths * model.ballots(every)[every, model.kin]
+        catalogue = with_votes(catalogue, votes.cpu().numpy())
     samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
     share, plain = settings.unfamiliar_share, run.input.plainness(dataset.validation.elements)
     return Outcome(
@@ -117,7 +120,8 @@ def finish(
         catalogue=catalogue,
         samples=[samples.elements.source(i) for i in range(len(samples))],
         sample_labels=[dataset.labels[label] for label in samples.labels],
-        unfamiliar_below=unfamiliar_below(outputs.familiarity(plain), share)
+        thresholds=thresholds,
+        unfamiliar_below=calibration.unfamiliar_below(outputs.familiarity(plain), share)
         if model.tables
         else None,
     )

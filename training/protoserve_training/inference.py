@@ -8,7 +8,8 @@ from torch import Tensor
 
 from protoserve._core.arrays import Array
 from protoserve.kinds import Elements, batches_by_length
-from protoserve.results.evidence import Outputs
+from protoserve.results.gathering import gathered
+from protoserve.results.outputs import Outputs
 from protoserve_training.loop import tensors
 from protoserve_training.models.evidence import Classifier, Evidence
 
@@ -58,7 +59,7 @@ def answers(model: Classifier, elements: Elements) -> Outputs:
         pieces.append(Outputs(**{k: v.cpu().numpy() for k, v in named if "masks" not in k}))
         order.append(rows)
     joined = Outputs.join(pieces).take(np.argsort(np.concatenate(order)))
-    return joined.gathered(apart, model.bias.cpu().numpy()) if apart else joined
+    return gathered(joined, apart, model.bias.cpu().numpy())
 
 
 def summed(model: Classifier, contributions: Tensor) -> Tensor:

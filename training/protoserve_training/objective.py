@@ -7,8 +7,9 @@ from torch.nn import functional
 
 from protoserve._core.arrays import Array
 from protoserve.kinds import Elements
+from protoserve_training.data.examples import Dataset
 from protoserve_training.models.evidence import Classifier, Evidence
-from protoserve_training.recipe import Recipe, Sesm
+from protoserve_training.recipe import Recipe, Sesm, Training
 
 _BLANK = "blank_"  # leads the names of the same inputs with every element neutral
 
@@ -31,10 +32,34 @@ def _mixed(elements: Tensor, neutral: Tensor, replaced: Tensor) -> Tensor:
     return torch.where(replaced if elements.ndim == 2 else replaced[..., None], neutral, elements)
 
 
-class Objective(nn.Module):
+class Criterion(nn.Module):
+    """The mean loss of a batch's logits: for labels, a teacher's probabilities or tags."""
+
     weights: Tensor
 
-    def __init__(self, model: Classifier, recipe: Recipe, labels: Array) -> None:
+    def __init__(self, dataset: Dataset, settings: Training) -> None:
+        super().__init__()
+        self.tagged, self.smoothing = dataset.tagged, settings.label_smoothing
+        power = 0 if dataset.tagged else settings.class_weight_power
+        weights = class_weights(dataset.train.labels, len(dataset.labels), power)
+        self.register_buffer("weights", weights)
+
+    def forward(self, logits: Tensor, labels: Tensor, targets: Tensor | None = None) -> Tensor:
+        if self.tagged and targets is not None:
+            smoothed = targets + self.smoothing * (0.5 - targets) / logits.shape[1]
+            losses = functional.binary_cross_entropy_with_logits(logits, smoothed, reduction="none")
+            return losses.sum(dim=1).mean()
+        losses = functional.cross_entropy(
+            logits,
+            labels if targets is None else targets,
+            reduction="none",
+            label_smoothing=self.smoothing,
+        )
+        return (losses * self.weights[labels]).mean()
+
+
+class Objective(nn.Module):
+    def __init__(self, model: Classifier, recipe: Recipe, dataset: Dataset) -> None:
         super().__init__()
         self.model = model
         settings = recipe.model
@@ -42,8 +67,7 @@ class Objective(nn.Module):
         self.feature_noise = settings.feature_noise if isinstance(settings, Sesm) else 0.0
         explained = isinstance(settings, Sesm) and not recipe.twin
         self.completeness = settings.completeness if isinstance(settings, Sesm) and explained else 0
-        power = recipe.training.class_weight_power
-        self.register_buffer("weights", class_weights(labels, len(model.bias), power))
+        self.criterion = Criterion(dataset, recipe.training)
 
     def batch(self, elements: Elements, labels: Array) -> dict[str, Array]:
         """What `forward` takes, but for `taught`."""
@@ -61,35 +85,30 @@ class Objective(nn.Module):
             inputs = self.model.features(feed)
             neutral = self.model.features(blank)["elements"] if blank else None
         elements, segments = inputs["elements"], inputs.get("segments")
-        targets = labels if taught is None else taught
         if self.feature_noise:  # zeros are padding, or features that an element lacks
             elements = elements + self.feature_noise * torch.randn_like(elements) * (elements != 0)
         if neutral is not None and self.element_dropout:
             dropped = torch.rand(elements.shape[:2], device=elements.device) < self.element_dropout
             elements = _mixed(elements, neutral, dropped)
         evidence = self.model(elements, segments)
-        logits = self.model.logits(evidence)
-        losses = functional.cross_entropy(logits, targets, reduction="none")
+        loss: Tensor = self.criterion(self.model.logits(evidence), labels, taught)
         if neutral is not None and self.completeness:
-            losses = losses + self.completeness * self._omission(
-                evidence, targets, elements, segments, neutral
-            )
-        loss: Tensor = (losses * self.weights[labels]).mean()
+            selected = self._logits_of_the_selected(evidence, elements, segments, neutral)
+            loss = loss + self.completeness * self.criterion(selected, labels, taught)
         return loss + self.model.penalty(evidence, segments, labels)
 
-    def _omission(
+    def _logits_of_the_selected(
         self,
         evidence: Evidence,
-        targets: Tensor,
         elements: Tensor,
         segments: Tensor | None,
         neutral: Tensor,
     ) -> Tensor:
-        """The loss when the whole model sees only what it selected.
+        """The logits when the whole model sees only what it selected.
 
         The selector and the weights read the whole input, so they can pass the label on through
-        elements that no part holds. This makes that a losing strategy.
+        elements that no part holds. A loss on these makes that a losing strategy.
         """
         unselected = evidence.gates.detach().amax(dim=1) == 0
         again = self.model(_mixed(elements, neutral, unselected), segments)
-        return functional.cross_entropy(self.model.logits(again), targets, reduction="none")
+        return self.model.logits(again)

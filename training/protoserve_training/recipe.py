@@ -22,6 +22,7 @@ from protoserve.kinds import KindName, spec_of
 from protoserve.kinds.phrases import PhrasesSpec
 from protoserve.kinds.series import SeriesSpec, Windows
 from protoserve.kinds.text import TextSpec
+from protoserve.kinds.words import WordsSpec
 from protoserve.tables.files import Columns
 
 _BUILT_IN = Path(__file__).parent / "recipes"
@@ -55,6 +56,7 @@ class Data(Section):
     background: str = "N"  # windows: the label of what lies in no interval
     scaled: bool = True  # windows: whether each is divided by its own spread
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
+    teacher: str | None = None  # texts: a Hugging Face classifier that labels them
     credit: str = ""
     limits: str = ""
 
@@ -118,6 +120,16 @@ class Phrases(Encoder):
     anchor: NonNegativeFloat = 1.0  # how firmly tuning holds phrases to their first vectors
 
 
+class Words(Encoder):
+    family: Literal["words"]
+    prototypes: PositiveInt = 8000  # at most
+    links: PositiveInt = 5  # from each word
+    softness: PositiveFloat = 0.05  # a link's share falls by e with every so much less cosine
+    polarity: NonNegativeFloat = 0.7  # what leaning to a class counts, beside meaning
+    focus: NonNegativeFloat = 0.02  # how firmly the weight is drawn onto few words
+    courtesies: Share = 0.2  # of the batches, which get greetings and signatures to ignore
+
+
 class Training(Section):
     seed: NonNegativeInt = 0
     epochs: PositiveInt = 20
@@ -128,6 +140,8 @@ class Training(Section):
     encoder_learning_rate: PositiveFloat = 5e-5
     weight_decay: NonNegativeFloat = 0.01
     class_weight_power: NonNegativeFloat = 0.0  # 0: none; 1: inverse frequency
+    rare_class_lift: NonNegativeFloat = 0.0  # 1 gives a rare class the odds of an average one
+    label_smoothing: Share = 0.0
     teachers: NonNegativeInt = 0  # twins to train first, whose mean answer the model then learns
     logit_offsets: dict[str, float] = {}  # added to the trained bias, by label
     keep: Literal["best", "last"] = "best"  # the epoch
@@ -139,7 +153,7 @@ class Recipe(Section):
     name: str
     twin: bool = False
     data: Data
-    model: Annotated[Sesm | GAProtoNet | Phrases, Field(discriminator="family")]
+    model: Annotated[Sesm | GAProtoNet | Phrases | Words, Field(discriminator="family")]
     training: Training = Training()
 
     @model_validator(mode="after")
@@ -149,6 +163,12 @@ class Recipe(Section):
             raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
         if isinstance(self.model, Phrases) != (spec is PhrasesSpec):
             raise ValueError('model.family = "phrases" and data.kind = "phrases" go together')
+        if isinstance(self.model, Words) != (spec is WordsSpec):
+            raise ValueError('model.family = "words" and data.kind = "words" go together')
+        if self.data.columns.tag_separator and spec is not WordsSpec:
+            raise ValueError("only the recipe `text` takes tags")
+        if self.data.teacher and (not issubclass(spec, TextSpec) or len(spec.text_names) > 1):
+            raise ValueError("a teacher labels single texts; use the recipe `text`")
         if self.data.window_s and spec is not SeriesSpec:
             raise ValueError('data.window_s is for data.kind = "series"')
         if isinstance(self.model, Sesm):
@@ -193,7 +213,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         return Recipe.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        families = ("sesm", "gaprotonet", "phrases")
+        families = ("sesm", "gaprotonet", "phrases", "words", "stretches")
         key = ".".join(str(part) for part in problem["loc"] if part not in families)
         cause = "there is no such setting" if "extra" in problem["type"] else problem["msg"]
         raise UsageError(f"recipe {source}: {key}: {cause}. See docs/training.md.") from None

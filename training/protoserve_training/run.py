@@ -20,9 +20,11 @@ from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.phrases import Phrases
 from protoserve_training.models.sesm import Sesm
 from protoserve_training.models.twin import EncoderTwin, SesmTwin
+from protoserve_training.models.words import Words
 from protoserve_training.recipe import Phrases as PhrasesSettings
 from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
+from protoserve_training.recipe import Words as WordsSettings
 
 RUN, RESUME = "run.json", "resume.safetensors"
 
@@ -34,6 +36,7 @@ class Outcome(BaseModel, frozen=True):
     samples: list[Any]  # training inputs, for export's parity check and map
     sample_labels: list[str]
     unfamiliar_below: float | None = None
+    thresholds: dict[str, float] = {}  # of tags
 
 
 class Run(BaseModel, frozen=True):
@@ -41,6 +44,7 @@ class Run(BaseModel, frozen=True):
     recipe: Recipe
     labels: list[str]
     input: InputSpec
+    tagged: bool = False
     ecg: Pipeline | None = None
     tokenizer: str | None = None
     word_table: tuple[int, int] | None = None
@@ -58,14 +62,16 @@ class Run(BaseModel, frozen=True):
         assert self.encoder_config is not None
         if twin:
             return EncoderTwin(settings, classes, self.encoder_config)
+        count = len(self.outcome.catalogue.prototypes) if self.outcome else 0
+        if isinstance(settings, WordsSettings):
+            return Words(settings, classes, self.encoder_config, count)
         if isinstance(settings, PhrasesSettings):
-            count = len(self.outcome.catalogue.prototypes) if self.outcome else 0
             return Phrases(settings, classes, self.encoder_config, count)
         return GAProtoNet(settings, classes, self.encoder_config)
 
     def slots(self, catalogue: Catalogue) -> list[Slot]:
         settings, prototypes = self.recipe.model, catalogue.prototypes
-        if self.recipe.twin or isinstance(settings, PhrasesSettings):
+        if self.recipe.twin or isinstance(settings, PhrasesSettings | WordsSettings):
             return [Slot(head=0, prototypes=[])]
         heads = range(settings.heads)
         if isinstance(settings, SesmSettings):

@@ -38,12 +38,18 @@ class Start:
         return StageFiles(self.run.ecg, self.stages_folder)
 
     def earlier(self) -> Earlier:
-        return Earlier(self.run.cutter(), self.run.labels, self.catalogue.prototypes, self.digest)
+        return Earlier(
+            self.run.cutter(),
+            self.run.labels,
+            self.catalogue.prototypes,
+            self.digest,
+            self.run.tagged,
+        )
 
     def copy_into(self, model: Classifier) -> None:
         """All but the prototypes, which are chosen again, and the layer of any new classes."""
         grown = ("classifier", "bias") * (len(model.bias) > len(self.model.bias))
-        skipped = (*model.tables, "sharpness", *grown)
+        skipped = (*model.tables, "sharpness", "reach", *grown)
         weights = {k: v for k, v in self.model.state_dict().items() if k not in skipped}
         shapes = {k: v.shape for k, v in model.state_dict().items() if k not in skipped}
         if shapes != {name: values.shape for name, values in weights.items()}:
@@ -102,6 +108,7 @@ def open_start(source: str | Path) -> Start:
             input=manifest.input,
             ecg=manifest.ecg,
             tokenizer=bundle.tokenizer,
+            tagged=bool(manifest.thresholds),
             data={},
             **manifest.provenance.get("sizes", {}),
         )

@@ -1,5 +1,6 @@
 """From a recipe and data to a finished run."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,13 +12,14 @@ from accelerate import Accelerator
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Catalogue
-from protoserve.errors import UsageError
+from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import spec_of
 from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.labelled import load_continued
 from protoserve_training.data.masking import described
 from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
+from protoserve_training.evaluation.scrutiny import plain_baseline, shortcomings
 from protoserve_training.finishing import finish, validate
 from protoserve_training.inference import gather, summed
 from protoserve_training.kinds import kind_of
@@ -27,14 +29,19 @@ from protoserve_training.models.encoder import TextEncoder, encoder_config
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.phrases import Phrases
+from protoserve_training.models.words import Words
 from protoserve_training.objective import Objective
 from protoserve_training.phrases.leaning import learn_leaning
 from protoserve_training.phrases.table import choose_phrases
 from protoserve_training.prototypes.projection import seed_prototypes
-from protoserve_training.recipe import Encoder, Recipe, load_recipe
+from protoserve_training.recipe import Encoder, Recipe, Training, load_recipe
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
 from protoserve_training.start import Start, open_start
 from protoserve_training.trackers import known_trackers, log, tracking
+from protoserve_training.words.table import choose_words
+from protoserve_training.words.tuning import learn_words
+
+_FEWEST_TO_CHOOSE_BY = 50  # validation rows
 
 
 def train(
@@ -81,9 +88,10 @@ def train(
 
 def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
     def counts(examples: Examples) -> dict[str, int]:
-        real = np.bincount(
-            examples.labels[examples.references != ""], minlength=len(dataset.labels)
-        )
+        own = examples.take(np.flatnonzero(examples.references != ""))
+        real = np.bincount(own.labels, minlength=len(dataset.labels))
+        if dataset.tagged and own.targets is not None:
+            real = (own.targets > 0.5).sum(axis=0)
         return dict(zip(dataset.labels, real.tolist(), strict=True))
 
     table, model = dataset.word_table, recipe.model
@@ -93,6 +101,7 @@ def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
         recipe=recipe,
         labels=dataset.labels,
         input=dataset.cutter.spec,
+        tagged=dataset.tagged,
         ecg=dataset.stages.settings if dataset.stages else None,
         tokenizer=dataset.cutter.tokenizer,
         word_table=start.run.word_table if start else shape,
@@ -140,6 +149,14 @@ def _starting_model(
     return model
 
 
+def _epoch_settings(run: Run, dataset: Dataset) -> Training:
+    """A handful of validation rows would choose an epoch, and stop training, by chance."""
+    settings = run.recipe.training
+    if len(dataset.validation) >= _FEWEST_TO_CHOOSE_BY:
+        return settings
+    return settings.model_copy(update={"keep": "last", "patience": settings.epochs})
+
+
 def _fitted(
     run: Run,
     dataset: Dataset,
@@ -148,9 +165,10 @@ def _fitted(
     taught: Array | None = None,
     start: Start | None = None,
 ) -> tuple[Classifier, list[dict[str, Any]]]:
-    settings, examples = run.recipe.training, dataset.train
+    settings, examples = _epoch_settings(run, dataset), dataset.train
+    taught = examples.targets if taught is None else taught
     model = _starting_model(run, dataset, start, accelerator.device)
-    objective = Objective(model, run.recipe, examples.labels)
+    objective = Objective(model, run.recipe, dataset)
     plan = batches_of(examples.elements.lengths, settings.batch_size)
 
     def batch_of(rows: Array, _: np.random.Generator) -> Batch:
@@ -190,7 +208,7 @@ def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> A
 def _trained(
     run: Run, dataset: Dataset, accelerator: Accelerator, out: Path, start: Start | None
 ) -> tuple[Classifier, Outcome]:
-    resume, settings = out / RESUME, run.recipe.training
+    resume, settings = out / RESUME, _epoch_settings(run, dataset)
     if start and start.run.ecg:
         taught = start.taught(dataset.train)
         model, history = _fitted(run, dataset, accelerator, resume, taught, start)
@@ -200,9 +218,13 @@ def _trained(
         return model, outcome.model_copy(update={"unfamiliar_below": start.unfamiliar_below})
     if dataset.train.elements.apart():
         model = _starting_model(run, dataset, start, accelerator.device)
-        assert isinstance(model, Phrases)
-        encoded, history = learn_leaning(model, dataset, settings, accelerator, resume)
-        prototypes = choose_phrases(model, dataset.train, encoded, dataset.labels)
+        if isinstance(model, Words):
+            history = learn_words(model, dataset, settings, accelerator, resume)
+            prototypes = choose_words(model, dataset, settings.seed)
+        else:
+            assert isinstance(model, Phrases)
+            encoded, history = learn_leaning(model, dataset, settings, accelerator, resume)
+            prototypes = choose_phrases(model, dataset.train, encoded, dataset.labels)
         return model, finish(model, dataset, run, history, Catalogue(prototypes=prototypes))
     teachers = None if start else _teach(run, dataset, accelerator, out)
     model, history = _fitted(run, dataset, accelerator, resume, teachers, start)
@@ -232,10 +254,13 @@ def train_on(
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):
         model, outcome = _trained(run, dataset, accelerator, out, start)
+        outcome.validation["baseline"] = plain_baseline(dataset)
         log(accelerator, "final", outcome.validation, len(outcome.history))
     if accelerator.is_main_process:
         save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
         for checkpoint in out.glob(f"*{RESUME}"):
             checkpoint.unlink()
+        for fault in shortcomings(outcome.validation):
+            warnings.warn(fault, InputWarning, stacklevel=1)
     accelerator.wait_for_everyone()
     return outcome.validation

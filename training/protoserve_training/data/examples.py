@@ -18,24 +18,30 @@ class Examples:
     labels: Array  # class numbers
     references: Array  # where each comes from; empty for a made-up example, never a prototype
     groups: Array  # the patient; every row its own where there are none
+    targets: Array | None = None  # (example, class): tags, or a teacher's probabilities
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Array) -> "Examples":
         return Examples(
-            self.elements.take(rows), self.labels[rows], self.references[rows], self.groups[rows]
+            self.elements.take(rows),
+            self.labels[rows],
+            self.references[rows],
+            self.groups[rows],
+            None if self.targets is None else self.targets[rows],
         )
 
     @staticmethod
     def join(pieces: Sequence["Examples"]) -> "Examples":
         elements = [piece.elements for piece in pieces]
+        targets = [piece.targets for piece in pieces if piece.targets is not None]
         return Examples(
             type(elements[0]).join(elements),
-            *(
-                np.concatenate([getattr(piece, name) for piece in pieces])
-                for name in ("labels", "references", "groups")
-            ),
+            np.concatenate([piece.labels for piece in pieces]),
+            np.concatenate([piece.references for piece in pieces]),
+            np.concatenate([piece.groups for piece in pieces]),
+            np.concatenate(targets) if targets else None,
         )
 
 
@@ -49,3 +55,4 @@ class Dataset(NamedTuple):
     stages: StageFiles | None = None  # what cut the examples from their recordings
     records: dict[str, list[str]] | None = None  # the sets and records that they come from
     masked: dict[str, int] | None = None  # contact details, by kind
+    tagged: bool = False  # whether `targets` are tags, and `labels` only the rarest of each row

@@ -16,11 +16,15 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.kinds import Cutter, spec_of
+from protoserve.kinds.text import checked_text
 from protoserve.tables.files import Data, Rows, Trained, read_rows
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.masking import Masker, masks_contact_details
+from protoserve_training.data.teacher import Teacher, excerpts
 from protoserve_training.data.windows import labelled_windows
-from protoserve_training.recipe import Phrases, Recipe
+from protoserve_training.recipe import Phrases, Recipe, Words
+
+_MOST_REHEARSED = 2000  # word prototypes, when training goes on
 
 # From the training inputs to their cutter, and to any word table to start from.
 Fit = Callable[[Recipe, Sequence[Any]], tuple[Cutter, Tensor | None]]
@@ -31,7 +35,7 @@ def _digests(rows: Rows) -> Array:
     return np.array([hashlib.sha256(repr(value).encode()).hexdigest()[:16] for value in plain])
 
 
-def _examples(rows: Rows, labels: list[str], cutter: Cutter) -> Examples:
+def _examples(rows: Rows, labels: list[str], cutter: Cutter, teacher: Teacher | None) -> Examples:
     with rows.naming_places():
         elements = cutter(rows.inputs)
     if cut := int(elements.truncated.sum()):
@@ -41,7 +45,24 @@ def _examples(rows: Rows, labels: list[str], cutter: Cutter) -> Examples:
             stacklevel=1,
         )
     references = np.array([Path(place).name for place in rows.places])
-    return Examples(elements, rows.class_numbers(labels), references, _digests(rows))
+    if teacher:
+        chances = teacher.probabilities(rows.inputs)
+        return Examples(elements, chances.argmax(axis=1), references, _digests(rows), chances)
+    if rows.tags is None:
+        return Examples(elements, rows.class_numbers(labels), references, _digests(rows))
+    flags = rows.tag_flags(labels)
+    rarest = (flags / flags.sum(axis=0).clip(min=1)).argmax(axis=1)
+    return Examples(elements, rarest, references, _digests(rows), flags)
+
+
+def _with_excerpts(
+    train: Examples, labels: list[str], cutter: Cutter, teacher: Teacher
+) -> Examples:
+    parts = excerpts([train.elements.source(row) for row in range(len(train))])
+    if not parts:
+        return train
+    made_up = Rows("", parts, [], [], [""] * len(parts))
+    return Examples.join([train, _examples(made_up, labels, cutter, teacher)])
 
 
 def _held_out(examples: Examples, share: float) -> Array:
@@ -54,20 +75,20 @@ def _held_out(examples: Examples, share: float) -> Array:
     return held
 
 
-def _held_out_groups(rows: Rows, share: float) -> Array:
+def _held_out_groups(rows: Rows, labels: Array, share: float) -> Array:
     """Whole groups, with the classes as even as they allow. A row with none is its own."""
     groups = [f"+{group}" if group else str(i) for i, group in enumerate(rows.groups)]
     if len(set(groups)) < 2:
         raise InputError(f"{rows.source}: all rows are of one group. Add others, or --validation.")
-    labels, held = np.array(rows.labels), np.zeros(len(groups), dtype=bool)
-    count = min(max(round(1 / share), 2), len(set(groups)), max(Counter(rows.labels).values()))
+    held = np.zeros(len(groups), dtype=bool)
+    count = min(max(round(1 / share), 2), len(set(groups)), max(Counter(labels.tolist()).values()))
     with warnings.catch_warnings(action="ignore"):  # of classes with fewer rows than folds
         folds = list(StratifiedGroupKFold(max(count, 2)).split(labels, labels, groups))
     # No class may be lost to training; after that, validation should have as many as it can.
     trained, fold = max(folds, key=lambda fold: [len(set(labels[side])) for side in fold])
     if lost := set(labels) - set(labels[trained]):
         raise InputError(
-            f"{rows.source}: holding out any groups leaves none with the label {min(lost)!r}. "
+            f"{rows.source}: holding out any groups leaves none with the label {str(min(lost))!r}. "
             "Add groups that have it, or pass --validation."
         )
     held[fold] = True
@@ -81,15 +102,23 @@ class Earlier(NamedTuple):
     labels: list[str]
     prototypes: list[Prototype]
     digest: str
+    tagged: bool
 
 
-def _read(recipe: Recipe, source: Data, classes: Sequence[str] = ()) -> Rows:
+def _read(recipe: Recipe, source: Data, classes: Sequence[str] = (), tagged: bool = False) -> Rows:
     if recipe.data.windows and isinstance(source, Path):
         return labelled_windows(source, recipe.data.windows, recipe.data.fs, recipe.data.columns)
     cells = spec_of(recipe.data.kind).cells
     if cells is None:
         raise UsageError(f"the recipe {recipe.name} cannot go on from a model. Leave --from out.")
-    return read_rows(source, cells, recipe.data.columns, labelled=True, trained=Trained(classes))
+    trained = Trained(classes, tagged=tagged)
+    if not recipe.data.teacher:
+        return read_rows(source, cells, recipe.data.columns, labelled=True, trained=trained)
+    if isinstance(source, list):
+        source = (source, [None] * len(source))
+    rows = read_rows(source, cells, recipe.data.columns, labelled=False)
+    with rows.naming_places():
+        return replace(rows, inputs=[checked_text(text, i) for i, text in enumerate(rows.inputs)])
 
 
 def _masked(recipe: Recipe, rows: Rows) -> tuple[Rows, dict[str, int]]:
@@ -101,52 +130,85 @@ def _masked(recipe: Recipe, rows: Rows) -> tuple[Rows, dict[str, int]]:
 
 
 def _split(
-    recipe: Recipe, rows: Rows, validation: Data, labels: list[str], cutter: Cutter
+    recipe: Recipe,
+    rows: Rows,
+    validation: Data,
+    labels: list[str],
+    cutter: Cutter,
+    teacher: Teacher | None,
 ) -> Dataset:
-    train = _examples(rows, labels, cutter)
+    train, tagged = _examples(rows, labels, cutter, teacher), rows.tags is not None
     if validation is not None:
-        held_out = _examples(_read(recipe, validation, labels), labels, cutter)
+        held_out = _examples(_read(recipe, validation, labels, tagged), labels, cutter, teacher)
     else:
-        share = recipe.data.validation_share
-        held = _held_out_groups(rows, share) if rows.groups else _held_out(train, share)
+        share, names = recipe.data.validation_share, np.array(labels)[train.labels]
+        held = _held_out_groups(rows, names, share) if rows.groups else _held_out(train, share)
         if not held.any() or held.all():
             raise InputError(f"{rows.source}: too few distinct rows to hold some out. Add rows.")
         train, held_out = train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held))
-    both = (train, held_out)
-    digest = hashlib.sha256(b"".join(e.groups.tobytes() + e.labels.tobytes() for e in both))
-    return Dataset(train, held_out, labels, cutter, digest.hexdigest()[:16])
+    digest = hashlib.sha256()
+    for examples in (train, held_out):
+        digest.update(examples.groups.tobytes() + examples.labels.tobytes())
+        if tagged and examples.targets is not None:
+            digest.update(examples.targets.tobytes())
+    if teacher:
+        train, tagged = _with_excerpts(train, labels, cutter, teacher), teacher.tagged
+    return Dataset(train, held_out, labels, cutter, digest.hexdigest()[:16], tagged=tagged)
+
+
+def _labels_in(rows: Rows) -> set[str]:
+    return set(rows.labels).union(*rows.tags or [])
+
+
+def _checked_labels(rows: Rows) -> list[str]:
+    labels = sorted(_labels_in(rows))
+    if len(labels) < 2:
+        found = f"every row has the label {labels[0]!r}" if labels else "no row has a tag"
+        raise InputError(
+            f"{rows.source}: {found}, and a classifier needs two "
+            "classes. Add rows, or name the right column with --label-column."
+        )
+    if len(labels) > max(len(rows.inputs) // 2, 2):
+        raise InputError(
+            f"{rows.source}: {len(rows.inputs)} rows have {len(labels)} different labels. "
+            "Name the column that holds the classes with --label-column."
+        )
+    return labels
+
+
+def _teacher_of(recipe: Recipe) -> Teacher | None:
+    teacher = Teacher(recipe.data.teacher) if recipe.data.teacher else None
+    if teacher and teacher.tagged and not isinstance(recipe.model, Words):
+        raise UsageError(f"{recipe.data.teacher} gives tags. Use the recipe `text`.")
+    return teacher
 
 
 def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> Dataset:
     rows, masked = _masked(recipe, _read(recipe, source))
-    labels = sorted(set(rows.labels))
-    if len(labels) < 2:
-        raise InputError(
-            f"{rows.source}: every row has the label {labels[0]!r}, and a classifier needs two "
-            "classes. Add rows, or name the right column with --label-column."
-        )
-    if len(labels) > max(len(rows.labels) // 2, 2):
-        raise InputError(
-            f"{rows.source}: {len(rows.labels)} rows have {len(labels)} different labels. "
-            "Name the column that holds the classes with --label-column."
-        )
+    teacher = _teacher_of(recipe)
+    labels = teacher.labels if teacher else _checked_labels(rows)
     with rows.naming_places():
         cutter, table = fit(recipe, rows.inputs)
-    return _split(recipe, rows, validation, labels, cutter)._replace(
-        word_table=table, masked=masked
-    )
+    dataset = _split(recipe, rows, validation, labels, cutter, teacher)
+    return dataset._replace(word_table=table, masked=masked)
 
 
 def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earlier) -> Dataset:
     """The new rows, and the earlier prototypes, so that what was learned is not forgotten.
 
-    A phrase model also takes new classes.
+    A model of phrases or words also takes new classes.
     """
-    new, labels = _read(recipe, source, earlier.labels), earlier.labels
-    if isinstance(recipe.model, Phrases) and not recipe.twin:
-        labels = labels + sorted(set(new.labels) - set(labels))
+    new, labels = _read(recipe, source, earlier.labels, earlier.tagged), earlier.labels
+    teacher = _teacher_of(recipe)
+    if (teacher and teacher.labels != labels) or (new.tags is not None and not earlier.tagged):
+        raise UsageError("the model has other labels than these. Leave --from out.")
+    if isinstance(recipe.model, Phrases | Words) and not recipe.twin:
+        labels = labels + sorted(_labels_in(new) - set(labels))
     known = set(map(repr, new.inputs))
     kept = [p for p in earlier.prototypes if p.input is not None and repr(p.input) not in known]
+    if isinstance(recipe.model, Words):  # many of its prototypes lie in one excerpt
+        by_use = sorted(kept, key=lambda one: np.inf if one.uses is None else one.uses)
+        kept = list({one.input: one for one in by_use[-_MOST_REHEARSED:]}.values())
     rows = Rows(
         new.source,
         new.inputs + [one.input for one in kept],
@@ -154,9 +216,10 @@ def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earl
         [],
         new.places + [one.references[0] for one in kept],
         new.groups and new.groups + [None] * len(kept),
+        new.tags and new.tags + [[one.label] for one in kept],
     )
     rows, masked = _masked(recipe, rows)
-    dataset = _split(recipe, rows, validation, labels, earlier.cutter)
+    dataset = _split(recipe, rows, validation, labels, earlier.cutter, teacher)
     return dataset._replace(
         fingerprint=f"{dataset.fingerprint} from {earlier.digest}", masked=masked
     )

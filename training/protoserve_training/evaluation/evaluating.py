@@ -17,7 +17,7 @@ from protoserve_training.ecg.records import SETS, annotated_records
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.baselines import baselines
 from protoserve_training.evaluation.faithfulness import measure
-from protoserve_training.evaluation.scores import calibration, classification, handing_over
+from protoserve_training.evaluation.scores import calibration, classification, handing_over, tagging
 
 _MOST_EXPLAINED = 5000  # rows of a file that the faithfulness tests run on
 
@@ -42,9 +42,12 @@ def _read(manifest: Manifest, data: Data, columns: Columns) -> Rows:
 
 
 def _rows(model: Model, rows: Rows) -> tuple[dict[str, Any], Results]:
-    truth = rows.class_numbers(model.labels)
+    cutoffs = model.manifest.tag_cutoffs
+    truth = rows.class_numbers(model.labels) if cutoffs is None else rows.tag_flags(model.labels)
     with rows.naming_places():
         results = model.explain(rows.inputs)
+    if cutoffs is not None:
+        return tagging(truth > 0, results.logits >= cutoffs, model.labels), results[:0]
     figures = {
         **classification(truth, results.logits.argmax(axis=1), model.labels),
         "truncated": int(results.truncated.sum()),

@@ -8,7 +8,6 @@ import numpy as np
 from protoserve._core.arrays import Array, softmax
 from protoserve.model import Model
 from protoserve.results import Results
-from protoserve.results.evidence import Outputs
 
 TOP = 3  # pieces of evidence that a reader looks at
 
@@ -34,10 +33,16 @@ def aopc(results: Results, order: Array) -> Array:
     return np.asarray(_probability(results.logits, winners) - after.mean(axis=1))
 
 
-def selected(outputs: Outputs) -> Array:
+def selected(results: Results) -> Array:
     """(row, element): the elements in the top pieces of evidence that support the label."""
+    outputs = results.outputs
     _, _, supports, order = outputs.ranked()
     rows, top = np.arange(len(order))[:, None], order[:, :TOP]
+    if outputs.places is not None:
+        starts, ends, regions = (column[:, None] for column in results.elements.layout()[:3])
+        first, last, region = np.moveaxis(outputs.places[rows, top, :3, None], 2, 0)
+        within = (first <= starts) & (starts < ends) & (ends <= last) & (regions == region)
+        return np.asarray((within & (supports[rows, top] > 0)[..., None]).any(axis=1))
     if outputs.masks is None:  # a slot is a phrase
         chosen = np.zeros(order.shape, dtype=bool)
         chosen[rows, top] = supports[rows, top] > 0
@@ -68,8 +73,9 @@ def _overlap(first: Array, second: Array) -> Array:
 
 
 def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict[str, Any]:
-    def shown(outputs: Outputs) -> Array:
-        return outputs.weights > 0 if outputs.masks is None else selected(outputs)
+    def shown(one: Results) -> Array:
+        placed = one.masks is not None or one.outputs.places is not None
+        return selected(one) if placed else one.weights > 0
 
     figures = {}
     disturbed = model.manifest.input.disturbed(results.elements, model.network.cut, rng)
@@ -79,7 +85,7 @@ def _stability(model: Model, results: Results, rng: np.random.Generator) -> dict
         size = np.abs(results.contributions).sum(axis=(1, 2)).clip(min=1e-6)
         figures[name] = {
             "same_label": float(np.mean(again.labels == results.labels)),
-            "overlap": float(_overlap(shown(results.outputs), shown(again.outputs)).mean()),
+            "overlap": float(_overlap(shown(results), shown(again)).mean()),
             "contributions_moved": float(np.median(moved / size)),
         }
     return figures
@@ -97,7 +103,12 @@ def _prototypes(model: Model, results: Results) -> dict[str, Any]:
         "nearest_has_the_label": _by_class(labels == results.labels, results),
         "led_by_one": _by_class(largest[winners], results),
         "count": len(prototypes),
-        "distinct": len({(p.head, repr(p.input or p.references)) for p in prototypes}),
+        "distinct": len(
+            {
+                (p.head, repr(p.input or p.references), repr(p.spans) * (p.head is None))
+                for p in prototypes
+            }
+        ),
     }
 
 
@@ -131,8 +142,8 @@ def measure(model: Model, results: Results) -> dict[str, Any]:
         figures["aopc"] = _by_class(aopc(results, order), results)
         figures["aopc_in_random_order"] = _by_class(aopc(results, shuffled), results)
     # An edge points at no part of the input, so none can be deleted.
-    if results.masks is not None or results.elements.apart():
-        chosen = selected(results.outputs)
+    if results.masks is not None or results.outputs.nearest is not None:
+        chosen = selected(results)
         elsewhere = random_spans(chosen, results.elements.lengths, rng)
         for name, replaced in {
             "comprehensiveness": chosen,

@@ -23,6 +23,20 @@ def ratio(part: float, whole: float) -> float | None:
 def per_class(matrix: Array, labels: Sequence[str]) -> dict[str, dict[str, Any]]:
     """`matrix` may have a further row and column, for false and missed detections."""
     hits, true, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    return _class_figures(hits, true, called, labels)
+
+
+def _macro(classes: dict[str, dict[str, Any]]) -> dict[str, float]:
+    occurring = [figures for figures in classes.values() if figures["count"]]
+    return {
+        f"macro_{name}": float(np.mean([figures[name] or 0 for figures in occurring] or [0]))
+        for name in ("precision", "recall", "f1")
+    }
+
+
+def _class_figures(
+    hits: Array, true: Array, called: Array, labels: Sequence[str]
+) -> dict[str, dict[str, Any]]:
     return {
         label: {
             "count": int(true[i]),
@@ -38,13 +52,25 @@ def classification(truth: Array, predicted: Array, labels: Sequence[str]) -> dic
     """Macro figures are means over the classes that occur in `truth`."""
     matrix = confusion(truth, predicted, len(labels))
     classes = per_class(matrix, labels)
-    occurring = [figures for figures in classes.values() if figures["count"]]
-    macro = {
-        f"macro_{name}": float(np.mean([figures[name] or 0 for figures in occurring]))
-        for name in ("precision", "recall", "f1")
-    }
     accuracy = float(np.mean(truth == predicted))
-    return {"accuracy": accuracy, **macro, "classes": classes, "confusion": matrix.tolist()}
+    return {
+        "accuracy": accuracy,
+        **_macro(classes),
+        "classes": classes,
+        "confusion": matrix.tolist(),
+    }
+
+
+def tagging(truth: Array, called: Array, labels: Sequence[str]) -> dict[str, Any]:
+    """Both are (row, tag) flags. `accuracy` is the share of rows with all their tags right."""
+    hits, true, given = (truth & called).sum(axis=0), truth.sum(axis=0), called.sum(axis=0)
+    classes = _class_figures(hits, true, given, labels)
+    return {
+        "accuracy": float((truth == called).all(axis=1).mean()),
+        "micro_f1": ratio(2 * hits.sum(), true.sum() + given.sum()) or 0.0,
+        **_macro(classes),
+        "classes": classes,
+    }
 
 
 def calibration(probabilities: Array, truth: Array) -> dict[str, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from protoserve.kinds import Cutter
-from protoserve.kinds.text import TextSpec, checked_text
+from protoserve.kinds.text import TextSpec, checked_text, digits
 from protoserve_training.data.labelled import load_labelled
 from protoserve_training.data.vocabulary import text_cutter
 from protoserve_training.kinds import Kind
@@ -27,8 +27,12 @@ def _fit(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
 def knowing_fragments(cutter: Cutter, texts: Sequence[str]) -> Cutter:
     """In a language without spaces nearly every token is one, so the data sets the bar."""
     assert isinstance(cutter.spec, TextSpec)
-    usual = np.quantile(cutter.spec.fragments(cutter(texts[:_MOST_COUNTED])), 0.95)
-    spec = cutter.spec.model_copy(update={"usual_fragments": round(max(float(usual), 0.3), 3)})
+    elements = cutter(texts[:_MOST_COUNTED])
+    usual = {
+        "usual_fragments": max(np.quantile(cutter.spec.fragments(elements), 0.95), 0.3),
+        "usual_digits": max(np.quantile(digits(elements), 0.99), 0.5),
+    }
+    spec = cutter.spec.model_copy(update={k: round(float(v), 3) for k, v in usual.items()})
     return Cutter(spec, cutter.tokenizer)
 
 

@@ -1,4 +1,4 @@
-"""A Hugging Face encoder, pooled to one vector a text."""
+"""A Hugging Face encoder, with one vector for a text or for each token."""
 
 import json
 from typing import Any
@@ -97,8 +97,13 @@ class TextEncoder(nn.Module):
     def train(self, mode: bool = True) -> "TextEncoder":
         return super().train(mode and not self.frozen)
 
-    def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
+    def states(self, ids: Tensor, segments: Tensor) -> Tensor:
+        """(batch, token, width)"""
         states: Tensor = self.transformer(input_ids=ids, attention_mask=segments.float())[0]
+        return states
+
+    def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
+        states = self.states(ids, segments)
         if self.pooling == "mean":
             chosen = segments
         else:
@@ -107,3 +112,8 @@ class TextEncoder(nn.Module):
             chosen = segments * (segments.cumsum(dim=1) == place)
         shares = chosen.to(states.dtype)[:, None]
         return ((shares / shares.sum(dim=2, keepdim=True)) @ states)[:, 0]
+
+
+class TokenEncoder(TextEncoder):
+    def forward(self, ids: Tensor, segments: Tensor) -> Tensor:
+        return self.states(ids, segments)

@@ -10,27 +10,20 @@ import torch
 from torch import Tensor
 
 from protoserve_training.models.encoder import TextEncoder
-from protoserve_training.models.evidence import Classifier, Evidence, unit
+from protoserve_training.models.evidence import Evidence, unit
+from protoserve_training.models.voting import Voting
 from protoserve_training.recipe import Phrases as Settings
 
 
-class Phrases(Classifier):
-    """`classifier` says how a phrase leans. That only places it among the prototypes."""
-
-    kin: Tensor
-    strengths: Tensor
-    tables = ("prototypes", "kin", "strengths")
-
+class Phrases(Voting):
     def __init__(
         self, settings: Settings, classes: int, config: dict[str, Any], prototypes: int
     ) -> None:
         encoder = TextEncoder(settings, config)
-        super().__init__(1, encoder.width, classes)
+        table = (prototypes, encoder.width + classes)
+        super().__init__(encoder.width, classes, table, settings.links, settings.softness)
         self.settings, self.encoder = settings, encoder
-        self.bias.requires_grad_(False)  # all of an answer comes from its phrases
-        self.register_buffer("prototypes", torch.zeros(prototypes, encoder.width + classes))
-        self.register_buffer("kin", torch.zeros(prototypes, dtype=torch.int64))
-        self.register_buffer("strengths", torch.zeros(prototypes))
+        self.bias.requires_grad_(False)  # but for the lift of rare classes, all comes from phrases
 
     def encode(self, elements: Tensor, segments: Tensor) -> Tensor:
         return unit(self.encoder(elements, segments).float())
@@ -48,24 +41,13 @@ class Phrases(Classifier):
         return self.link(self.place(self.encode(elements, segments)))
 
     def link(self, vectors: Tensor) -> Evidence:
-        cosines, nearest = (vectors @ self.prototypes.T).topk(self.settings.links, dim=1)
-        votes = (cosines / self.settings.softness).softmax(dim=1) * self.strengths[nearest]
-        classes = torch.arange(len(self.bias), device=vectors.device)
-        contributions = votes[:, None] @ (self.kin[nearest][..., None] == classes).float()
+        votes, cosines, nearest = self.vote(vectors)
         whole = torch.ones_like(cosines[:, :1])
         return Evidence(
-            contributions,
+            votes[:, None],
             whole,
             vectors[:, None],
             whole[..., None],
             cosines[:, None],
             nearest=nearest[:, None],
         )
-
-    def similarities(self, evidence: Evidence) -> Tensor:
-        return evidence.margins
-
-    @torch.no_grad()
-    def fold_temperature(self, temperature: float) -> None:
-        self.strengths.div_(temperature)
-        self.bias.div_(temperature)

@@ -1,0 +1,69 @@
+"""Figures that are set on the validation data: the temperature, thresholds and the reach."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_expit, log_softmax
+
+from protoserve._core.arrays import Array
+from protoserve.results.outputs import Outputs
+from protoserve_training.data.examples import Dataset
+
+_ABSTAINING = 0.01  # the share of the validation evidence that lies beyond the reach
+_FEWEST_FOR_A_THRESHOLD = 10  # validation rows that have the tag
+_THRESHOLDS = np.arange(0.2, 0.71, 0.05).round(2)
+
+
+def temperature(logits: Array, dataset: Dataset) -> float:
+    labels, targets = dataset.validation.labels, dataset.validation.targets
+
+    def loss(log_temperature: float) -> float:
+        cooled = logits / np.exp(log_temperature)
+        if targets is None:
+            fit = log_softmax(cooled, axis=1)[np.arange(len(labels)), labels]
+        elif dataset.tagged:
+            fit = (targets * log_expit(cooled) + (1 - targets) * log_expit(-cooled)).sum(axis=1)
+        else:
+            fit = (targets * log_softmax(cooled, axis=1)).sum(axis=1)
+        prior = 4 * log_temperature**2 / len(labels)  # a handful of rows must not move it far
+        return float(prior - fit.mean())
+
+    # The lower bound keeps a small, perfectly classified validation set from faking certainty.
+    return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
+
+
+def rare_class_lifts(dataset: Dataset) -> Array:
+    """What to add to the logit of a class with fewer rows than the mean, to make up for that."""
+    counts = np.bincount(dataset.train.labels, minlength=len(dataset.labels))
+    return np.asarray(np.log((counts.mean() / counts.clip(min=1)).clip(min=1)) * (counts > 0))
+
+
+def tag_thresholds(logits: Array, dataset: Dataset) -> dict[str, float]:
+    """For each tag, the probability with the best F1, and of equals the nearest to a half."""
+    assert dataset.validation.targets is not None
+    candidates = _THRESHOLDS[np.argsort(np.abs(_THRESHOLDS - 0.5), kind="stable")]
+    thresholds = {}
+    columns = zip(dataset.labels, expit(logits).T, dataset.validation.targets.T > 0.5, strict=True)
+    for label, chances, truth in columns:
+        called = chances >= candidates[:, None]
+        f1 = 2 * (called & truth).sum(axis=1) / (called.sum(axis=1) + truth.sum()).clip(min=1)
+        best = f1.argmax() if truth.sum() >= _FEWEST_FOR_A_THRESHOLD else 0
+        thresholds[label] = float(candidates[best])
+    return thresholds
+
+
+def reach(outputs: Outputs) -> float:
+    """The similarity that nearly all of the evidence has to its nearest prototype."""
+    assert outputs.similarities is not None
+    used = outputs.weights > 0
+    if not used.any():
+        return 0.0
+    closest, weights = outputs.similarities[..., 0][used], outputs.weights[used]
+    found = np.quantile(closest, _ABSTAINING, weights=weights, method="inverted_cdf")
+    return float(found if used.sum() * _ABSTAINING >= 1 else 0.8 * closest.min())
+
+
+def unfamiliar_below(familiarity: Array, share: float) -> float:
+    """With too few examples to tell where `share` of them ends, well below the least of them."""
+    if len(familiarity) * share < 1:
+        return round(0.8 * float(familiarity.min()), 4)
+    return round(float(np.quantile(familiarity, share, method="lower")), 4)

@@ -1,0 +1,70 @@
+"""The word model: SESM's selection and weights, with GAProtoNet's edges to real training words.
+
+The encoder reads each word in its context. A word's contribution is its own weight, times the
+votes of its nearest prototypes.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from protoserve_training.models.encoder import TokenEncoder
+from protoserve_training.models.evidence import Evidence, unit
+from protoserve_training.models.voting import Voting
+from protoserve_training.recipe import Words as Settings
+
+_MATCHED_WIDTH = 128  # of a word's meaning, where it is compared with prototypes
+_LEANING_GAIN, _WEIGHT_GAIN = 20, 3
+_NOTHING = 0.02  # a weight up to this is none
+
+
+class Words(Voting):
+    projection: Tensor
+    leanings: Tensor  # (prototype, class): a word such as "upset" votes for anger and for sadness
+    tables = (*Voting.tables, "leanings")
+
+    def __init__(
+        self, settings: Settings, classes: int, config: dict[str, Any], prototypes: int
+    ) -> None:
+        encoder = TokenEncoder(settings, config)
+        matched = min(_MATCHED_WIDTH, encoder.width)
+        table = (prototypes, matched + classes)
+        super().__init__(encoder.width, classes, table, settings.links, settings.softness)
+        self.settings, self.encoder = settings, encoder
+        self.weigher = nn.Sequential(nn.Linear(encoder.width, 128), nn.GELU(), nn.Linear(128, 1))
+        nn.init.zeros_(self.classifier)
+        self.register_buffer("projection", torch.zeros(encoder.width, matched))
+        self.register_buffer("leanings", torch.zeros(prototypes, classes))
+
+    def ballots(self, prototypes: Tensor) -> Tensor:
+        return self.leanings[prototypes]
+
+    def encode(self, elements: Tensor, segments: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
+        """Each word's unit vector, and whether a slot holds a word: there is one a token."""
+        slots = torch.arange(words.shape[1], device=words.device)
+        members = (words[:, None] == slots[:, None]).float()  # (batch, word, token)
+        states = self.encoder(elements, segments).float()  # (batch, token, width)
+        return unit((members @ states).float()), members.sum(dim=2) > 0
+
+    def weigh(self, encoded: Tensor) -> Tensor:
+        """Never quite 0, so that a word can learn to count."""
+        return functional.softplus(_WEIGHT_GAIN * self.weigher(10 * encoded)[..., 0].float())
+
+    def lean(self, encoded: Tensor) -> Tensor:
+        """The shares in which a word would vote. Training uses them in place of the links."""
+        return (_LEANING_GAIN * (encoded @ self.classifier[0]).float()).softmax(dim=-1)
+
+    def place(self, encoded: Tensor) -> Tensor:
+        """Meaning alone puts "bad" beside the one in "not bad", so the leaning is added to it."""
+        leaning = self.settings.polarity * self.lean(encoded)
+        return unit(torch.cat([unit(encoded @ self.projection), leaning], dim=-1))
+
+    def forward(self, elements: Tensor, segments: Tensor, words: Tensor) -> Evidence:
+        encoded, present = self.encode(elements, segments, words)  # (batch, word, width)
+        weights = (self.weigh(encoded) - _NOTHING).relu() * present  # (batch, word)
+        vectors = self.place(encoded)
+        votes, cosines, nearest = self.vote(vectors)  # (batch, word, class)
+        gates = (weights > 0).float()[..., None]
+        return Evidence(weights[..., None] * votes, weights, vectors, gates, cosines, None, nearest)

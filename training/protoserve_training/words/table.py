@@ -1,0 +1,101 @@
+"""Which training words become prototypes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from protoserve._core.arrays import Array
+from protoserve.bundle.manifest import Prototype
+from protoserve.errors import InputError
+from protoserve.results.word_pieces import span_around
+from protoserve_training.data.examples import Dataset, Examples
+from protoserve_training.models.words import Words
+from protoserve_training.words.context import in_context
+from protoserve_training.words.tuning import encoded, some_of
+
+_MOST_WORDS = 150_000  # that are candidates
+_LEAST_MERIT = 0.03  # of the class's best word
+_EVEN_SHARE = 0.5  # of the prototypes, that are shared out evenly among the classes
+_BLOCK = 4096
+
+
+def _principal_axes(vectors: Tensor, weights: Tensor, count: int) -> Tensor:
+    """Those that keep the most of the words that count: (width, count)."""
+    moments = (vectors * weights[:, None]).T @ vectors
+    axes: Tensor = torch.linalg.eigh(moments.double().cpu())[1]
+    return axes[:, -count:].to(vectors).contiguous()
+
+
+def _drawn(merits: Array, classes: Array, class_count: int, most: int, seed: int) -> Array:
+    """Words by chance, in proportion to their merit. Every class has its share."""
+    rng, chosen = np.random.default_rng(seed), []
+    sizes = np.bincount(classes, merits, minlength=class_count)
+    shares = _EVEN_SHARE / class_count + (1 - _EVEN_SHARE) * sizes / sizes.sum()
+    for label in np.flatnonzero(sizes):
+        own = np.flatnonzero(classes == label)
+        own = own[merits[own] >= _LEAST_MERIT * merits[own].max()]
+        count = min(max(int(most * shares[label]), 1), len(own))
+        chosen.append(rng.choice(own, count, replace=False, p=merits[own] / merits[own].sum()))
+    return np.sort(np.concatenate(chosen))
+
+
+def _allowed(examples: Examples, dataset: Dataset) -> Array:
+    """(text, class): a word may stand only for a label that its text has."""
+    if dataset.tagged and examples.targets is not None:
+        return examples.targets > 0
+    return np.eye(len(dataset.labels), dtype=bool)[examples.labels]
+
+
+@torch.no_grad()
+def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
+    """Fill the model's tables with words that weigh much, and lean to their own text's label."""
+    real = dataset.train.take(np.flatnonzero(dataset.train.references != ""))
+    examples, settings = some_of(real, _MOST_WORDS, seed), model.settings
+    vectors, counts, _ = encoded(model, examples.elements)
+    owners = np.repeat(np.arange(len(examples)), counts)
+    weights = model.weigh(vectors)
+    leanings = model.lean(vectors).cpu().numpy()
+    fitting = leanings * _allowed(examples, dataset)[owners]
+    classes, pulls = fitting.argmax(axis=1), leanings.argmax(axis=1)
+    strengths = weights.cpu().numpy().astype(np.float64)
+    merits = strengths * fitting.max(axis=1) * np.where(classes == pulls, 1, 1e-3)
+    rows = _drawn(merits, classes, len(dataset.labels), settings.prototypes, seed)
+    if len(rows) < settings.links:
+        raise InputError(
+            f"each word links to {settings.links} others, and the data has {len(rows)} to choose "
+            "from. Add rows, or lower model.links."
+        )
+
+    model.projection = _principal_axes(vectors, weights, model.projection.shape[1])
+    model.prototypes = model.place(vectors[rows])
+    model.kin = torch.from_numpy(classes[rows]).to(vectors.device)
+    model.leanings = torch.from_numpy(leanings[rows]).to(vectors.device)
+    model.strengths = torch.ones(len(rows), device=vectors.device)
+
+    counting = np.flatnonzero(strengths >= np.quantile(strengths[rows], 0.05))
+    blocks = (model.place(block) @ model.prototypes.T for block in vectors[counting].split(_BLOCK))
+    closest = torch.cat([cosines.argmax(dim=1) for cosines in blocks]).cpu().numpy()
+    uses = np.bincount(np.unique([closest, owners[counting]], axis=1)[0], minlength=len(rows))
+
+    apart, starts = examples.elements.apart(), counts.cumsum() - counts
+    assert apart is not None
+    prototypes = []
+    for number, row in enumerate(rows):
+        text = owners[row]
+        own = slice(starts[text], starts[text] + counts[text])
+        words = span_around(
+            int(row - starts[text]), strengths[own].tolist(), pulls[own].tolist(), set()
+        )
+        context, span = in_context(examples.elements.source(text), apart.word_bounds[text], *words)
+        prototypes.append(
+            Prototype(
+                id=f"p{number}",
+                head=None,
+                label=dataset.labels[classes[row]],
+                input=context,
+                spans=[span],
+                references=[str(examples.references[text])],
+                uses=int(uses[number]),
+            )
+        )
+    return prototypes
