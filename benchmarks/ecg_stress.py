@@ -14,8 +14,8 @@ from scipy.signal import resample_poly
 from scipy.stats import trim_mean
 
 import protoserve
-from protoserve.ecg.formats import open_recording
 from protoserve.ecg.scored import Beats, join
+from protoserve.signals.formats import open_recording
 from protoserve_training.ecg.corpus import HANDHELD_FS, NOISE_FS, Corpus
 from protoserve_training.ecg.patients import N, annotations_of
 from protoserve_training.ecg.records import annotated_records

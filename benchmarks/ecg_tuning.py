@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import protoserve
-from protoserve.ecg.formats import files_of
-from protoserve.ecg.formats.annotations import LABELS, encode_annotations
+from protoserve.ecg.annotations import LABELS, encode_annotations
+from protoserve.signals.formats import files_of
 from protoserve_export import export
 from protoserve_training import train
 from protoserve_training.ecg.corpus import Corpus

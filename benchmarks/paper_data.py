@@ -76,7 +76,7 @@ def _heartbeats(data: Path) -> Splits:
     import wfdb
     from scipy.signal import resample_poly
 
-    from protoserve.ecg.formats.annotations import LABELS, read_annotations
+    from protoserve.ecg.annotations import LABELS, read_annotations
 
     rows = []
     for header in sorted((data / "mitdb").glob("*.hea")):

@@ -10,7 +10,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 from timing import race, spread
 
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
     day, report = Path(name) / "day.npy", Path(name) / "day.html"

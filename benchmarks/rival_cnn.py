@@ -8,7 +8,7 @@ from caching import kept_at
 from safetensors.torch import load_model, save_model
 from torch import Tensor, nn
 
-from protoserve.ecg.formats.annotations import LABELS
+from protoserve.ecg.annotations import LABELS
 from protoserve.kinds import Elements
 from protoserve.kinds.beat import STRETCH, STRETCHES, BeatSpec
 from protoserve_training.ecg.beat_examples import load_ecg

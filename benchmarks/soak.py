@@ -16,7 +16,7 @@ import httpx
 import numpy as np
 
 import protoserve
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import Server, free_port, serving

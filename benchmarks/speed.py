@@ -24,10 +24,10 @@ from timing import race, row
 
 import protoserve
 from protoserve._core.device import Session, core_count
-from protoserve.ecg.formats import open_recording
-from protoserve.ecg.formats.annotations import LABELS
+from protoserve.ecg.annotations import LABELS
 from protoserve.ecg.scored import join
 from protoserve.kinds.beat import ELEMENTS
+from protoserve.signals.formats import open_recording
 from protoserve.tables.files import Columns
 from protoserve_export import export
 from protoserve_export.tracing import trace

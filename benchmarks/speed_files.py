@@ -11,7 +11,7 @@ import psutil
 from timing import race, row
 
 from protoserve._core.device import core_count
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 _SCORE = "-m", "protoserve", "score", "--device", "cpu"
 # Its first argument is the number of processes. A single record is split between them.

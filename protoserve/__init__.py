@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from protoserve import ecg
     from protoserve.client import Client
-    from protoserve.ecg.scanning import scan
     from protoserve.errors import InputError, InputWarning, ProtoserveError
     from protoserve.model import Model, load
     from protoserve.results import Results
     from protoserve.results.explanation import Explanation
+    from protoserve.signals.scanning import scan
 
 __all__ = [
     "Client",
@@ -48,7 +48,7 @@ _HOMES = {
     "ProtoserveError": "errors",
     "Results": "results",
     "load": "model",
-    "scan": "ecg.scanning",
+    "scan": "signals.scanning",
 }
 
 

@@ -9,7 +9,7 @@ from support import FIXTURES, ROOT, serving
 
 import protoserve
 from protoserve._core.device import gpu_count
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 os.environ["BENTOML_DO_NOT_TRACK"] = "true"
 settings.register_profile(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import butter, sosfilt
 
 from protoserve.ecg import score_blocks
-from protoserve.ecg.formats.annotations import LABELS, read_annotations
+from protoserve.ecg.annotations import LABELS, read_annotations
 from protoserve.ecg.scored import join
 
 FS, BEFORE, AFTER = 360, 90, 160

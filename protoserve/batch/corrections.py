@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from protoserve.ecg.formats import CORRECTIONS, name_of, parts_of, recordings_in
 from protoserve.errors import InputWarning, UsageError
+from protoserve.signals.formats import CORRECTIONS, name_of, parts_of, recordings_in
 from protoserve.tables.files import files_in
 
 

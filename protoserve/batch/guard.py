@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from protoserve.ecg.formats.annotations import is_ours
+from protoserve.ecg.annotations import is_ours
 from protoserve.errors import UsageError
 
 _STANDARD_INPUT = 0

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from protoserve.ecg.formats import files_of
 from protoserve.ecg.summary.tables import TableName
 from protoserve.results import Results
+from protoserve.signals.formats import files_of
 from protoserve.writers import TABLES, write
 
 

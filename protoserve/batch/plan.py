@@ -10,8 +10,8 @@ from protoserve.batch.corrections import match_corrections
 from protoserve.batch.guard import protect_annotations, protect_inputs
 from protoserve.batch.job import Options, files_read, shown
 from protoserve.batch.receipts import SUMMARY, Receipt, is_result, is_unchanged
-from protoserve.ecg.formats import files_of, name_of, parts_of, recordings_in, resolve
 from protoserve.errors import InputError, UsageError
+from protoserve.signals.formats import files_of, name_of, parts_of, recordings_in, resolve
 from protoserve.tables.files import SUFFIXES, files_in
 from protoserve.tables.textfile import stem_of
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
-from protoserve.ecg.choice import PIPE, Leads, open_leads, piped_leads
-from protoserve.ecg.formats.positions import read_positions
+from protoserve.ecg.choice import PIPE, open_leads, piped_leads
+from protoserve.ecg.positions import read_positions
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
@@ -21,6 +21,7 @@ from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.ecg.summary.tables import TableName, table_of
 from protoserve.errors import prefixed
 from protoserve.model import Model
+from protoserve.signals.leads import Leads
 from protoserve.writers.tables import write_table
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from protoserve.batch.job import Job, Options
-from protoserve.ecg.scanning import leads_for, scan_leads
 from protoserve.errors import InputWarning, prefixed
 from protoserve.model import Model
 from protoserve.results import Results
+from protoserve.signals.scanning import leads_for, scan_leads
 from protoserve.tables.files import Columns, Rows
 
 _BLOCK = 2048

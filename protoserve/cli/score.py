@@ -64,8 +64,8 @@ def score(
     from protoserve.cli.score_ecg import score_recordings
     from protoserve.cli.score_rows import score_rows
     from protoserve.ecg.choice import named_leads
-    from protoserve.ecg.formats.recording import start_in
     from protoserve.model import load
+    from protoserve.signals.formats.recording import start_in
     from protoserve.tables.textfile import encoding_of
     from protoserve.writers import check_format
 

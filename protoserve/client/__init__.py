@@ -15,11 +15,11 @@ import orjson
 from protoserve.bundle.manifest import Prototype
 from protoserve.client.stream import RemoteStream
 from protoserve.ecg.choice import LeadChoice, named_leads
-from protoserve.ecg.formats import files_of, resolve, split_part
-from protoserve.ecg.stream import Source, samples_of
 from protoserve.errors import InputError, ProtoserveError, UsageError, first_line
 from protoserve.kinds import spec_of
 from protoserve.results.explanation import Explanation, drawable
+from protoserve.signals.formats import files_of, resolve, split_part
+from protoserve.signals.sources import Source, samples_of
 from protoserve.tables.files import Columns, Trained, inputs_of
 
 

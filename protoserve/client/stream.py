@@ -12,9 +12,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import ClientConnection, connect
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.stream import by_lead, samples_of
+from protoserve.ecg.stream import by_lead
 from protoserve.errors import ProtoserveError, UsageError, first_line
 from protoserve.results.explanation import Explanation
+from protoserve.signals.sources import samples_of
 
 _MESSAGE_SAMPLES = 1 << 16
 _REFUSED = (1008, 1009)  # close codes after which another try would fare no better

@@ -1,60 +1,25 @@
 """Opening the leads of a file that are to be scored."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from protoserve._core.arrays import Array
-from protoserve.ecg.formats import Recording, named, naming, open_channels
-from protoserve.ecg.formats.delimited import piped_sheet
 from protoserve.ecg.signal.detector import FRAME, Detector
-from protoserve.ecg.signal.resample import Resampler, State
 from protoserve.ecg.signal.stages import Stages
 from protoserve.errors import InputError, UsageError
+from protoserve.signals.formats import Recording, named, naming, open_channels
+from protoserve.signals.formats.delimited import piped_sheet
+from protoserve.signals.leads import Leads
+from protoserve.signals.resample import Resampler, State
 
 LeadChoice = str | int | Sequence[str | int] | None
 MOST_LEADS = 2
 PIPE = "standard input"
 _MOST_TRIED = 16  # channels
 _SURE_LOGIT = 3
-
-
-class Leads(NamedTuple):
-    """One lead or two, of one recording and at one rate."""
-
-    each: Sequence[Recording]
-
-    @property
-    def fs(self) -> float:
-        return self.each[0].fs
-
-    @property
-    def names(self) -> list[str]:
-        """Two of the same name are told apart."""
-        names = [recording.lead or "" for recording in self.each]
-        return [names[0], f"{names[1]} (2)"] if names[1:] == names[:1] else names
-
-    @property
-    def notes(self) -> list[str]:
-        notes = (note for one in self.each for note in [one.start_note, *one.notes] if note)
-        return list(dict.fromkeys(notes))
-
-    def blocks(self) -> Iterator[Array]:
-        """(sample, lead). Where one lead ends before the other, it is missing."""
-        coming = [filter(len, recording.blocks()) for recording in self.each]
-        held = [np.zeros(0)] * len(coming)
-        while True:
-            held = [
-                one if len(one) else next(rest, one) for one, rest in zip(held, coming, strict=True)
-            ]
-            if not (count := min(filter(None, map(len, held)), default=0)):
-                return
-            yield np.stack([one[:count] if len(one) else np.full(count, np.nan) for one in held]).T
-            held = [one[count:] for one in held]
 
 
 def named_leads(lead: LeadChoice) -> list[str]:

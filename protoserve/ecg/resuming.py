@@ -20,11 +20,11 @@ from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.scorer import Scorer
 from protoserve.ecg.signal.detector import FRAME
-from protoserve.ecg.signal.resample import Resampler
 from protoserve.ecg.signal.stages import stages_of
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.errors import InputError
 from protoserve.model import Model
+from protoserve.signals.resample import Resampler
 
 _SETTLING_S = 40  # of signal before the first of those, for the detector
 _LONGEST_REPLAY_S = 1200

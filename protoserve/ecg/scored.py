@@ -11,7 +11,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
-from protoserve.ecg.formats.annotations import ARTEFACT
+from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.review.amending import Amended, amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import (
     Correction,

@@ -2,16 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
 from protoserve._core.threads import ahead
-from protoserve.ecg.choice import MOST_LEADS, LeadChoice, Leads, named_leads, open_leads
+from protoserve.ecg.choice import MOST_LEADS, LeadChoice, named_leads, open_leads
 from protoserve.ecg.extraction import Piece
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.scored import Beats, join
@@ -19,42 +18,11 @@ from protoserve.ecg.scorer import Scorer
 from protoserve.ecg.signal.stages import stages_of
 from protoserve.ecg.summary.stretches import About
 from protoserve.errors import InputError, InputWarning, UsageError
-from protoserve.model import Model, load
+from protoserve.model import Model
+from protoserve.signals.leads import Leads
+from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
 
-Source = str | PathLike[str] | ArrayLike
-ModelSource = Model | str | PathLike[str]
 PAIR = ("1", "2")  # the names of two leads that have no others
-
-
-@cache
-def _shipped() -> Model:
-    return load("ecg")
-
-
-def loaded(model: ModelSource | None) -> Model:
-    if isinstance(model, Model):
-        return model
-    if not isinstance(model, str | PathLike | None):
-        raise UsageError('model must be what `load` returns, the folder of a bundle, or "ecg".')
-    return (
-        _shipped()
-        if model is None or model == "ecg"
-        else load(model if isinstance(model, str) else Path(model))
-    )
-
-
-def samples_of(samples: ArrayLike) -> Array:
-    try:
-        array = np.asarray(samples)
-        if array.dtype.kind == "O":  # None marks a missing sample
-            array = array.astype(np.float64)
-    except (TypeError, ValueError):
-        raise InputError("the signal must be a flat list of numbers, or of pairs.") from None
-    if array.dtype.kind not in "fiu":
-        raise InputError(f"the signal must be numbers, not {array.dtype.name}.")
-    if np.ma.isMaskedArray(samples):
-        array = np.where(np.ma.getmaskarray(samples), np.nan, array)
-    return array
 
 
 def by_lead(array: Array, leads: int) -> Array:

@@ -11,9 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
+from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.findings import Finding
-from protoserve.ecg.formats.annotations import ARTEFACT
-from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS
 from protoserve.ecg.review.amending import amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
@@ -25,6 +24,7 @@ from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.ecg.summary.variability import normal_to_normal
 from protoserve.model import Model
+from protoserve.signals.formats.recording import HIGHEST_FS, LOWEST_FS
 
 _BINS = 288
 _TICKS = 10_000  # a second

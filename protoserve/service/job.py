@@ -17,7 +17,6 @@ import orjson
 
 from protoserve.batch.job import Options
 from protoserve.batch.recordings import Scoring, score_file
-from protoserve.ecg.formats import CORRECTIONS, recordings_in
 from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.ecg.stream import PAIR, score_chunks
 from protoserve.errors import InputError, UsageError
@@ -32,6 +31,7 @@ from protoserve.service.messages import (
     no_such_bundle,
 )
 from protoserve.service.metrics import Observed, observed
+from protoserve.signals.formats import CORRECTIONS, recordings_in
 
 BODY, UPLOAD, ANSWER = "body", "upload", "answer.json"
 Picker = Callable[[str | None], tuple[str, Model]]

@@ -15,9 +15,9 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from protoserve.ecg.formats.recording import HIGHEST_FS, LOWEST_FS, start_in
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
+from protoserve.signals.formats.recording import HIGHEST_FS, LOWEST_FS, start_in
 
 Rate = Annotated[float, Field(ge=LOWEST_FS, le=HIGHEST_FS, description="The sampling rate in Hz.")]
 Sample = Annotated[float, Field(strict=True)] | None

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 
 from protoserve._core.atomic import whole
-from protoserve.ecg.formats.annotations import encode_annotations
+from protoserve.ecg.annotations import encode_annotations
 from protoserve.ecg.rhythm.episodes import Log, changes
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.summary.tables import TableName

@@ -7,7 +7,7 @@ from scipy.signal import resample_poly
 from support import assert_adds_up, shared_beats
 
 from protoserve.ecg import Stream
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 SINUS = [("N", 0.8)] * 30
 

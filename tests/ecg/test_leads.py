@@ -5,9 +5,9 @@ from support import assert_adds_up, cli, shared_beats
 
 import protoserve
 from protoserve.ecg import Stream
-from protoserve.ecg.formats import open_recording
 from protoserve.ecg.scored import join
 from protoserve.errors import InputError, UsageError
+from protoserve.signals.formats import open_recording
 
 
 @pytest.fixture(scope="module")

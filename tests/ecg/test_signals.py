@@ -5,7 +5,7 @@ from support import assert_adds_up, shared_beats
 
 import protoserve
 from protoserve.ecg import score
-from protoserve.ecg.formats.annotations import read_annotations
+from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning
 
 FS, RECORDS, SECONDS = 360, ("106", "119", "209", "220", "223"), 1800

@@ -7,7 +7,7 @@ import pytest
 import wfdb
 from support import assert_one_line_error, cli
 
-from protoserve.ecg.formats import open_recording
+from protoserve.signals.formats import open_recording
 
 WAVE = np.sin(np.arange(2000) / 9)
 

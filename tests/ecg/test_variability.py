@@ -6,7 +6,7 @@ import pytest
 from hearts import FS, laid, scored
 from support import cli
 
-from protoserve.ecg.formats.annotations import read_annotations
+from protoserve.ecg.annotations import read_annotations
 from protoserve.ecg.scored import summary_of
 from protoserve.ecg.summary.stretches import merged
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protoserve.ecg.choice import piped_leads
-from protoserve.ecg.formats import open_recording
 from protoserve.errors import InputError, InputWarning
+from protoserve.signals.formats import open_recording
 from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, read_rows
 

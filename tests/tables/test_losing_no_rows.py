@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from protoserve.ecg.formats import open_recording
 from protoserve.errors import InputError, InputWarning
+from protoserve.signals.formats import open_recording
 from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, read_rows
 from protoserve_training.data.windows import labelled_windows

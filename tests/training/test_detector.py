@@ -3,8 +3,8 @@ import pytest
 from support import shared_beats
 
 from protoserve.bundle.opening import DETECTOR
+from protoserve.ecg.annotations import read_annotations
 from protoserve.ecg.extraction import cut_signal
-from protoserve.ecg.formats.annotations import read_annotations
 from protoserve_export.detector import write_detector
 from protoserve_training.ecg.detector import train_detector
 from protoserve_training.ecg.stage_files import StageFiles

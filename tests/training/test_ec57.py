@@ -6,7 +6,7 @@ import wfdb
 from hearts import laid, scored
 from support import cli
 
-from protoserve.ecg.formats.annotations import LABELS, read_annotations
+from protoserve.ecg.annotations import LABELS, read_annotations
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.episodes import episode_figures, tally
 

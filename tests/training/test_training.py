@@ -10,7 +10,7 @@ import torch
 from support import BIN, ROOT, assert_one_line_error, cli, free_port, wait_for
 
 import protoserve
-from protoserve.ecg.formats.annotations import LABELS
+from protoserve.ecg.annotations import LABELS
 from protoserve.errors import InputError, UsageError
 from protoserve_export import export
 from protoserve_training import train

@@ -7,8 +7,8 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
+from protoserve.ecg.annotations import ARTEFACT, within
 from protoserve.ecg.findings import Finding
-from protoserve.ecg.formats.annotations import ARTEFACT, within
 from protoserve.ecg.review.corrections import Correction
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.tracker import Labelled, Tracker

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from protoserve.ecg.formats.annotations import ARTEFACT, LABELS
+from protoserve.ecg.annotations import ARTEFACT, LABELS
 from protoserve.ecg.review.fingerprint import share_a_lead
 from protoserve.ecg.rhythm.episodes import LABELS as EPISODES
 from protoserve.errors import InputError, first_line

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from protoserve._core.arrays import Array, moving_sum, sliding_max
 from protoserve._core.device import Session
 from protoserve.bundle.pipeline import Detection
-from protoserve.ecg.signal.resample import State
+from protoserve.signals.resample import State
 
 FRAME = 32  # samples: 256 ms
 STRIDE = 4  # samples to one output of the network

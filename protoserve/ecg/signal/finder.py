@@ -10,12 +10,12 @@ from protoserve.ecg.findings import Finding
 from protoserve.ecg.signal.centring import centres, cut_waves, peak_offsets
 from protoserve.ecg.signal.detector import FRAME, OUTPUTS, STRIDE, Detector, Reading
 from protoserve.ecg.signal.fusion import counted, fused_peaks
-from protoserve.ecg.signal.resample import Resampler, State
 from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.signal.unreadable import Stretches, Unreadable
 from protoserve.ecg.signal.watch import Watch, Watched, unwatched
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import ORGANISED, VF, VT
+from protoserve.signals.resample import Resampler, State
 
 
 class Spotted(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from protoserve._core.arrays import Array, sliding_max
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.ecg.signal.detector import OUTPUTS, Reading
-from protoserve.ecg.signal.resample import State
+from protoserve.signals.resample import State
 
 _DEEPEST = 10  # of a logit that speaks against a beat
 

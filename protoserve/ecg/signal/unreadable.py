@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.signal.resample import State
+from protoserve.signals.resample import State
 
 
 class Unreadable(NamedTuple):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats import INTERVALS, name_of, parts_of, recordings_in, resolve
-from protoserve.ecg.formats.annotations import read_annotations
-from protoserve.ecg.windows import HOPS, cut_windows, open_named
+from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning, prefixed
 from protoserve.kinds.series import Windows
+from protoserve.signals.formats import INTERVALS, name_of, parts_of, recordings_in, resolve
+from protoserve.signals.windows import HOPS, cut_windows, open_named
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
 from protoserve.tables.numbers import decimal_mark, may_be_grouped, number

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve.ecg.annotations import LABELS, within
 from protoserve.ecg.beats.context import Finished
 from protoserve.ecg.extraction import cut_signal
-from protoserve.ecg.formats.annotations import LABELS, within
 from protoserve.ecg.signal.stages import Stages
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import FS, BeatSpec

@@ -17,9 +17,9 @@ import numpy as np
 from scipy.io import loadmat
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats import open_recording
-from protoserve.ecg.formats.annotations import LABELS, Reference
+from protoserve.ecg.annotations import LABELS, Reference
 from protoserve.errors import InputError
+from protoserve.signals.formats import open_recording
 from protoserve_training.ecg.records import annotated_records, expand
 from protoserve_training.recipe import Data
 

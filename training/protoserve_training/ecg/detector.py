@@ -12,8 +12,8 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Detection, Pipeline
 from protoserve.ecg.signal import detector
 from protoserve.ecg.signal.detector import FRAME, STRIDE
-from protoserve.ecg.signal.resample import State
 from protoserve.kinds.beat import FS
+from protoserve.signals.resample import State
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.patients import Q
 from protoserve_training.ecg.scene import FASTEST, RUINED, TOO_FAST, Scene

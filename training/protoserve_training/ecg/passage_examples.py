@@ -12,9 +12,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from protoserve._core.arrays import Array
+from protoserve.ecg.annotations import read_annotations, within
 from protoserve.ecg.beats.context import Finished
 from protoserve.ecg.extraction import cut_signal
-from protoserve.ecg.formats.annotations import read_annotations, within
 from protoserve.ecg.rhythm.passages import passages_of, row_of
 from protoserve.ecg.signal.stages import Stages
 from protoserve.kinds import Cutter

@@ -8,11 +8,11 @@ from scipy.ndimage import gaussian_filter1d, median_filter
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
-from protoserve.ecg.formats import Recording, open_recording
-from protoserve.ecg.formats.annotations import LABELS, Reference, read_annotations, within
+from protoserve.ecg.annotations import LABELS, Reference, read_annotations, within
 from protoserve.ecg.signal.centring import centres
-from protoserve.ecg.signal.resample import Resampler
 from protoserve.errors import InputError
+from protoserve.signals.formats import Recording, open_recording
+from protoserve.signals.resample import Resampler
 from protoserve_training.ecg.corpus import Resting
 
 N, S, V, F, Q = (LABELS.index(label) for label in "NSVFQ")

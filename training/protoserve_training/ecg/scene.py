@@ -4,9 +4,9 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.annotations import within
-from protoserve.ecg.signal.resample import State
+from protoserve.ecg.annotations import within
 from protoserve.kinds.beat import FS
+from protoserve.signals.resample import State
 from protoserve_training.ecg import noises
 from protoserve_training.ecg.noises import Noises, band_noise
 from protoserve_training.ecg.patients import Patient

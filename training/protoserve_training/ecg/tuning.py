@@ -8,10 +8,9 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
-from protoserve.ecg.choice import Leads, open_leads
+from protoserve.ecg.annotations import ARTEFACT, LABELS, read_annotations
+from protoserve.ecg.choice import open_leads
 from protoserve.ecg.extraction import Extractor, cut_blocks, cut_signal
-from protoserve.ecg.formats import CORRECTIONS, name_of, parts_of, recordings_in, resolve
-from protoserve.ecg.formats.annotations import ARTEFACT, LABELS, read_annotations
 from protoserve.ecg.review.amending import amended_beats
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.review.fingerprint import Fingerprint
@@ -19,6 +18,8 @@ from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
 from protoserve.kinds.beat import CENTRE, FS, WINDOW, CutBeats
+from protoserve.signals.formats import CORRECTIONS, name_of, parts_of, recordings_in, resolve
+from protoserve.signals.leads import Leads
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg.beat_examples import MILD, RHYTHMS
 from protoserve_training.ecg.corpus import Corpus

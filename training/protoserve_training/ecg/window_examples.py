@@ -10,11 +10,11 @@ from scipy.signal import butter, lfilter
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
-from protoserve.ecg.formats.annotations import within
-from protoserve.ecg.signal.resample import State
+from protoserve.ecg.annotations import within
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows, WindowSpec
+from protoserve.signals.resample import State
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus
 from protoserve_training.ecg.noises import band_noise, garbage, high_passed, pulse_wave

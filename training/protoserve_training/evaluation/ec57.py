@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve.ecg.annotations import LABELS, Reference, read_annotations, within
 from protoserve.ecg.choice import LeadChoice, open_leads
-from protoserve.ecg.formats.annotations import LABELS, Reference, read_annotations, within
 from protoserve.ecg.scored import Beats, join
 from protoserve.ecg.signal.stages import stages_of
 from protoserve.ecg.stream import score_leads

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.annotations import Reference, within
+from protoserve.ecg.annotations import Reference, within
 from protoserve_training.ecg.records import RHYTHMS
 from protoserve_training.evaluation.scores import ratio
 

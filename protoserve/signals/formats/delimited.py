@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
-from protoserve.ecg.formats.devices import ROW_OF_SAMPLES, ROW_UNIT, Device, device_of, told
-from protoserve.ecg.formats.recording import start_in
+from protoserve.signals.formats.channels import HEAD_ROWS, Sheet
+from protoserve.signals.formats.devices import ROW_OF_SAMPLES, ROW_UNIT, Device, device_of, told
+from protoserve.signals.formats.recording import start_in
 from protoserve.tables.clocks import Clock
 from protoserve.tables.columns import series_of
 from protoserve.tables.excel import read_sheets

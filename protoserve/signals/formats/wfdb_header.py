@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from protoserve.ecg.formats.recording import millivolts_in, start_in
 from protoserve.errors import InputError
+from protoserve.signals.formats.recording import millivolts_in, start_in
 
 NULL = "~"  # in place of a file or a segment
 _LARGEST_BYTES = 4 << 20

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.recording import (
+from protoserve.errors import InputError, needing
+from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
     Channels,
@@ -20,7 +21,6 @@ from protoserve.ecg.formats.recording import (
     millivolts_in,
     start_in,
 )
-from protoserve.errors import InputError, needing
 from protoserve.tables.textfile import MAX_HELD_BYTES, check_unpacked, open_bytes
 
 # The fields of its fixed header, with the patient's skipped.

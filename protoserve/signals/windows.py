@@ -9,12 +9,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Resampling
-from protoserve.ecg.choice import Leads
-from protoserve.ecg.formats import open_channels
-from protoserve.ecg.signal.resample import Resampler, State
 from protoserve.errors import InputError
 from protoserve.kinds.beat import FS
 from protoserve.kinds.series import Windows
+from protoserve.signals.formats import open_channels
+from protoserve.signals.leads import Leads
+from protoserve.signals.resample import Resampler, State
 
 HOPS = 4  # to a window
 

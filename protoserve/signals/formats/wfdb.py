@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.recording import BLOCK, Channel, Channels, gap
-from protoserve.ecg.formats.wfdb_header import NULL, Header, beside, read_header
 from protoserve.errors import InputError
+from protoserve.signals.formats.recording import BLOCK, Channel, Channels, gap
+from protoserve.signals.formats.wfdb_header import NULL, Header, beside, read_header
 
 _PLAIN = {8: "i1", 80: "u1", 16: "<i2", 61: ">i2", 160: "<u2", 32: "<i4"}
 _BYTES = {form: Fraction(np.dtype(kind).itemsize) for form, kind in _PLAIN.items()}

@@ -14,8 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array, latest
 from protoserve.bundle.pipeline import Resampling
-from protoserve.ecg.formats.recording import checked_rate
 from protoserve.kinds.beat import FS
+from protoserve.signals.formats.recording import checked_rate
 
 _LARGEST = 1e15
 

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.recording import (
+from protoserve.errors import InputError
+from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
     Channels,
@@ -21,7 +22,6 @@ from protoserve.ecg.formats.recording import (
     millivolts_in,
     start_in,
 )
-from protoserve.errors import InputError
 from protoserve.tables.numbers import number
 from protoserve.tables.textfile import open_bytes
 

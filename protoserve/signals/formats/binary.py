@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.channels import HEAD_ROWS, Sheet
-from protoserve.ecg.formats.recording import BLOCK, start_in
 from protoserve.errors import InputError
+from protoserve.signals.formats.channels import HEAD_ROWS, Sheet
+from protoserve.signals.formats.recording import BLOCK, start_in
 from protoserve.tables.clocks import offset_changes
 from protoserve.tables.textfile import check_unpacked, open_bytes
 

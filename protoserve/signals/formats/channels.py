@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from protoserve._core.arrays import Array, latest
-from protoserve.ecg.formats.leads import choose_lead, names_an_ecg, other_leads, shown_name
-from protoserve.ecg.formats.recording import (
+from protoserve.errors import InputError
+from protoserve.signals.formats.lead_names import choose_lead, names_an_ecg, other_leads, shown_name
+from protoserve.signals.formats.recording import (
     BLOCK,
     HIGHEST_FS,
     LOWEST_FS,
@@ -18,7 +19,6 @@ from protoserve.ecg.formats.recording import (
     millivolts_in,
     settled_rate,
 )
-from protoserve.errors import InputError
 
 HEAD_ROWS = 20_000  # from which the columns' roles and the rate are told
 _TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|seconds)(\b|_)")

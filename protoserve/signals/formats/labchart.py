@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.containers import Key
-from protoserve.ecg.formats.recording import Channel, Channels, in_blocks, millivolts_in
 from protoserve.errors import InputError
+from protoserve.signals.formats.containers import Key
+from protoserve.signals.formats.recording import Channel, Channels, in_blocks, millivolts_in
 
 _DATENUM_OF_1970 = 719_529  # MATLAB counts days from the year 0
 

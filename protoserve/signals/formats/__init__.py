@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats import binary, clinical, containers, delimited
-from protoserve.ecg.formats.channels import Sheet
-from protoserve.ecg.formats.edf import open_edf
-from protoserve.ecg.formats.labchart import is_labchart, labchart_blocks
-from protoserve.ecg.formats.recording import Channels, Recording
-from protoserve.ecg.formats.variables import sheets_in
-from protoserve.ecg.formats.wfdb import open_wfdb
-from protoserve.ecg.formats.wfdb_header import record_files
 from protoserve.errors import InputError, UsageError, first_line
+from protoserve.signals.formats import binary, clinical, containers, delimited
+from protoserve.signals.formats.channels import Sheet
+from protoserve.signals.formats.edf import open_edf
+from protoserve.signals.formats.labchart import is_labchart, labchart_blocks
+from protoserve.signals.formats.recording import Channels, Recording
+from protoserve.signals.formats.variables import sheets_in
+from protoserve.signals.formats.wfdb import open_wfdb
+from protoserve.signals.formats.wfdb_header import record_files
 from protoserve.tables.excel import EXCEL
 from protoserve.tables.files import files_in
 from protoserve.tables.strangers import seems

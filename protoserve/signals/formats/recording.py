@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.leads import choose_lead, other_leads
 from protoserve.errors import InputError
+from protoserve.signals.formats.lead_names import choose_lead, other_leads
 
 LOWEST_FS, HIGHEST_FS = 50, 20_000
 BLOCK = 1 << 20  # samples

@@ -12,8 +12,8 @@ import scipy.io
 import wfdb
 from support import assert_one_line_error, cli
 
-from protoserve.ecg.formats import open_recording, parts_of
 from protoserve.errors import InputError
+from protoserve.signals.formats import open_recording, parts_of
 
 START = "2025-03-01T08:30:00"
 

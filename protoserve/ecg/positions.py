@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.annotations import read_annotations
+from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, first_line
 from protoserve.tables.numbers import number
 from protoserve.tables.table import read_table

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.choice import Leads
-from protoserve.ecg.formats.recording import Recording, in_blocks
-from protoserve.ecg.stream import ModelSource, Source, loaded, samples_of
-from protoserve.ecg.windows import HOPS, cut_windows, open_named
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.kinds._sequences import Sequences
 from protoserve.model import Model
 from protoserve.results import Results
+from protoserve.signals.formats.recording import Recording, in_blocks
+from protoserve.signals.leads import Leads
+from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
+from protoserve.signals.windows import HOPS, cut_windows, open_named
 
 
 @dataclass

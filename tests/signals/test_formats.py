@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protoserve.ecg import score
-from protoserve.ecg.formats import open_recording, recordings_in
 from protoserve.errors import InputError
+from protoserve.signals.formats import open_recording, recordings_in
 
 N = 3600
 

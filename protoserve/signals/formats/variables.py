@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.formats.binary import MOST_CHANNELS
-from protoserve.ecg.formats.channels import Sheet, names_a_clock
-from protoserve.ecg.formats.containers import Key
-from protoserve.ecg.formats.leads import names_an_ecg, names_another_signal
-from protoserve.ecg.formats.recording import start_in
 from protoserve.errors import InputError
+from protoserve.signals.formats.binary import MOST_CHANNELS
+from protoserve.signals.formats.channels import Sheet, names_a_clock
+from protoserve.signals.formats.containers import Key
+from protoserve.signals.formats.lead_names import names_an_ecg, names_another_signal
+from protoserve.signals.formats.recording import start_in
 from protoserve.tables.numbers import number
 
 _SHORTEST = 100  # samples

@@ -1,0 +1,1 @@
+"""Any long signal: its formats, resampling, windows and episodes."""
