@@ -1,5 +1,6 @@
 """A bundle, running on a device."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,7 @@ from protoserve.bundle import Bundle, open_bundle
 from protoserve.bundle.hub import HUB
 from protoserve.bundle.manifest import Manifest, Prototype
 from protoserve.bundle.opening import GRAPH
-from protoserve.errors import UsageError
+from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import Cutter, Elements, batches_by_length
 from protoserve.results import Results
 from protoserve.results.display import pictures
@@ -21,6 +22,7 @@ from protoserve.results.gathering import gathered
 from protoserve.results.outputs import Outputs
 
 _SLOPES = {"slopes": np.zeros((1, 2, 2048), np.float32)}  # to try the detector on
+_SAMPLES_FACTOR = 4
 _LARGE_GRAPH_BYTES = 8 << 20
 # Elements to a call. On a CPU the batch should fit the cache; a GPU wants all that it can get.
 _CPU_BUDGET, _LARGE_CPU_BUDGET, _GPU_FACTOR = 3072, 512, 64
@@ -42,6 +44,8 @@ class Network:
         on_cpu = self.session.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
         self.budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
+        if "places" in self.session.outputs:  # its elements are single samples
+            self.budget *= _SAMPLES_FACTOR
         self._names = [name for name in Outputs._fields if name in self.session.outputs]
         # This warms the session, too.
         self._bias = self.session.run(["bias"], trial)[0]
@@ -52,22 +56,28 @@ class Network:
         if views and len(views.each) > 1:
             outputs = Outputs.added(list(map(self.run, views.each)), views.shares, self._bias)
         else:
-            outputs = gathered(self.run(apart.each if apart else elements), apart, self._bias)
+            outputs = self.run(apart.each if apart else elements)
+            outputs = gathered(outputs, apart, self._bias) if apart else outputs
         return Results(self.bundle, self._bias, elements, outputs)
 
     def call(self, feed: dict[str, Array]) -> Outputs:
         found = self.session.run(self._names, self.bundle.graph_inputs(feed))
         return Outputs(**dict(zip(self._names, found, strict=True)))
 
+    def _call(self, elements: Elements) -> Outputs:
+        """A slot for each prototype is gathered at once, or many rows would fill the memory."""
+        outputs = self.call(elements.feed())
+        return outputs if outputs.places is None else gathered(outputs, None, self._bias)
+
     def run(self, elements: Elements) -> Outputs:
-        """The graph's own outputs, in batches."""
+        """The outputs for the graph's own rows, in batches."""
         if not len(elements):
             return self._nothing
         lengths = elements.lengths
         longest = int(lengths.max())
         size = max(self.budget // longest, 1)
         if len(lengths) <= size:
-            return self.call(elements.feed())
+            return self._call(elements)
         even = lengths.min() == longest
         batches: list[Array] | list[slice] = (
             [slice(start, start + size) for start in range(0, len(lengths), size)]
@@ -76,7 +86,7 @@ class Network:
         )
 
         def run_batch(rows: Array | slice) -> Outputs:
-            outputs = self.call(elements.take(rows).feed())
+            outputs = self._call(elements.take(rows))
             return outputs if even else outputs.fitted(longest)
 
         if self._threads == 1:
@@ -135,7 +145,10 @@ class Model:
         `top` keeps that many pieces of evidence a row, and `top_classes` the figures of that many
         classes in its JSON.
         """
-        results = self.network.explain(self.network.cut(self.manifest.listed(inputs)))
+        elements = self.network.cut(self.manifest.listed(inputs))
+        for caution in self.manifest.input.cautions(elements):
+            warnings.warn(caution, InputWarning, stacklevel=2)
+        results = self.network.explain(elements)
         return results.indexed_as(inputs).top(top, top_classes)
 
     def to_html(self) -> str:

@@ -50,6 +50,11 @@ def _validation(manifest: Manifest) -> str:
     sentences = [
         f"This split set the temperature and thresholds. Accuracy: {figures['accuracy']:.3f}."
     ]
+    if figures.get("folds", 1) > 1:
+        sentences.append(
+            "The rows were few, so these figures are cross-validated, and the model was then "
+            "trained on both parts."
+        )
     if baseline := figures.get("baseline"):
         sentences.append(f"That of {baseline['name']}: {baseline['accuracy']:.3f}.")
     if teacher := manifest.provenance["recipe"]["data"].get("teacher"):

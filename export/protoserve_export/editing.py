@@ -1,43 +1,25 @@
 """A new bundle from an old one, with prototypes removed, erased or added. It needs no training."""
 
-import re
-import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from protoserve._core.arrays import Array
 from protoserve._core.atomic import whole
-from protoserve._core.device import Session
-from protoserve.bundle.manifest import Prototype
-from protoserve.bundle.opening import checksum
 from protoserve.errors import InputWarning, UsageError
-from protoserve.kinds import Elements, batches_by_length
 from protoserve.model import Model, load
 from protoserve.tables.files import Columns, Rows
+from protoserve_export import recall as recalling
+from protoserve_export.adding import add_texts, pieces_of, plain_words
 from protoserve_export.table import Table
 from protoserve_export.writing import EDITS, check_target, protect_edits
 from protoserve_training.data.masking import Masker, masks_contact_details
 
-_LEAD = 2.0  # in logits: by how much an added example's label should win
-_ROUNDS = 4  # of strengthening
-
-
-def _plain(text: str) -> str:
-    """Its words alone, between spaces."""
-    words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
-    return f" {' '.join(words) or text.strip()} "
-
-
-def _pieces(elements: Elements) -> tuple[Elements, Array]:
-    """What would be prototypes of these inputs, and the input that each comes from."""
-    if apart := elements.apart():
-        return apart.each, np.repeat(np.arange(len(elements)), apart.counts)
-    return elements, np.arange(len(elements))
+if TYPE_CHECKING:
+    from protoserve_export.stretch_table import StretchTable
 
 
 def _holding(model: Model, text: str) -> set[str]:
@@ -45,80 +27,39 @@ def _holding(model: Model, text: str) -> set[str]:
     spec = model.manifest.input
     if not spec.text_names or not text.strip():
         raise UsageError("--erase takes a text that a model of texts was trained on.")
-    phrases = _pieces(model.network.cut([text]))[0] if spec.likens else None
-    whole_phrases = {_plain(phrases.source(i)) for i in range(len(phrases))} if phrases else set()
-    wanted = _plain(text)
+    wanted, whole_phrases = plain_words(text), set[str]()
+    if spec.likens and not any(one.spans for one in model.prototypes.values()):
+        phrases = pieces_of(model.network.cut([text]))[0]
+        whole_phrases = {plain_words(phrases.source(i)) for i in range(len(phrases))}
+
+    def holds(held: str) -> bool:
+        is_an_excerpt = "…" in (held[:1], held[-1:]) and plain_words(held) in wanted
+        contains = wanted in plain_words(held) or text.strip() in held
+        return contains or is_an_excerpt or plain_words(held) in whole_phrases
+
     return {
         one.id
         for one in model.prototypes.values()
-        for held in spec.texts(one.input).values()
-        if wanted in _plain(held) or text.strip() in held or _plain(held) in whole_phrases
+        if any(map(holds, spec.texts(one.input).values()))
     }
 
 
-def _run(graph: bytes, elements: Elements, *names: str) -> list[Array]:
-    session, batches = Session(graph), batches_by_length(elements.lengths, 1024)
-    found = [session.run(names, elements.take(rows).feed()) for rows in batches]
-    back = np.argsort(np.concatenate(batches))
-    return [np.concatenate(column)[back] for column in zip(*found, strict=True)]
+def _open_table(model: Model) -> "Table | StretchTable":
+    if "places" not in model.network.session.outputs:
+        return Table(model.bundle)
+    from protoserve_export.stretch_table import StretchTable  # only this needs torch
+
+    return StretchTable(model)
 
 
-def _strengthen(table: Table, elements: Elements, classes: Array, first: int) -> None:
-    """Give each example's phrases the least strength with which it gets its label clearly.
-
-    A text's phrases start no stronger than is usual, since most of a long one is beside the point.
-    """
-    apart, strengths = elements.apart(), table.columns["strengths"]
-    assert apart is not None
-    pieces, owners = _pieces(elements)
-    rows, usual = np.arange(len(classes)), float(np.median(strengths[:first]))
-    strengths[first:] = usual * apart.scales[owners] ** 2
-    for _ in range(_ROUNDS):
-        votes, bias = _run(table.graph(), pieces, "contributions", "logits")
-        logits = np.zeros((len(classes), votes.shape[2])) + (bias - votes[:, 0])[0]
-        np.add.at(logits, owners, votes[:, 0] * apart.scales[owners, None])
-        own = logits[rows, classes].copy()
-        logits[rows, classes] = -np.inf
-        short = (_LEAD + np.logaddexp.reduce(logits, axis=1) - own).clip(min=0)
-        if not short.any():
-            break
-        # Twice as much, since a prototype shares its own phrase's links with others.
-        strengths[first:] += (2 * short / (apart.counts * apart.scales))[owners]
-
-
-def _add(table: Table, model: Model, rows: Rows) -> list[str]:
-    if not table.shared:
-        raise UsageError(
-            "SESM's prototypes show what a part resembles, and have no say in the answer. Teach it "
-            "with `train --from`."
-        )
-    classes = rows.class_numbers(model.labels)
+def _answers(model: Model, rows: Rows) -> list[str]:
     with rows.naming_places():
-        elements = model.network.cut(rows.inputs)
-    pieces, owners = _pieces(elements)
-    added = [
-        Prototype(
-            id=f"a{checksum(f'{model.version} {i}'.encode())[:8]}",
-            head=None,
-            label=rows.labels[owner],
-            input=pieces.source(i),
-            references=[Path(rows.places[owner]).name],
-        )
-        for i, owner in enumerate(owners)
-    ]
-    vectors = _run(table.graph(), pieces, "vectors")[0][:, 0]
-    # A person's label replaces that of the very same words.
-    same = {_plain(one.input) for one in added}
-    table.remove({one.id for one in table.prototypes if _plain(one.input) in same})
-    first = len(table.prototypes)
-    table.add(added, vectors)
-    if "strengths" in table.columns:
-        _strengthen(table, elements, classes, first)
-    return [one.id for one in added]
+        results = model.explain(rows.inputs)
+    return results.labels.tolist() if results.tags is None else list(map(";".join, results.tags))
 
 
-def _check_what_is_left(table: Table, model: Model) -> None:
-    if not table.shared:
+def _check_what_is_left(table: "Table | StretchTable", model: Model) -> None:
+    if isinstance(table, Table) and not table.shared:
         return
     nearest = model.explain([model.manifest.example]).outputs.nearest
     if len(table.prototypes) < (fewest := 2 if nearest is None else nearest.shape[2]):
@@ -131,19 +72,22 @@ def _check_what_is_left(table: Table, model: Model) -> None:
         warnings.warn(message, InputWarning, stacklevel=1)
 
 
-def _noted(model: Model, removed: int, added: int) -> str:
+def _noted(model: Model, removed: int, added: int, recall: Mapping[str, float]) -> str:
     """The card, with a note that quotes nothing."""
     note = (
         f"Edited from version {model.version}: {removed} prototype(s) removed and {added} added. "
-        "The figures above were measured before that.\n\n"
+        + "".join(
+            f"The threshold of {name} is set for a recall of {one:g}. "
+            for name, one in recall.items()
+        )
+        + "The figures above were measured before that.\n\n"
     )
     before, heading, limits = model.bundle.card.rpartition("## Limits")
     return before + EDITS * (f"\n{EDITS}" not in before) + note + heading + limits
 
 
 def _changes(old: Model, new: Model, rows: Rows) -> list[dict[str, Any]]:
-    with rows.naming_places():
-        before, after = (model.explain(rows.inputs).labels for model in (old, new))
+    before, after = (np.array(_answers(model, rows)) for model in (old, new))
     return [
         {
             "id": rows.ids[i],
@@ -163,6 +107,7 @@ def edit(
     add: str | Path | None = None,
     erase: Sequence[str] = (),
     data: str | Path | None = None,
+    recall: Mapping[str, float] | None = None,
     text_columns: Sequence[str] = (),
     label_column: str | None = None,
     encoding: str | None = None,
@@ -171,27 +116,31 @@ def edit(
     """Write an edited copy of a bundle at `out`, and say what was done.
 
     `remove` has prototypes' ids, `erase` training texts, and `add` is a labelled file. With `data`,
-    `changed` lists its rows whose label is now another. An edited bundle at `out` is replaced only
+    `changed` lists its rows whose label is now another. `recall` sets classes' thresholds, so that each
+    finds that share of its rows in `data`. An edited bundle at `out` is replaced only
     with `overwrite`.
     """
     if isinstance(remove, str) or isinstance(erase, str):
         raise UsageError("remove and erase take lists. For one, write [value].")
-    if not (remove or erase or add is not None):
-        raise UsageError("there is nothing to do. Pass --remove, --erase or --add.")
+    if not (remove or erase or recall or add is not None):
+        raise UsageError("there is nothing to do. Pass --remove, --erase, --add or --recall.")
+    if recall and data is None:
+        raise UsageError("--recall is set on labelled rows. Pass them with --data.")
     model, target = load(bundle, device="cpu"), Path(out)
     if target.resolve().is_relative_to(model.bundle.path.resolve()):
         raise UsageError(f"{out} would change the bundle that is edited. Choose another --out.")
     check_target(target)
-    table, columns = (
-        Table(model.bundle),
-        Columns(text=list(text_columns), label=label_column, encoding=encoding),
-    )
+    table = _open_table(model)
+    columns = Columns(text=list(text_columns), label=label_column, encoding=encoding)
     if unknown := [name for name in remove if name not in model.prototypes]:
         raise UsageError(
             f"there is no prototype {unknown[0]!r}. Find ids with `protoserve inspect`."
         )
     examples = None if add is None else model.manifest.read(Path(add), columns, labelled=True)
-    tried = None if data is None else model.manifest.read(Path(data), columns, labelled=False)
+    tried = (
+        None if data is None else model.manifest.read(Path(data), columns, labelled=bool(recall))
+    )
+    truth = recalling.truth_of(model, tried, recall) if tried and recall else None
     found = [_holding(model, text) | _holding(model, Masker().mask(text)) for text in erase]
     masker = Masker()
     recipe = model.manifest.provenance.get("recipe", {})
@@ -199,20 +148,39 @@ def edit(
         examples = replace(examples, inputs=masker.mask(examples.inputs))
     if missing := sum(not ids for ids in found):
         warnings.warn(f"no prototype holds {missing} of the texts.", InputWarning, stacklevel=2)
-    added = _add(table, model, examples) if examples else []
+    added = []
+    if examples:
+        added = (
+            add_texts(table, model, examples) if isinstance(table, Table) else table.add(examples)
+        )
     table.remove(set(remove).union(*found))
     _check_what_is_left(table, model)
     removed = sorted(model.prototypes.keys() - {one.id for one in table.prototypes})
     with whole(target) as draft:
-        table.write(draft, _noted(model, len(removed), len(added)))
+        card, thresholds = (
+            _noted(model, len(removed), len(added), recall or {}),
+            model.manifest.thresholds,
+        )
+        table.write(draft, card, thresholds)
         new = load(draft, device="cpu")
+        if tried and recall and truth is not None:
+            logits = new.explain(tried.inputs).logits
+            if thresholds:
+                thresholds = recalling.tag_thresholds(new, logits, truth, recall)
+            else:
+                table.shift_bias(recalling.bias_offsets(new, logits, truth, recall))
+            table.write(draft, card, thresholds)
+            new = load(draft, device="cpu")
         if not overwrite:
             protect_edits(target, new.version)
         report: dict[str, Any] = {"version": new.version, "removed": removed, "added": added}
         report["masked"] = dict(masker.counts)
         if examples:
-            wrong = np.flatnonzero(new.explain(examples.inputs).labels != examples.labels)
+            wanted = examples.labels or list(map(";".join, examples.tags or []))
+            wrong = np.flatnonzero(np.array(_answers(new, examples)) != wanted)
             report["not_learned"] = [examples.places[row] for row in wrong]
+        if tried and recall and truth is not None:
+            report["recall"] = recalling.achieved(new, tried, truth, recall)
         if tried:
             report |= {"rows": len(tried.inputs), "changed": _changes(model, new, tried)}
     return report

@@ -1,5 +1,6 @@
 """A training run to a bundle, which appears whole or not at all."""
 
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,9 @@ from protoserve import __version__
 from protoserve._core.atomic import whole
 from protoserve.bundle.manifest import Catalogue, Manifest
 from protoserve.bundle.opening import GRAPH, TOKENIZER, WEIGHTS
-from protoserve.errors import UsageError
+from protoserve.errors import InputWarning, UsageError
 from protoserve.model import load
+from protoserve.tables.files import Columns
 from protoserve_export.card import model_card
 from protoserve_export.graph import build_graph
 from protoserve_export.map import prototype_map
@@ -39,6 +41,12 @@ def _provenance(run: Run) -> dict[str, Any]:
         "data": run.data,
         "sizes": {"word_table": run.word_table, "encoder_config": config},
     }
+
+
+def _columns(run: Run) -> Columns:
+    """A series' named channels are found by their names, in whatever order a file has them."""
+    columns = run.recipe.data.columns
+    return columns.model_copy(update={"text": getattr(run.input, "channels", []) or columns.text})
 
 
 def _masked_late(catalogue: Catalogue, run: Run) -> tuple[Catalogue, Run]:
@@ -92,7 +100,7 @@ def export(
         input=trained.input,
         example=trained.input.example(),
         ecg=trained.ecg,
-        columns=recipe.data.columns,
+        columns=_columns(trained),
         slots=trained.slots(catalogue),
         precision=quantize or precision,
         unfamiliar_below=outcome.unfamiliar_below,
@@ -104,15 +112,15 @@ def export(
     content = {GRAPH: graph.SerializeToString(), **read_stages(Path(run), trained)}
     if trained.tokenizer:
         content[TOKENIZER] = trained.tokenizer.encode()
-    if trained.ecg:
+    if trained.ecg or model.matches:
         content[WEIGHTS] = Path(run, WEIGHTS).read_bytes()
     elif manifest.precision == "fp32" and trained.input.cells:
         content[WEIGHTS] = weights_beside(model, graph)
     with whole(Path(out)) as draft:
         write_bundle(draft, manifest, catalogue, "", content)
-        parity = manifest.metrics["parity"] = check_parity(
-            model, load(draft, device="cpu"), outcome.samples
-        )
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # training gave them
+            parity = check_parity(model, load(draft, device="cpu"), outcome.samples)
+        manifest.metrics["parity"] = parity
         if test_data is not None:
             test = evaluate(draft, test_data, faithfulness=False)
             manifest.metrics["test"] = {

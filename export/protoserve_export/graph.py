@@ -60,6 +60,14 @@ class _WithTables(nn.Module):
         return tuple(torch.func.functional_call(self.explaining, swapped, (), given).values())
 
 
+def _matching_graph(model: Classifier, feed: dict[str, Tensor]) -> onnx.ModelProto:
+    """Its prototypes shape the graph, so `edit` traces it again and swaps no table."""
+    explaining = Explaining(model).eval()
+    with torch.no_grad():
+        names = list(explaining(**feed))
+    return trace(explaining, feed, {0: "batch", 2: "samples"}, names)
+
+
 def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelProto:
     """With `half`, the encoders run in float16. Thresholds, weights and the sum stay in float32."""
     if half:
@@ -76,6 +84,8 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
     axes = {0: "batch"}
     if "segments" in feed and feed["segments"].shape[1] > 1:
         axes[1] = "elements"
+    if model.matches:
+        return _matching_graph(model, feed)
     tables = {TABLE + name: getattr(model, name).detach() for name in model.tables}
     with torch.no_grad():
         names = list(Explaining(model).eval()(**feed))

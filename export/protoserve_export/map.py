@@ -23,7 +23,7 @@ def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapP
     """t-SNE of what the output layer sees: the text's vector, or all heads' weighted parts."""
     shown = [prototype for prototype in outcome.catalogue.prototypes if prototype.input is not None]
     shown = sorted(shown, key=lambda prototype: -(prototype.uses or 0))[:MOST_SHOWN]
-    if not shown:
+    if not shown or model.matches:
         return []
     samples, labels = outcome.samples, outcome.sample_labels
     if isinstance(model, Words):  # a text has no one vector, so the map has the prototypes alone

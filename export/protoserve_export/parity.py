@@ -28,7 +28,7 @@ def _largest_difference(model: Classifier, bundle: Model, elements: Elements) ->
         flipped = np.zeros_like(gates)
         if theirs.masks is not None:
             flipped = theirs.masks != gates
-        elif theirs.similarities is not None and theirs.nearest is None:
+        elif theirs.similarities is not None and theirs.nearest is None and not model.matches:
             flipped = (theirs.weights > 0).reshape(gates.shape) != gates
         if (flipped & (evidence.margins.abs().numpy() > _ROUNDING)).any():
             raise _refuse("ONNX Runtime and torch select different evidence")

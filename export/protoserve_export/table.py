@@ -2,16 +2,50 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from protoserve._core.arrays import Array
-from protoserve.bundle.manifest import Prototype, Slot
-from protoserve.bundle.opening import CARD, CATALOGUE, GRAPH, Bundle
+from protoserve.bundle.manifest import Prototype, Slot, with_votes
+from protoserve.bundle.opening import CARD, CATALOGUE, GRAPH, Bundle, checksum
 from protoserve.errors import UsageError
 from protoserve_export.writing import TABLE, write_bundle
+
+LEAD = 2.0  # in logits: by how much an added example's label should win
+
+
+def new_id(version: str, number: int) -> str:
+    return f"a{checksum(f'{version} {number}'.encode())[:8]}"
+
+
+def shortfall(logits: Array, classes: Array) -> Array:
+    """What each row's class lacks of its lead."""
+    own = np.arange(len(classes)), classes
+    others = logits.copy()
+    others[own] = -np.inf
+    return np.asarray((LEAD + np.logaddexp.reduce(others, axis=1) - logits[own]).clip(min=0))
+
+
+def write_edited(
+    bundle: Bundle,
+    folder: Path,
+    prototypes: list[Prototype],
+    votes: Array | None,
+    card: str,
+    files: dict[str, bytes],
+    **changes: Any,
+) -> None:
+    """`files` replace the bundle's own, and `changes` fields of its manifest."""
+    left = {one.id for one in prototypes} | {None}
+    points = [point for point in bundle.catalogue.map if point.prototype in left]
+    catalogue = bundle.catalogue.model_copy(update={"prototypes": prototypes, "map": points})
+    catalogue = catalogue if votes is None else with_votes(catalogue, votes)
+    others = bundle.manifest.checksums.keys() - {CATALOGUE, CARD, *files}
+    files = files | {name: (bundle.path / name).read_bytes() for name in sorted(others)}
+    write_bundle(folder, bundle.manifest.model_copy(update=changes), catalogue, card, files)
 
 
 class Table:
@@ -57,9 +91,11 @@ class Table:
 
     def add(self, prototypes: list[Prototype], vectors: Array) -> None:
         labels = self.bundle.manifest.labels
+        kin = np.array([labels.index(one.label) for one in prototypes])
         new = {
             "prototypes": vectors,
-            "kin": np.array([labels.index(one.label) for one in prototypes]),
+            "kin": kin,
+            "leanings": np.eye(len(labels))[kin],
             "strengths": np.zeros(len(prototypes)),
         }
         self.columns = {
@@ -74,18 +110,39 @@ class Table:
             heads = sorted({slot.head for slot in self.slots})
             self.slots = [Slot(head=h, prototypes=[p.id]) for h in heads for p in self.prototypes]
 
+    def shift_bias(self, offsets: Array) -> None:
+        """Add to the graph's bias and logits alike, so that the sum stays exact."""
+        graph = self._graph.graph
+        name = f"offsets_{len(graph.node)}"
+        graph.initializer.append(numpy_helper.from_array(offsets.astype(np.float32), name))
+        for output in ("bias", "logits"):
+            before = f"{output}_before_{name}"
+            for constant in graph.initializer:
+                constant.name = before if constant.name == output else constant.name
+            for names in (names for node in graph.node for names in (node.input, node.output)):
+                names[:] = [before if one == output else one for one in names]
+            graph.node.append(helper.make_node("Add", [before, name], [output]))
+
     def graph(self) -> bytes:
         for name, constant in self._held.items():
             constant.CopyFrom(numpy_helper.from_array(self.columns[name], constant.name))
         return bytes(self._graph.SerializeToString())
 
-    def write(self, folder: Path, card: str) -> None:
-        bundle, left = self.bundle, {one.id for one in self.prototypes} | {None}
-        points = [point for point in bundle.catalogue.map if point.prototype in left]
-        catalogue = bundle.catalogue.model_copy(
-            update={"prototypes": self.prototypes, "map": points}
+    def write(self, folder: Path, card: str, thresholds: dict[str, float]) -> None:
+        votes = self.columns.get("strengths")
+        if "leanings" in self.columns:
+            votes = (
+                votes
+                * self.columns["leanings"][np.arange(len(self.prototypes)), self.columns["kin"]]
+            )
+        files = {GRAPH: self.graph()}
+        write_edited(
+            self.bundle,
+            folder,
+            self.prototypes,
+            votes,
+            card,
+            files,
+            slots=self.slots,
+            thresholds=thresholds,
         )
-        others = bundle.manifest.checksums.keys() - {GRAPH, CATALOGUE, CARD}
-        files = {name: (bundle.path / name).read_bytes() for name in sorted(others)}
-        manifest = bundle.manifest.model_copy(update={"slots": self.slots})
-        write_bundle(folder, manifest, catalogue, card, {GRAPH: self.graph(), **files})

@@ -7,8 +7,17 @@ from typer import Argument, Option
 
 from protoserve.cli.options import Encoding, LabelColumn, OverwriteBundle, TextColumn
 from protoserve.cli.terminal import print_table, say
+from protoserve.errors import UsageError
 
 _LISTED = 50
+
+
+def _wanted_recall(assignment: str) -> tuple[str, float]:
+    label, _, share = assignment.rpartition("=")
+    try:
+        return label, float(share)
+    except ValueError:
+        raise UsageError(f"--recall {assignment}: write CLASS=SHARE, such as anger=0.9.") from None
 
 
 def edit(
@@ -22,12 +31,15 @@ def edit(
         list[str] | None, Option(help="A training text, or words, that no prototype may hold.")
     ] = None,
     data: Annotated[Path | None, Option(help="Show which answers on this file change.")] = None,
+    recall: Annotated[
+        list[str] | None, Option(help="CLASS=0.9 sets its threshold to find that share in --data.")
+    ] = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     encoding: Encoding = None,
     overwrite: OverwriteBundle = False,
 ) -> None:
-    """Remove, erase or add prototypes, with no training."""
+    """Remove, erase or add prototypes, or set thresholds, with no training."""
     from protoserve_export.editing import edit as edited
 
     report = edited(
@@ -37,6 +49,7 @@ def edit(
         add=add,
         erase=erase or [],
         data=data,
+        recall=dict(map(_wanted_recall, recall or [])),
         text_columns=text_column or [],
         label_column=label_column,
         encoding=encoding,
@@ -54,6 +67,10 @@ def edit(
                 ],
                 f"The first {_LISTED}" if len(changed) > _LISTED else None,
             )
+    for label, figures in report.get("recall", {}).items():
+        say(
+            f"{label}: recall {figures['recall']:.1%} and precision {figures['precision']:.1%} on {data}."
+        )
     if masked := sum(report["masked"].values()):
         say(f"Masked {masked:,} contact detail(s) or account number(s) in the added examples.")
     if wrong := report.get("not_learned"):

@@ -14,7 +14,16 @@ if TYPE_CHECKING:
 
 def _shown(spec: "Spec", source: Any, spans: list[dict[str, Any]]) -> str:
     if texts := spec.texts(source):
+        if spec.likens and spans:  # words, in their context
+            start, end = spans[0]["start"], spans[0]["end"]
+            return f"{source[:start]}[{source[start:end]}]{source[end:]}"
         return (" … ".join(spec.excerpts(source, spans)) or next(iter(texts.values())))[:160]
+    if spans and "channel_index" in spans[0]:
+        return ", ".join(
+            filter(
+                None, [spans[0]["channel"], f"samples {spans[0]['start']}–{spans[0]['end'] - 1}"]
+            )
+        )
     return ", ".join(
         dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans)
     )
@@ -45,11 +54,12 @@ def inspect(
         print("\n".join(map(printable, model.bundle.card.splitlines())), end="\n\n")
     found = model.bundle.search(search or "")
     print_table(
-        ["Prototype", "Class", "Uses", "Part", "From"],
+        ["Prototype", "Class", "Vote", "Uses", "Part", "From"],
         [
             [
                 p.id,
                 p.label,
+                p.vote,
                 p.uses,
                 _shown(model.manifest.input, p.input, p.spans),
                 p.references[0] + f" and {len(p.references) - 1} more" * p.averaged,

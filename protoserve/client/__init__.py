@@ -1,7 +1,8 @@
 """A served model, which explains, scores and streams as a local one does."""
 
 import time
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from os import PathLike
@@ -15,7 +16,7 @@ import orjson
 from protoserve.bundle.manifest import Prototype
 from protoserve.client.stream import RemoteStream
 from protoserve.ecg.choice import LeadChoice, named_leads
-from protoserve.errors import InputError, ProtoserveError, UsageError, first_line
+from protoserve.errors import InputError, InputWarning, ProtoserveError, UsageError, first_line
 from protoserve.kinds import spec_of
 from protoserve.results.explanation import Explanation, drawable
 from protoserve.signals.formats import files_of, resolve, split_part
@@ -107,7 +108,9 @@ class Client:
         given = {"fs": fs, "top": top, "abnormal": abnormal, **self._named}
         fields = {name: value for name, value in given.items() if value is not None}
         if isinstance(source, str | PathLike):
-            job = self._upload(resolve(Path(source)), fields | {"lead": named_leads(lead)})
+            job = self._upload(
+                "/ecg/jobs", resolve(Path(source)), fields | {"lead": named_leads(lead)}
+            )
         elif fs is None:
             raise UsageError("a signal needs its sampling rate. Pass fs.")
         else:
@@ -124,6 +127,21 @@ class Client:
             [Explanation(**row) for row in answer["beats"]], answer["episodes"], answer["summary"]
         )
 
+    def scan(
+        self,
+        path: str | PathLike[str],
+        fs: float | None = None,
+        *,
+        lead: str | Sequence[str] = (),
+        top: int | None = None,
+    ) -> list[Explanation]:
+        """The episodes in a file, as `protoserve.scan` finds them."""
+        given = {"fs": fs, "top": top, "lead": lead if isinstance(lead, str) else list(lead)}
+        answer = self._upload("/scan", resolve(Path(path)), given | self._named)
+        for note in answer["warnings"]:
+            warnings.warn(note, InputWarning, stacklevel=2)
+        return [drawable(row, row["input"], self.prototypes) for row in answer["episodes"]]
+
     def stream(
         self, fs: float, *, leads: int = 1, top: int | None = None, abnormal: bool = False
     ) -> RemoteStream:
@@ -133,13 +151,13 @@ class Client:
         options = {"fs": fs, "leads": leads, "top": top, "abnormal": abnormal, **self._named}
         return RemoteStream(str(url), self._headers, options, self._timeout_s)
 
-    def _upload(self, path: Path, fields: dict[str, Any]) -> Any:
+    def _upload(self, route: str, path: Path, fields: dict[str, Any]) -> Any:
         if not (files := files_of(path))[0].is_file():
             raise InputError(f"{path}: no such file or WFDB record. Check the path.")
         with ExitStack() as stack:
             opened = [("file", (one.name, stack.enter_context(one.open("rb")))) for one in files]
             return self._call(
-                "POST", "/ecg/jobs", files=opened, data=fields | {"part": split_part(path)[1]}
+                "POST", route, files=opened, data=fields | {"part": split_part(path)[1]}
             )
 
     def _wait_for(self, job: str) -> None:

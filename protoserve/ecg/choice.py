@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from protoserve.ecg.signal.detector import FRAME, Detector
+from protoserve.ecg.signal.rate import checked_ecg_rate, ecg_resampler
 from protoserve.ecg.signal.stages import Stages
 from protoserve.errors import InputError, UsageError
 from protoserve.signals.formats import Recording, named, naming, open_channels
 from protoserve.signals.formats.delimited import piped_sheet
 from protoserve.signals.leads import Leads
-from protoserve.signals.resample import Resampler, State
+from protoserve.signals.resample import State
 
 LeadChoice = str | int | Sequence[str | int] | None
 MOST_LEADS = 2
@@ -35,7 +36,7 @@ def _noise(recording: Recording, stages: Stages) -> float:
     settings = stages.settings
     wanted, resampler = (
         settings.leads.audition_s * recording.fs,
-        Resampler(recording.fs, settings.resampling),
+        ecg_resampler(recording.fs, settings.resampling),
     )
     detector = Detector(stages.detector, settings.detection)
     before, after = (
@@ -92,6 +93,8 @@ def open_leads(
     settings, names = stages.settings.leads, named_leads(lead)
     most = _MOST_TRIED if settings.count > 1 else 1
     every = _candidates(open_channels(path, encoding), fs, names, most)
+    with naming(path):
+        checked_ecg_rate(every[0].fs)
     if names or len(every) <= settings.count:
         return Leads(every)
     noise = np.array([_noise(recording, stages) for recording in every])

@@ -20,11 +20,11 @@ from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.scorer import Scorer
 from protoserve.ecg.signal.detector import FRAME
+from protoserve.ecg.signal.rate import ecg_resampler
 from protoserve.ecg.signal.stages import stages_of
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.errors import InputError
 from protoserve.model import Model
-from protoserve.signals.resample import Resampler
 
 _SETTLING_S = 40  # of signal before the first of those, for the detector
 _LONGEST_REPLAY_S = 1200
@@ -67,7 +67,7 @@ class Resumable:
     def __init__(self, fs: float, model: Model, leads: Sequence[str], bookmark: Bookmark) -> None:
         settings = stages_of(model).settings
         self._fs, self._resumed, self._bookmark = fs, bookmark, bookmark
-        self._grid = Resampler(fs, settings.resampling).grid(FRAME)
+        self._grid = ecg_resampler(fs, settings.resampling).grid(FRAME)
         if bookmark.start % self._grid or bookmark.start > bookmark.received:
             raise InputError("it is not from a stream with this rate. Open a new one.")
         origin = Origin(bookmark.start, bookmark.first_beat)

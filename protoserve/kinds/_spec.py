@@ -12,6 +12,7 @@ from protoserve.kinds._elements import Elements
 from protoserve.tables.columns import Cells
 
 _LARGEST = 1e30
+_NUMBERS_OR_NONE = {int, float, np.float32, np.float64, type(None)}
 WORTH_TELLING = 0.25  # of the strongest support
 NUMBER = {"type": "number"}
 
@@ -31,6 +32,8 @@ class Spec(BaseModel, frozen=True):
     medical: ClassVar[bool] = False
     worth_telling: ClassVar[float] = 0  # a sentence ignores evidence below this of the strongest
     likens: ClassVar[bool] = False  # whether a sentence quotes what each piece resembles
+    takes_gaps: ClassVar[bool] = False
+    region_field: ClassVar[str] = "name"  # of a span, for its region
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         """What checks raw inputs and cuts them into elements."""
@@ -51,6 +54,14 @@ class Spec(BaseModel, frozen=True):
     def likeness(self, example: Any) -> str:
         """What follows a subject that resembles this prototype, if the spec `likens`."""
         return f", which is like {quoted(example.input, 100)}"
+
+    def bias_words(self, rival: str) -> str:
+        """What a sentence calls the bias, where it is for the label and against `rival`."""
+        return "the model's bias"
+
+    def cautions(self, elements: Elements) -> list[str]:
+        """Warnings about inputs that can be scored all the same."""
+        return []
 
     def disturbed(
         self, elements: Elements, cut: "Cutter", rng: np.random.Generator
@@ -86,6 +97,11 @@ class Spec(BaseModel, frozen=True):
     def regions(self) -> Sequence[str | None]:
         """The names of an input's channels, for a graph that places its own evidence."""
         return (None,)
+
+    @property
+    def samples_a_second(self) -> float | None:
+        """If spans can be given in seconds too."""
+        return None
 
     @property
     def row_length(self) -> int:
@@ -129,17 +145,22 @@ def _holds_text(value: Any) -> bool:
     return bool(kinds & {str, bytes})
 
 
-def numbers(value: Any, what: str, row: int | None = None) -> Array:
-    """`value` as a non-empty array of finite floats."""
+def numbers(value: Any, what: str, row: int | None = None, gaps: bool = False) -> Array:
+    """`value` as a non-empty array of finite floats. With `gaps`, some may be None or NaN."""
     if _holds_text(value):
         raise InputError(f"{what} must be a non-empty list of numbers.", row)
     try:
         array = np.asarray(value)
+        if gaps and array.dtype.kind == "O" and set(map(type, array.flat)) <= _NUMBERS_OR_NONE:
+            array = array.astype(np.float64)
+    except OverflowError:
+        raise InputError(f"{what} holds a number that is too large.", row) from None
     except ValueError:
         raise InputError(f"{what} has lists of different lengths.", row) from None
     if array.dtype.kind not in "fiu" or array.ndim == 0 or array.size == 0:
         raise InputError(f"{what} must be a non-empty list of numbers.", row)
     array = array.astype(np.float64, copy=False)
-    if not np.abs(array).max() < _LARGEST:
+    largest = np.fmax.reduce(np.abs(array), axis=None) if gaps else np.abs(array).max()
+    if not largest < _LARGEST:
         raise InputError(f"{what} holds a missing or infinite value. Fill it in first.", row)
     return array

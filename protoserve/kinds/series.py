@@ -25,6 +25,7 @@ class Windows(BaseModel, frozen=True):
     background: str  # the label that makes no episode
     scaled: bool  # whether each window is divided by its own spread
     resampling: dict[str, float]
+    fs: PositiveFloat = 125  # of the windows. Formats 1 and 2 knew no other
 
 
 class SeriesSpec(Spec, frozen=True):

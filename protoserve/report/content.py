@@ -30,7 +30,7 @@ def model_content(bundle: Bundle) -> dict[str, Any]:
     return {
         **_heading(bundle, manifest.name),
         **bundle.catalogue.model_dump(exclude={"prototypes"}),
-        "prototypes": [one.model_dump() for one in shown[:MOST_SHOWN]],
+        "prototypes": [one.model_dump() for one in shown],
         "prototype_count": len(shown),
         "labels": manifest.labels,
         "metrics": manifest.metrics,
@@ -40,13 +40,15 @@ def model_content(bundle: Bundle) -> dict[str, Any]:
 def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
-    unfamiliar = 0
+    unfamiliar = total = 0
     for results in blocks:
         unfamiliar += 0 if results.unfamiliar is None else int(results.unfamiliar.sum())
         rows += results[: MOST_ROWS - len(rows)].to_dicts(inputs=True)
-        counts.update(results.labels.tolist())
+        tags = results.tags
+        counts.update(results.labels.tolist() if tags is None else chain.from_iterable(tags))
+        total += len(results)
     omitted = (
-        f"This report shows the first {len(rows):,} of {counts.total():,} rows. Write JSONL or "
+        f"This report shows the first {len(rows):,} of {total:,} rows. Write JSONL or "
         "Parquet for all."
     )
     named = {
@@ -57,7 +59,7 @@ def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
         "unfamiliar": unfamiliar,
         "counts": dict(counts.most_common()),
         "data": packed_json({"rows": rows}),
-        "omissions": [omitted] * (len(rows) < counts.total()),
+        "omissions": [omitted] * (len(rows) < total),
     }
 
 

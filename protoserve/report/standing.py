@@ -18,13 +18,13 @@ from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.scored import summary_of
+from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import moving_rates
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.ecg.summary.variability import normal_to_normal
 from protoserve.model import Model
-from protoserve.signals.formats.recording import HIGHEST_FS, LOWEST_FS
 
 _BINS = 288
 _TICKS = 10_000  # a second

@@ -15,6 +15,9 @@ class Span(BaseModel):
     start: int
     end: int
     name: str | None = None
+    channel: str | None = Field(None, description="Of a series with several, or with a named one.")
+    start_s: float | None = Field(None, description="Of a series whose rate is known.")
+    end_s: float | None = None
 
 
 class Resemblance(BaseModel):

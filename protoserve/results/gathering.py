@@ -5,6 +5,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.kinds import Apart
 from protoserve.results.outputs import Outputs
+from protoserve.results.stretch_pieces import stretch_pieces
 from protoserve.results.word_pieces import word_pieces
 
 
@@ -30,6 +31,6 @@ def _phrase_pieces(outputs: Outputs, apart: Apart, bias: Array) -> Outputs:
 def gathered(outputs: Outputs, apart: Apart | None, bias: Array) -> Outputs:
     """With a row for each input. `apart` is how the inputs were fed, if not whole."""
     if apart is None:
-        return outputs
+        return outputs if outputs.places is None else stretch_pieces(outputs)
     gather = _phrase_pieces if apart.word_counts is None else word_pieces
     return gather(outputs, apart, bias)

@@ -13,12 +13,14 @@ from protoserve.results.cells import Choices, Column, Figures, Lists, Objects, P
 from protoserve.results.evidence import Flat, offsets_of
 
 
-def _spans(flat: Flat, spans: Spans) -> Column:
+def _spans(flat: Flat, spans: Spans, spec: Spec) -> Column:
     fields: dict[str, Column] = {
         "start": Plain(spans.starts),
         "end": Plain(spans.ends),
-        "name": Choices(flat.regions, spans.regions),
+        spec.region_field: Choices(flat.regions, spans.regions),
     }
+    if fs := spec.samples_a_second:
+        fields |= {"start_s": Plain(spans.starts / fs, 5), "end_s": Plain(spans.ends / fs, 5)}
     return Lists(offsets_of(spans.owners, len(flat.heads)), Objects(fields))
 
 
@@ -38,13 +40,13 @@ def evidence_column(bundle: Bundle, flat: Flat) -> Column:
         "weight": Plain(flat.weights, 6),
         "contribution": Figures(bundle.manifest.labels, flat.contributions, decimals),
         "support": Plain(flat.supports, 6),
-        "spans": _spans(flat, flat.spans),
+        "spans": _spans(flat, flat.spans, bundle.manifest.input),
         "prototypes": _nearest_prototypes(bundle, flat),
     }
     if bundle.manifest.thresholds:
         fields["tag"] = Choices(bundle.manifest.labels, flat.contributions.argmax(axis=1))
     if flat.key_spans is not None:
-        fields["key_spans"] = _spans(flat, flat.key_spans)
+        fields["key_spans"] = _spans(flat, flat.key_spans, bundle.manifest.input)
     if flat.leads is not None:
         leads, picks = np.unique(flat.leads, return_inverse=True)
         fields["lead"] = Choices([lead or None for lead in leads.tolist()], picks)

@@ -77,7 +77,8 @@ def _about_the_label(
         favoured = label if evidence["support"] >= 0 else rival
         subject = _subject(evidence, favoured, spec, source, prototypes)
         supports[subject] = supports.get(subject, 0) + evidence["support"]
-    supports["the model's bias"] = row["bias"][label] - row["bias"][rival]
+    bias = row["bias"][label] - row["bias"][rival]
+    supports[spec.bias_words(rival) if bias > 0 else "the model's bias"] = bias
     name, other = spec.class_names(label, rival)
     contrast = f" rather than {other}" * _is_real(rival, row)
     return f"{name} ({_percent(row['probabilities'][label])}){contrast}{_reasons(supports, spec)}"

@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -24,6 +25,7 @@ from protoserve.model import Model, load
 from protoserve.results import in_blocks
 from protoserve.service.messages import (
     Refusal,
+    ScanOptions,
     SignalRequest,
     UploadOptions,
     checked,
@@ -31,7 +33,8 @@ from protoserve.service.messages import (
     no_such_bundle,
 )
 from protoserve.service.metrics import Observed, observed
-from protoserve.signals.formats import CORRECTIONS, recordings_in
+from protoserve.signals.formats import CORRECTIONS, recordings_in, split_part
+from protoserve.signals.scanning import leads_for, scan_leads
 
 BODY, UPLOAD, ANSWER = "body", "upload", "answer.json"
 Picker = Callable[[str | None], tuple[str, Model]]
@@ -92,13 +95,7 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
         raise Refusal(422, f"beats: {error}", "beats") from None
 
 
-def score_upload(
-    folder: Path, request: UploadOptions, pick: Picker, hours: float, out: IO[bytes]
-) -> tuple[str, Observed]:
-    name, model = pick(request.model)
-    files = sorted(folder.iterdir())
-    fixes = [path for path in files if CORRECTIONS.removesuffix(".csv") in path.name]
-    files = [path for path in files if path not in fixes[:1]]
+def _uploaded(folder: Path, files: list[Path], part: int | None) -> Path:
     found = files if len(files) == 1 else [one for one in recordings_in(folder) if one in files]
     if len(found) != 1:
         raise Refusal(
@@ -106,17 +103,13 @@ def score_upload(
             "file: send one recording: one file, or a WFDB header with its signal files.",
             "file",
         )
+    return Path(f"{found[0]}#{part}") if part else found[0]
+
+
+@contextmanager
+def _in_the_forms_words(folder: Path) -> Iterator[None]:
     try:
-        options = Options(
-            fs=request.fs,
-            lead=request.lead,
-            corrections=str(fixes[0]) if fixes else None,
-            start=request.start,
-            encoding=request.encoding,
-        )
-        path = Path(f"{found[0]}#{request.part}") if request.part else found[0]
-        scoring = score_file(path, options, model)
-        return name, _answer(scoring, request, hours, out, found[0].name)
+        yield
     except (InputError, UsageError) as error:
         message = str(error).replace(f"{folder}{os.sep}", "")
         message = re.sub(r"Name one, as .*", "Name one with the field part.", message)
@@ -125,10 +118,42 @@ def score_upload(
         raise Refusal(422, f"file: {message}", "file") from None
 
 
+def score_upload(
+    folder: Path, request: UploadOptions, pick: Picker, hours: float, out: IO[bytes]
+) -> tuple[str, Observed]:
+    name, model = pick(request.model)
+    files = sorted(folder.iterdir())
+    fixes = [path for path in files if CORRECTIONS.removesuffix(".csv") in path.name]
+    path = _uploaded(folder, [path for path in files if path not in fixes[:1]], request.part)
+    options = Options(
+        fs=request.fs,
+        lead=request.lead,
+        corrections=str(fixes[0]) if fixes else None,
+        start=request.start,
+        encoding=request.encoding,
+    )
+    with _in_the_forms_words(folder):
+        scoring = score_file(path, options, model)
+        return name, _answer(scoring, request, hours, out, split_part(path)[0].name)
+
+
+def scan_upload(
+    folder: Path, request: ScanOptions, pick: Picker, hours: float, out: IO[bytes]
+) -> tuple[str, Observed]:
+    name, model = pick(request.model)
+    path = _uploaded(folder, sorted(folder.iterdir()), request.part)
+    with _in_the_forms_words(folder):
+        leads = leads_for(path, request.fs, request.lead, model, request.encoding)
+        episodes = scan_leads(leads, model, longest_s=hours * 3600)
+    rows = episodes.top(request.top).to_dicts(inputs=True)
+    out.write(orjson.dumps({"episodes": rows, "warnings": leads.notes}))
+    return name, observed(episodes)
+
+
 class Order(NamedTuple):
     folder: Path  # with the body or the upload
     answer: Path
-    upload: UploadOptions | None
+    upload: UploadOptions | ScanOptions | None
     bundles: dict[str, Path]
     device: str
     hours: float
@@ -136,7 +161,7 @@ class Order(NamedTuple):
     def pick(self, name: str | None) -> tuple[str, Model]:
         name = next(iter(self.bundles)) if name is None else name
         if name not in self.bundles:
-            raise no_such_bundle(self.bundles, ecg=True)
+            raise no_such_bundle(self.bundles, "ECG ")
         return name, load(self.bundles[name], device=self.device, threads=1)
 
 
@@ -147,6 +172,10 @@ def carry_out(order: Order) -> tuple[str, Observed] | Refusal:
         os.nice(10)
     try:
         with order.answer.open("wb") as out:
+            if isinstance(order.upload, ScanOptions):
+                return scan_upload(
+                    order.folder / UPLOAD, order.upload, order.pick, order.hours, out
+                )
             if order.upload:
                 return score_upload(
                     order.folder / UPLOAD, order.upload, order.pick, order.hours, out

@@ -15,9 +15,10 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
-from protoserve.signals.formats.recording import HIGHEST_FS, LOWEST_FS, start_in
+from protoserve.signals.formats.recording import start_in
 
 Rate = Annotated[float, Field(ge=LOWEST_FS, le=HIGHEST_FS, description="The sampling rate in Hz.")]
 Sample = Annotated[float, Field(strict=True)] | None
@@ -51,11 +52,9 @@ class Refusal(Exception):
         return Refusal, (self.status, *self.body.values())
 
 
-def no_such_bundle(names: Iterable[str], ecg: bool) -> Refusal:
+def no_such_bundle(names: Iterable[str], sort: str) -> Refusal:
     known = ", ".join(names) or "none"
-    return Refusal(
-        404, f"model: no such {'ECG ' * ecg}bundle here. This server has: {known}.", "model"
-    )
+    return Refusal(404, f"model: no such {sort}bundle here. This server has: {known}.", "model")
 
 
 class Problem(BaseModel):
@@ -117,6 +116,15 @@ class UploadOptions(_BeatRequest):
     report: bool = Field(False, description="Return what the report page draws, in place of beats.")
 
 
+class ScanOptions(_Request):
+    fs: float | None = Field(None, ge=0.001, le=200_000, description="The sampling rate in Hz.")
+    lead: list[Annotated[str, Field(max_length=200)]] = Field(
+        [], max_length=512, description="The channels, if they have other names than in training."
+    )
+    part: int | None = Field(None, ge=1, lt=10**9, description="Of a file of several recordings.")
+    encoding: str | None = Field(None, max_length=40, description="Of a text file.")
+
+
 class StreamOptions(_BeatRequest):
     fs: Rate
     leads: int = Field(1, ge=1, le=2, description="With 2, samples are pairs; in binary, in turn.")
@@ -145,6 +153,11 @@ class Scored(BaseModel):
     episodes: list[Episode]
     summary: dict[str, Any]
     report: dict[str, Any] | None = None
+
+
+class Scanned(BaseModel):
+    episodes: list[Explanation]
+    warnings: list[str]
 
 
 class JobStatus(BaseModel):

@@ -10,7 +10,13 @@ from pydantic.json_schema import models_json_schema
 
 from protoserve.bundle.manifest import Manifest
 from protoserve.kinds import json_list
-from protoserve.service.messages import ExplainRequest, Problem, SignalRequest, UploadOptions
+from protoserve.service.messages import (
+    ExplainRequest,
+    Problem,
+    ScanOptions,
+    SignalRequest,
+    UploadOptions,
+)
 from protoserve.service.settings import Settings
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -32,7 +38,7 @@ def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": _REFUSALS[status]} for status in statuses}
 
 
-def taking(json: type[BaseModel], form: type[BaseModel] | None = None) -> dict[str, Any]:
+def taking(json: type[BaseModel] | None, form: type[BaseModel] | None = None) -> dict[str, Any]:
     """The options of a route that reads its own body, within limits."""
     models = {"application/json": json, "multipart/form-data": form}
     content = {
@@ -53,16 +59,19 @@ def openapi(api: FastAPI, manifests: Sequence[Manifest], settings: Settings) -> 
         "description": api.description,
     }
     schema = get_openapi(**about, routes=api.routes, separate_input_output_schemas=False)
-    bodies = [(one, "validation") for one in (ExplainRequest, SignalRequest, UploadOptions)]
+    bodies = [
+        (one, "validation") for one in (ExplainRequest, SignalRequest, UploadOptions, ScanOptions)
+    ]
     schemas = schema["components"]["schemas"]
     schemas |= models_json_schema(bodies, ref_template=_REFERENCE)[1]["$defs"]  # type: ignore[arg-type]
     specs = {manifest.input.kind: manifest.input for manifest in manifests}
     kinds = [spec.json_form(settings.max_text_length) for spec in specs.values()]
-    explain, upload = schemas["ExplainRequest"], schemas["UploadOptions"]
+    explain = schemas["ExplainRequest"]
     explain["properties"]["inputs"] |= json_list({"anyOf": kinds}, 1, settings.max_rows)
     explain["examples"] = [{"inputs": [manifests[0].example], "top": 3}]
     schemas["SignalRequest"]["examples"] = [{"signal": [-0.14, -0.12, 0.84, None], "fs": 360}]
-    upload["properties"]["file"] = json_list({"type": "string", "format": "binary"}, 1)
-    upload["required"] = ["file"]
+    for upload in (schemas["UploadOptions"], schemas["ScanOptions"]):
+        upload["properties"]["file"] = json_list({"type": "string", "format": "binary"}, 1)
+        upload["required"] = ["file"]
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return schema | {"security": [{"key": []}] if settings.api_key else []}

@@ -19,13 +19,15 @@ from protoserve.service.messages import (
     ExplainRequest,
     JobStatus,
     Refusal,
+    Scanned,
+    ScanOptions,
     Scored,
     SignalRequest,
     UploadOptions,
 )
 from protoserve.service.openapi import openapi, refusals, taking
 from protoserve.service.review import review
-from protoserve.service.score import score
+from protoserve.service.score import scan, score
 from protoserve.service.settings import Limits
 from protoserve.service.stream import stream
 from protoserve.service.worker import Worker
@@ -72,6 +74,12 @@ async def _explain(request: Request) -> Response:
 async def _ecg_score(request: Request) -> Response:
     """Find, classify and explain a recording's beats."""
     return await score(_worker(), request)
+
+
+@api.post("/scan", response_model=Scanned, **taking(None, ScanOptions))
+async def _scan(request: Request) -> Response:
+    """Find and explain a recording's episodes, by a model that was trained on windows."""
+    return await scan(_worker(), request)
 
 
 @api.post("/ecg/jobs", status_code=202, **_RECORDING)

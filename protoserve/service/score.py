@@ -1,4 +1,4 @@
-"""POST /ecg/score, and the long recordings that it shares with /ecg/jobs."""
+"""POST /ecg/score and /scan, and the long recordings that they share with /ecg/jobs."""
 
 import asyncio
 import io
@@ -6,7 +6,7 @@ import shutil
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -17,7 +17,7 @@ from protoserve.model import Model
 from protoserve.service import job
 from protoserve.service.bodies import body_pieces
 from protoserve.service.gate import VERSION_HEADER
-from protoserve.service.messages import Refusal, UploadOptions
+from protoserve.service.messages import Refusal, ScanOptions, UploadOptions
 from protoserve.service.metrics import Observed
 from protoserve.service.uploads import new_folder, receive_upload
 from protoserve.service.worker import Worker
@@ -28,7 +28,7 @@ _LONGEST_JOB_S = 900
 
 class Received(NamedTuple):
     folder: Path
-    upload: UploadOptions | None
+    upload: UploadOptions | ScanOptions | None
 
 
 class _Answer(Response):
@@ -66,6 +66,7 @@ async def receive(
     pieces: AsyncGenerator[bytes, None],
     cleanup: ExitStack,
     head: bytes = b"",
+    form: type[UploadOptions] | type[ScanOptions] = UploadOptions,
 ) -> Received:
     """Its folder, and its place among the worker's recordings, last until `cleanup`."""
     if len(worker.recordings) >= worker.settings.max_recordings:
@@ -74,7 +75,8 @@ async def receive(
     cleanup.callback(worker.recordings.discard, folder)
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
     if _uploading(request):
-        return Received(folder, await receive_upload(request, pieces, folder / job.UPLOAD))
+        options: Any = await receive_upload(request, pieces, folder / job.UPLOAD, form)
+        return Received(folder, options)
     with (folder / job.BODY).open("wb") as file:
         file.write(head)
         async for piece in pieces:
@@ -91,6 +93,9 @@ async def _recorded(worker: Worker, name: str, seen: Observed) -> str:
 async def run(worker: Worker, received: Received, answer: Path) -> str:
     """Write the answer, and return the model's version. Cancelling kills the job."""
     models = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.ecg}
+    if isinstance(received.upload, ScanOptions):
+        served = worker.scanning(received.upload.model)
+        models = {served.name: served.model}
     bundles = {name: model.bundle.path.resolve() for name, model in models.items()}
     device, hours = next(iter(models.values())).device, worker.settings.max_recording_hours
     async with worker.processes:
@@ -151,7 +156,23 @@ async def score(worker: Worker, request: Request) -> Response:
         head += piece
     with ExitStack() as cleanup:
         received = await receive(worker, request, pieces, cleanup, bytes(head))
-        answer = received.folder / job.ANSWER
-        version = await _while_wanted(request, run(worker, received, answer))
-        worker.recordings.discard(received.folder)
-        return _Answer(answer, version, cleanup.pop_all())
+        return await _answered(worker, request, received, cleanup)
+
+
+async def _answered(
+    worker: Worker, request: Request, received: Received, cleanup: ExitStack
+) -> Response:
+    answer = received.folder / job.ANSWER
+    version = await _while_wanted(request, run(worker, received, answer))
+    worker.recordings.discard(received.folder)
+    return _Answer(answer, version, cleanup.pop_all())
+
+
+async def scan(worker: Worker, request: Request) -> Response:
+    worker.scanning(None)
+    if not _uploading(request):
+        raise Refusal(422, "file: upload the recording as multipart/form-data.", "file")
+    pieces = body_pieces(request, worker.settings.max_upload_bytes, worker.settings.idle_s)
+    with ExitStack() as cleanup:
+        received = await receive(worker, request, pieces, cleanup, form=ScanOptions)
+        return await _answered(worker, request, received, cleanup)

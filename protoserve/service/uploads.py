@@ -13,8 +13,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from protoserve.ecg.choice import MOST_LEADS
-from protoserve.service.messages import Refusal, UploadOptions, checked
+from protoserve.service.messages import Message, Refusal, checked
 
 _PREFIX = "protoserve-request-"
 
@@ -56,10 +55,10 @@ def _keep(upload: UploadFile, folder: Path) -> None:
 
 
 async def receive_upload(
-    request: Request, pieces: AsyncGenerator[bytes, None], folder: Path
-) -> UploadOptions:
+    request: Request, pieces: AsyncGenerator[bytes, None], folder: Path, kind: type[Message]
+) -> Message:
     try:
-        form = await MultiPartParser(request.headers, pieces, max_fields=20).parse()
+        form = await MultiPartParser(request.headers, pieces, max_fields=600).parse()
     except (MultiPartException, ValueError, LookupError):
         raise Refusal(400, "body: it is not valid multipart/form-data.", "body") from None
     try:
@@ -71,9 +70,7 @@ async def receive_upload(
             )
         fields = {key: value for key, value in form.items() if key != "file" and value != ""}
         leads = [lead for lead in form.getlist("lead") if lead != ""]
-        if len(leads) > MOST_LEADS:
-            raise Refusal(422, "lead: at most two leads are read. Name fewer.", "lead")
-        options = checked(UploadOptions, {**fields, "lead": leads})
+        options = checked(kind, {**fields, "lead": leads})
         folder.mkdir()
         for upload in uploads:
             await asyncio.to_thread(_keep, upload, folder)

@@ -58,7 +58,14 @@ class Worker:
         for batcher in fitting:
             if name in (None, batcher.name):
                 return batcher
-        raise no_such_bundle((batcher.name for batcher in fitting), ecg)
+        raise no_such_bundle((batcher.name for batcher in fitting), "ECG " * ecg)
+
+    def scanning(self, name: str | None) -> Batcher:
+        fitting = [batcher for batcher in self.batchers.values() if batcher.model.manifest.windows]
+        for batcher in fitting:
+            if name in (None, batcher.name):
+                return batcher
+        raise no_such_bundle((batcher.name for batcher in fitting), "series-windows ")
 
     def start(self) -> None:
         """In the event loop, once uvicorn has its signal handlers."""

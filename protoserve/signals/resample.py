@@ -1,4 +1,4 @@
-"""Any sampling rate to about 125 Hz, chunk by chunk.
+"""Any sampling rate to about another, chunk by chunk.
 
 A windowed sinc, applied to fixed blocks as one matrix product. Library resamplers either keep no
 state between chunks, or hold back many seconds at rates this low.
@@ -14,8 +14,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array, latest
 from protoserve.bundle.pipeline import Resampling
-from protoserve.kinds.beat import FS
-from protoserve.signals.formats.recording import checked_rate
 
 _LARGEST = 1e15
 
@@ -41,10 +39,10 @@ def _taps(fs: float, block: int, out: int, reach: int, settings: Resampling) -> 
 
 
 class Resampler:
-    def __init__(self, fs: float, settings: Resampling) -> None:
-        ratio = Fraction(checked_rate(fs) / FS).limit_denominator(50)
+    def __init__(self, fs: float, settings: Resampling, target_fs: float) -> None:
+        ratio = Fraction(fs / target_fs).limit_denominator(max(math.ceil(20 * target_fs / fs), 50))
         self.step = float(ratio)  # input samples to an output sample, exactly
-        self.fs = fs / self.step  # within 1 % of 125 Hz
+        self.fs = fs / self.step  # within 1 % of the target
         self.received = 0
         repeats = math.ceil(25 / ratio.denominator)
         self._block, self._out = ratio.numerator * repeats, ratio.denominator * repeats

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from numpy.typing import ArrayLike
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.kinds._sequences import Sequences
+from protoserve.kinds.stretches import ManySeries
 from protoserve.model import Model
 from protoserve.results import Results
-from protoserve.signals.formats.recording import Recording, in_blocks
+from protoserve.signals.formats.recording import Recording, checked_rate, in_blocks
 from protoserve.signals.leads import Leads
 from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
 from protoserve.signals.windows import HOPS, cut_windows, open_named
@@ -46,10 +48,31 @@ def _extend(runs: list[_Run], new: _Run) -> None:
         runs.append(new)
 
 
-def scan_leads(leads: Leads, model: Model) -> Results:
+def _in_the_recording(found: Results, starts: Array, step: float, fs: float) -> Results:
+    """With spans in the recording's samples. A window's sample is `step` of those."""
+    elements, places = found.elements, found.outputs.places
+    if isinstance(elements, ManySeries) and places is not None:
+        places = places.copy()
+        places[..., :2] = (starts[:, None, None] + places[..., :2] * step).round()
+        manifest = found.bundle.manifest
+        spec = manifest.input.model_copy(update={"fs": fs})
+        bundle = replace(found.bundle, manifest=manifest.model_copy(update={"input": spec}))
+        return replace(found, bundle=bundle, outputs=found.outputs._replace(places=places))
+    assert isinstance(elements, Sequences)
+    rows = []
+    for row, start in zip(elements.rows, starts, strict=True):
+        bounds = row.bounds.copy()
+        bounds[:, :2] = (start + bounds[:, :2] * step).round()
+        rows.append(row._replace(bounds=bounds))
+    return replace(found, elements=replace(elements, rows=rows))
+
+
+def scan_leads(leads: Leads, model: Model, longest_s: float = np.inf) -> Results:
     settings, runs, hop = model.manifest.windows, list[_Run](), 0.0
     assert settings is not None
-    for numbers, values, hop in cut_windows(leads, settings):  # noqa: B007
+    for numbers, values, hop in cut_windows(leads, settings):
+        if numbers[-1] * hop > longest_s * leads.fs:
+            raise InputError(f"the limit is {longest_s / 3600:g} hours. Split it.")
         chances = model.explain(values).probabilities
         for at, row, window in zip(numbers.tolist(), chances, values, strict=True):
             _extend(runs, _Run(int(row.argmax()), at, at, row.max(), at, window.copy()))
@@ -62,25 +85,20 @@ def scan_leads(leads: Leads, model: Model) -> Results:
     ends = np.array([run.last + HOPS - edge * (run.last + 1 in firsts) for run in runs]) * hop
     samples = np.array([run.number * hop for run in runs])
     found = model.explain([run.window.round(5) for run in runs])
-    assert isinstance(found.elements, Sequences)
-    rows = []
-    for row, sample in zip(found.elements.rows, samples, strict=True):
-        bounds = row.bounds.copy()  # from the window's samples to the recording's
-        bounds[:, :2] = (sample + bounds[:, :2] * HOPS * hop / row.source.shape[-1]).round()
-        rows.append(row._replace(bounds=bounds))
     leading = {
         "time": (starts / leads.fs).round(3),
         "duration_s": ((ends - starts) / leads.fs).round(3),
         "sample": samples.round().astype(np.int64),
         "end_sample": (samples + HOPS * hop).round().astype(np.int64),
     }
-    return replace(found, elements=replace(found.elements, rows=rows), leading=leading)
+    step = HOPS * hop / runs[0].window.shape[-1] if runs else 1
+    return replace(_in_the_recording(found, samples, step, leads.fs), leading=leading)
 
 
 def _given(signal: ArrayLike, fs: float) -> Leads:
     array = samples_of(signal)
     columns = array.T if array.ndim == 2 else [array.reshape(-1)]
-    return Leads([Recording(fs, None, lambda own=own: in_blocks(own)) for own in columns])  # type: ignore[misc]
+    return Leads([Recording(checked_rate(fs), None, partial(in_blocks, own)) for own in columns])
 
 
 def leads_for(

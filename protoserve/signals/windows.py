@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Resampling
 from protoserve.errors import InputError
-from protoserve.kinds.beat import FS
 from protoserve.kinds.series import Windows
 from protoserve.signals.formats import open_channels
+from protoserve.signals.formats.lead_names import names_an_ecg
 from protoserve.signals.leads import Leads
 from protoserve.signals.resample import Resampler, State
 
@@ -25,15 +25,27 @@ class Cut(NamedTuple):
     hop: float  # in samples of the recording
 
 
+def default_channels(path: Path, fs: float | None, encoding: str | None) -> list[str]:
+    """None, which means the ECG or the only channel; or else the names of all."""
+    names = open_channels(path, encoding)(fs, "1").channels
+    if len(names) == 1 or any(map(names_an_ecg, names)):
+        return []
+    return [name if name and names.count(name) == 1 else str(i + 1) for i, name in enumerate(names)]
+
+
 def open_named(path: Path, fs: float | None, names: Sequence[str], encoding: str | None) -> Leads:
     open_lead = open_channels(path, encoding)
-    every = [open_lead(fs, name) for name in names] or [open_lead(fs, None)]
+    every = [open_lead(fs, name) for name in names or ["1"]]
+    if not names and len(every[0].channels) > 1:
+        every = [open_lead(fs, None)]
     if len({one.fs for one in every}) > 1:
         raise InputError(f"{path}: the leads {', '.join(names)} differ in rate. Name others.")
     return Leads(every)
 
 
 def _resampled(leads: Leads, resamplers: list[Resampler]) -> Iterator[Array]:
+    """(lead, sample)"""
+
     def joined(pieces: list[tuple[Array, Array]]) -> Array:
         return np.array([np.where(state == State.MISSING, np.nan, one) for one, state in pieces])
 
@@ -43,11 +55,15 @@ def _resampled(leads: Leads, resamplers: list[Resampler]) -> Iterator[Array]:
 
 
 def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
-    resamplers = [Resampler(leads.fs, Resampling(**settings.resampling)) for _ in leads.each]
-    hop = max(round(settings.window_s * FS / HOPS), 1)
+    resamplers = [
+        Resampler(leads.fs, Resampling(**settings.resampling), settings.fs) for _ in leads.each
+    ]
+    hop = max(round(settings.window_s * settings.fs / HOPS), 1)
     units = np.array([one.millivolts or 1 for one in leads.each])[:, None]
     held, done = np.zeros((len(resamplers), 0)), 0
-    for samples in _resampled(leads, resamplers):
+    untouched = resamplers[0].step == 1 and settings.resampling["cutoff_hz"] >= 0.45 * settings.fs
+    blocks = (block.T for block in leads.blocks()) if untouched else _resampled(leads, resamplers)
+    for samples in blocks:
         held = np.hstack([held, samples * units])
         if held.shape[1] < HOPS * hop:
             continue

@@ -44,6 +44,7 @@ class Record(NamedTuple):
     id: str | int
     place: str
     group: str | None = None
+    channels: tuple[str, ...] = ()  # the columns of a series that has one for each
 
 
 class Columns(BaseModel, frozen=True, extra="forbid"):
@@ -113,16 +114,24 @@ def _input_columns(
     return found
 
 
+def _is_list(cell: Any) -> bool:
+    return (
+        cell.lstrip().startswith("[")
+        if isinstance(cell, str)
+        else isinstance(cell, list | tuple | np.ndarray)
+    )
+
+
 def _series(cells: list[Any], place: str) -> Any:
     """A row of numbers, or cells that each hold a list."""
-    if isinstance(cells[0], str) and cells[0].lstrip().startswith("["):
+    if not _is_list(cells[0]):
+        return series_of(cells, place)
+    if isinstance(cells[0], str):
         try:
             cells = [json.loads(cell) for cell in cells]
         except (ValueError, RecursionError):
             raise InputError(f"{place}: a cell is not a valid list of numbers.") from None
-    if isinstance(cells[0], list | tuple | np.ndarray):
-        return cells if len(cells) > 1 else cells[0]
-    return series_of(cells, place)
+    return cells if len(cells) > 1 else cells[0]
 
 
 def is_bare(table: Table, given: Columns) -> bool:
@@ -186,7 +195,7 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
             f"is {header[columns[0]][:40]!r} a header or a text? Pass --text-column with it, "
             f"or {cure}."
         )
-    records = []
+    records, names = [], tuple(header[i] for i in columns)
     for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
         place = f"{table.unit} {line}"
         if any(cell.strip() for cell in row[len(header) :]):
@@ -205,5 +214,10 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
         row_id = row_id if isinstance(row_id, int | str) else str(row_id)
         named = None if label_at is None else label_of(full[label_at])
         group = None if group_at is None else label_of(full[group_at])
-        records.append(Record(value, named, row_id, place, group))
+        listed = (
+            not shape.texts
+            and _is_list(cells[0])
+            and (len(cells) > 1 or names[0].lower() not in _TEXTS)
+        )
+        records.append(Record(value, named, row_id, place, group, names * listed))
     return records

@@ -37,6 +37,7 @@ class Rows:
     places: list[str]  # "reviews.csv, line 7"
     groups: list[str | None] = field(default_factory=list)  # empty if there are none
     tags: list[list[str]] | None = None  # where a row may have several; `labels` is then empty
+    channels: tuple[str, ...] = ()  # the names of a series' channels
 
     def class_numbers(self, classes: Sequence[str]) -> Array:
         known = {label: i for i, label in enumerate(classes)}
@@ -213,5 +214,10 @@ def read_rows(
         labels = list(filter(None, spelt))
     if not records:
         raise InputError(f"{source}: it holds no rows. Check it.")
-    inputs, _, ids, places, groups = map(list, zip(*records, strict=True))
-    return Rows(source, inputs, labels, ids, places, groups if any(groups) else [], tags)
+    inputs, _, ids, places, groups, channels = map(list, zip(*records, strict=True))
+    for i, own in enumerate(channels):  # files may list them in different orders
+        if own != channels[0] and set(own) == set(channels[0]):
+            inputs[i] = [inputs[i][own.index(name)] for name in channels[0]]
+    return Rows(
+        source, inputs, labels, ids, places, groups if any(groups) else [], tags, channels[0]
+    )

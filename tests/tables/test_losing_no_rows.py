@@ -8,7 +8,7 @@ from protoserve.errors import InputError, InputWarning
 from protoserve.signals.formats import open_recording
 from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, read_rows
-from protoserve_training.data.windows import labelled_windows
+from protoserve_training.data.windows import labelled_windows, window_settings
 from protoserve_training.recipe import load_recipe
 
 FS = 100
@@ -59,7 +59,7 @@ def windows_of(tmp_path, intervals):
     for name in ("night1", "night2"):
         np.save(tmp_path / f"{name}.npy", np.random.default_rng(0).normal(size=1600 * FS))
     (tmp_path / "intervals.csv").write_text(intervals)
-    settings = load_recipe("series-windows").data.windows
+    settings = window_settings(load_recipe("series-windows", {"data.fs": FS}).data)
     rows = labelled_windows(tmp_path, settings, FS, Columns(), every=True)
     return [place for place, label in zip(rows.places, rows.labels, strict=True) if label == "busy"]
 

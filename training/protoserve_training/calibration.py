@@ -7,6 +7,7 @@ from scipy.special import expit, log_expit, log_softmax
 from protoserve._core.arrays import Array
 from protoserve.results.outputs import Outputs
 from protoserve_training.data.examples import Dataset
+from protoserve_training.recipe import Training
 
 _ABSTAINING = 0.01  # the share of the validation evidence that lies beyond the reach
 _FEWEST_FOR_A_THRESHOLD = 10  # validation rows that have the tag
@@ -35,6 +36,12 @@ def rare_class_lifts(dataset: Dataset) -> Array:
     """What to add to the logit of a class with fewer rows than the mean, to make up for that."""
     counts = np.bincount(dataset.train.labels, minlength=len(dataset.labels))
     return np.asarray(np.log((counts.mean() / counts.clip(min=1)).clip(min=1)) * (counts > 0))
+
+
+def logit_offsets(dataset: Dataset, settings: Training) -> Array:
+    """What is added to the calibrated bias: the user's offsets, and the lift of rare classes."""
+    given = np.array([settings.logit_offsets.get(label, 0.0) for label in dataset.labels])
+    return np.asarray(given + settings.rare_class_lift * rare_class_lifts(dataset))
 
 
 def tag_thresholds(logits: Array, dataset: Dataset) -> dict[str, float]:

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -84,6 +85,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.overrides = {**(self.overrides or {}), **settings}
         return self
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with suppress(UsageError, AttributeError):  # `fit` says what is wrong with the settings
+            kind = load_recipe(self.recipe, self.overrides).data.kind
+            tags.input_tags.allow_nan = spec_of(kind).takes_gaps
+        return tags
+
     def _inputs(self, X: Any, reset: bool) -> list[Any]:
         data = (load_recipe(self.recipe, self.overrides) if reset else self._fitted.run.recipe).data
         if (cells := spec_of(data.kind).cells) is None:
@@ -92,7 +100,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ragged = nested and len({np.shape(one) for one in X}) > 1
         if cells.texts or ragged or data.columns.text or (nested and not isinstance(X, list)):
             return inputs_of(X, cells, Trained(columns=data.columns))
-        return list(validate_data(self, X, reset=reset, allow_nd=True, dtype=np.float64))
+        finite = "allow-nan" if spec_of(data.kind).takes_gaps else True
+        return list(
+            validate_data(
+                self, X, reset=reset, allow_nd=True, dtype=np.float64, ensure_all_finite=finite
+            )
+        )
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` stay whole when validation rows are split off."""

@@ -23,7 +23,7 @@ from protoserve_training.prototypes.choice import choose_prototypes, head_statis
 from protoserve_training.prototypes.projection import project
 from protoserve_training.run import Outcome, Run
 
-_SAMPLES = 300
+_SAMPLES, _SAMPLE_ELEMENTS = 300, 300_000
 _MOST_COUNTED = 8000  # examples of a class, in counting how often each prototype is used
 
 
@@ -81,6 +81,14 @@ def _catalogue(model: Classifier, dataset: Dataset, run: Run) -> Catalogue:
     return with_uses(catalogue, outputs, places_of(run.slots(catalogue), catalogue))
 
 
+def samples_of(dataset: Dataset) -> tuple[list[Any], list[str]]:
+    """Real training inputs of every class, and their labels."""
+    affordable = int(_SAMPLE_ELEMENTS / dataset.train.elements.lengths.mean())
+    samples = real_sample(dataset.train, max(min(_SAMPLES, affordable) // len(dataset.labels), 1))
+    inputs = [samples.elements.source(row) for row in range(len(samples))]
+    return inputs, [dataset.labels[label] for label in samples.labels]
+
+
 def finish(
     model: Classifier,
     dataset: Dataset,
@@ -112,14 +120,14 @@ def finish(
         every = torch.arange(len(model.kin), device=model.kin.device)
         votes = model.strengths * model.ballots(every)[every, model.kin]
         catalogue = with_votes(catalogue, votes.cpu().numpy())
-    samples = real_sample(dataset.train, max(_SAMPLES // len(dataset.labels), 1))
+    samples, sample_labels = samples_of(dataset)
     share, plain = settings.unfamiliar_share, run.input.plainness(dataset.validation.elements)
     return Outcome(
         history=history,
         validation=figures,
         catalogue=catalogue,
-        samples=[samples.elements.source(i) for i in range(len(samples))],
-        sample_labels=[dataset.labels[label] for label in samples.labels],
+        samples=samples,
+        sample_labels=sample_labels,
         thresholds=thresholds,
         unfamiliar_below=calibration.unfamiliar_below(outputs.familiarity(plain), share)
         if model.tables

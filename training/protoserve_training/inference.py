@@ -47,6 +47,8 @@ def outputs_of(model: Classifier, evidence: Evidence) -> dict[str, Tensor]:
         outputs["key_masks"] = evidence.key_gates > 0
     if evidence.nearest is not None:
         outputs["nearest"] = evidence.nearest
+    if evidence.places is not None:
+        outputs["places"] = evidence.places
     return outputs
 
 
@@ -54,12 +56,14 @@ def outputs_of(model: Classifier, evidence: Evidence) -> dict[str, Tensor]:
 def answers(model: Classifier, elements: Elements) -> Outputs:
     """What the exported model will give, less the masks."""
     apart, order, pieces = elements.apart(), [], []
+    bias = model.bias.cpu().numpy()
     for rows, evidence in evidence_batches(model, apart.each if apart else elements):
         named = outputs_of(model, evidence).items()
-        pieces.append(Outputs(**{k: v.cpu().numpy() for k, v in named if "masks" not in k}))
+        outputs = Outputs(**{k: v.cpu().numpy() for k, v in named if "masks" not in k})
+        pieces.append(outputs if apart else gathered(outputs, None, bias))
         order.append(rows)
     joined = Outputs.join(pieces).take(np.argsort(np.concatenate(order)))
-    return gathered(joined, apart, model.bias.cpu().numpy())
+    return gathered(joined, apart, bias) if apart else joined
 
 
 def summed(model: Classifier, contributions: Tensor) -> Tensor:

@@ -20,13 +20,13 @@ from pydantic import (
 from protoserve.errors import UsageError, first_line
 from protoserve.kinds import KindName, spec_of
 from protoserve.kinds.phrases import PhrasesSpec
-from protoserve.kinds.series import SeriesSpec, Windows
+from protoserve.kinds.series import SeriesSpec
+from protoserve.kinds.stretches import StretchesSpec
 from protoserve.kinds.text import TextSpec
 from protoserve.kinds.words import WordsSpec
 from protoserve.tables.files import Columns
 
 _BUILT_IN = Path(__file__).parent / "recipes"
-_RESAMPLING = {"cutoff_hz": 45.0, "reach_s": 0.1, "taper": 5.0, "bridged_s": 0.04}
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -50,22 +50,16 @@ class Data(Section):
     scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
     synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
     false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
-    fs: PositiveFloat | None = None  # the rate of recordings that state none
-    window_s: Annotated[float, Field(ge=0.25, le=600)] | None = None  # series, from recordings
-    leads: list[str] = []  # windows: the channels; empty for the one most like an ECG
+    fs: PositiveFloat | None = None  # the rate of series, and of recordings that state none
+    window_s: Annotated[float, Field(gt=0, le=86_400)] | None = None  # series, from recordings
+    window_fs: PositiveFloat | None = None  # windows: their rate; None for the first recording's
+    leads: list[str] = []  # windows: the channels; empty for an ECG if there is one, or else all
     background: str = "N"  # windows: the label of what lies in no interval
     scaled: bool = True  # windows: whether each is divided by its own spread
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
     teacher: str | None = None  # texts: a Hugging Face classifier that labels them
     credit: str = ""
     limits: str = ""
-
-    @property
-    def windows(self) -> Windows | None:
-        if self.window_s is None:
-            return None
-        own = self.model_dump(include=set(Windows.model_fields))
-        return Windows(**own, resampling=_RESAMPLING)
 
 
 class Sesm(Section):
@@ -130,6 +124,15 @@ class Words(Encoder):
     courtesies: Share = 0.2  # of the batches, which get greetings and signatures to ignore
 
 
+class Stretches(Section):
+    family: Literal["stretches"]
+    prototypes: PositiveInt = 300  # at most
+    candidates: PositiveInt = 8000  # stretches that they are chosen from
+    points: PositiveInt = 11  # at which a stretch is compared
+    longest: Annotated[float, Field(gt=0, le=1)] = 0.2  # of a series, that a stretch may cover
+    ridge: PositiveFloat = 0.1  # how evenly the votes are spread
+
+
 class Training(Section):
     seed: NonNegativeInt = 0
     epochs: PositiveInt = 20
@@ -153,7 +156,7 @@ class Recipe(Section):
     name: str
     twin: bool = False
     data: Data
-    model: Annotated[Sesm | GAProtoNet | Phrases | Words, Field(discriminator="family")]
+    model: Annotated[Sesm | GAProtoNet | Phrases | Words | Stretches, Field(discriminator="family")]
     training: Training = Training()
 
     @model_validator(mode="after")
@@ -169,8 +172,12 @@ class Recipe(Section):
             raise ValueError("only the recipe `text` takes tags")
         if self.data.teacher and (not issubclass(spec, TextSpec) or len(spec.text_names) > 1):
             raise ValueError("a teacher labels single texts; use the recipe `text`")
-        if self.data.window_s and spec is not SeriesSpec:
-            raise ValueError('data.window_s is for data.kind = "series"')
+        if isinstance(self.model, Stretches) != (spec is StretchesSpec):
+            raise ValueError('model.family = "stretches" and data.kind = "stretches" go together')
+        if isinstance(self.model, Stretches) and self.twin:
+            raise ValueError("it has no encoder, and so no twin; use the twin of `series-sesm`")
+        if self.data.window_s and spec not in (SeriesSpec, StretchesSpec):
+            raise ValueError("data.window_s is for series")
         if isinstance(self.model, Sesm):
             if self.model.key_elements and len(spec.text_names) != 1:
                 raise ValueError("model.key_elements is for single texts; leave it at 0")

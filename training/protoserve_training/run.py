@@ -19,11 +19,13 @@ from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.phrases import Phrases
 from protoserve_training.models.sesm import Sesm
+from protoserve_training.models.stretches import Stretches
 from protoserve_training.models.twin import EncoderTwin, SesmTwin
 from protoserve_training.models.words import Words
 from protoserve_training.recipe import Phrases as PhrasesSettings
 from protoserve_training.recipe import Recipe
 from protoserve_training.recipe import Sesm as SesmSettings
+from protoserve_training.recipe import Stretches as StretchesSettings
 from protoserve_training.recipe import Words as WordsSettings
 
 RUN, RESUME = "run.json", "resume.safetensors"
@@ -59,6 +61,8 @@ class Run(BaseModel, frozen=True):
         settings, classes, twin = self.recipe.model, len(self.labels), self.recipe.twin
         if isinstance(settings, SesmSettings):
             return (SesmTwin if twin else Sesm)(settings, self.input, classes, self.word_table)
+        if isinstance(settings, StretchesSettings):
+            return Stretches(classes)
         assert self.encoder_config is not None
         if twin:
             return EncoderTwin(settings, classes, self.encoder_config)
@@ -71,7 +75,9 @@ class Run(BaseModel, frozen=True):
 
     def slots(self, catalogue: Catalogue) -> list[Slot]:
         settings, prototypes = self.recipe.model, catalogue.prototypes
-        if self.recipe.twin or isinstance(settings, PhrasesSettings | WordsSettings):
+        if self.recipe.twin or isinstance(
+            settings, PhrasesSettings | WordsSettings | StretchesSettings
+        ):
             return [Slot(head=0, prototypes=[])]
         heads = range(settings.heads)
         if isinstance(settings, SesmSettings):

@@ -18,6 +18,7 @@ from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.labelled import load_continued
 from protoserve_training.data.masking import described
+from protoserve_training.data.windows import fitted_to_recordings
 from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
 from protoserve_training.evaluation.scrutiny import plain_baseline, shortcomings
 from protoserve_training.finishing import finish, validate
@@ -29,14 +30,17 @@ from protoserve_training.models.encoder import TextEncoder, encoder_config
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.phrases import Phrases
+from protoserve_training.models.stretches import Stretches
 from protoserve_training.models.words import Words
 from protoserve_training.objective import Objective
 from protoserve_training.phrases.leaning import learn_leaning
 from protoserve_training.phrases.table import choose_phrases
 from protoserve_training.prototypes.projection import seed_prototypes
 from protoserve_training.recipe import Encoder, Recipe, Training, load_recipe
+from protoserve_training.recipe import Stretches as StretchesSettings
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
 from protoserve_training.start import Start, open_start
+from protoserve_training.stretches.learning import learn_stretches
 from protoserve_training.trackers import known_trackers, log, tracking
 from protoserve_training.words.table import choose_words
 from protoserve_training.words.tuning import learn_words
@@ -70,17 +74,27 @@ def train(
     if spec_of(settings.data.kind).cells is None and not isinstance(data, Path):
         raise UsageError(f"the recipe {recipe} trains on recordings. Give their folder.")
     if not start:
+        if settings.data.window_s and isinstance(data, Path):
+            settings = fitted_to_recordings(settings, data)
         dataset = kind_of(settings.data.kind).load(settings, data, held_out)
         return train_on(settings, dataset, Path(out), trackers=trackers)
     trained = open_start(start)
     before = trained.run.recipe
-    if (settings.data.kind, settings.model.family) != (before.data.kind, before.model.family):
+    if isinstance(before.model, StretchesSettings):
+        raise UsageError(f"{start} is quick to train again. Give all the rows, without --from.")
+    same_family = (settings.data.kind, settings.model.family) == (
+        before.data.kind,
+        before.model.family,
+    )
+    if not same_family and settings.name != before.name:
         raise UsageError(f"the recipe {recipe} cannot tune {start}. Use the recipe {before.name}.")
     if trained.run.ecg:
         settings = tuned_recipe(load_recipe(recipe, TUNING | changes), trained)
         dataset = load_tuning(settings, data, held_out, trained)
     else:
-        settings = load_recipe(recipe, {"model": before.model.model_dump()} | changes)
+        settings = load_recipe(
+            recipe, {"model": before.model.model_dump(), "data.kind": before.data.kind} | changes
+        )
         settings = settings.model_copy(update={"twin": before.twin})
         dataset = load_continued(settings, data, held_out, trained.earlier())
     return train_on(settings, dataset, Path(out), trained, trackers)
@@ -208,6 +222,7 @@ def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> A
 def _trained(
     run: Run, dataset: Dataset, accelerator: Accelerator, out: Path, start: Start | None
 ) -> tuple[Classifier, Outcome]:
+    model: Classifier
     resume, settings = out / RESUME, _epoch_settings(run, dataset)
     if start and start.run.ecg:
         taught = start.taught(dataset.train)
@@ -216,6 +231,9 @@ def _trained(
         # It validates on the patients that it trains on, who would make the model too sure.
         outcome = finish(model, dataset, run, history, start.catalogue, calibrate=False)
         return model, outcome.model_copy(update={"unfamiliar_below": start.unfamiliar_below})
+    if isinstance(run.recipe.model, StretchesSettings):
+        model = Stretches(len(dataset.labels))
+        return model, learn_stretches(model, dataset, run.recipe, accelerator.device)
     if dataset.train.elements.apart():
         model = _starting_model(run, dataset, start, accelerator.device)
         if isinstance(model, Words):
@@ -254,7 +272,8 @@ def train_on(
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):
         model, outcome = _trained(run, dataset, accelerator, out, start)
-        outcome.validation["baseline"] = plain_baseline(dataset)
+        if "baseline" not in outcome.validation:
+            outcome.validation["baseline"] = plain_baseline(dataset)
         log(accelerator, "final", outcome.validation, len(outcome.history))
     if accelerator.is_main_process:
         save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())

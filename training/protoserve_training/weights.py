@@ -43,6 +43,8 @@ def bundled_weights(folder: Path) -> dict[str, Tensor]:
         places = json.loads((file.metadata() or {}).get("in_graph", "{}"))
     held = {one.name: one for one in onnx.load(folder / GRAPH).graph.initializer}
     for name, (constant, turned) in places.items():
-        values = numpy_helper.to_array(held[constant])
+        # Where `edit` has shifted the bias, it has renamed the constant that was an output.
+        renamed = (one for name, one in held.items() if name.startswith(f"{constant}_before_"))
+        values = numpy_helper.to_array(held.get(constant) or next(renamed))
         weights[name] = torch.tensor(values.T if turned else values)
     return weights

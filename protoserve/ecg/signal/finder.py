@@ -10,12 +10,13 @@ from protoserve.ecg.findings import Finding
 from protoserve.ecg.signal.centring import centres, cut_waves, peak_offsets
 from protoserve.ecg.signal.detector import FRAME, OUTPUTS, STRIDE, Detector, Reading
 from protoserve.ecg.signal.fusion import counted, fused_peaks
+from protoserve.ecg.signal.rate import ecg_resampler
 from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.signal.unreadable import Stretches, Unreadable
 from protoserve.ecg.signal.watch import Watch, Watched, unwatched
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import ORGANISED, VF, VT
-from protoserve.signals.resample import Resampler, State
+from protoserve.signals.resample import State
 
 
 class Spotted(NamedTuple):
@@ -52,7 +53,7 @@ class Finder:
         origin: int = 0,
     ) -> None:
         settings = self._settings = stages.settings
-        self._resamplers = [Resampler(fs, settings.resampling) for _ in leads]
+        self._resamplers = [ecg_resampler(fs, settings.resampling) for _ in leads]
         self.step = self._resamplers[0].step
         self._detector = Detector(stages.detector, settings.detection)
         self._watch = None

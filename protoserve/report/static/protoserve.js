@@ -18,10 +18,10 @@
     "head-4": "#e6b23c", "head-5": "#8fd6f7", "head-6": "#ad98f2", "head-7": "#c3c960",
   };
   const THEMED = Object.fromEntries(Object.keys(LIGHT).map((name) => [name, `var(--_${name})`]));
-  const MONO = "'DejaVu Sans Mono',Menlo,Consolas,monospace";
   const BEAT = { fs: 125, centre: 45, window: 100 };
-  const MOST_ROWS = 8, MOST_CHARACTERS = 4000;
-  let colour = LIGHT;
+  const MOST_ROWS = 8, MOST_CHARACTERS = 4000, MOST_PROTOTYPES = 200;
+  // `host` is the node that a picture is drawn for, in which its text can be measured.
+  let colour = LIGHT, host;
 
   // ---- SVG ----
 
@@ -84,8 +84,6 @@
     if (lines.length <= most) return lines;
     return [...lines.slice(0, most - 1), `${Array.from(lines[most - 1].trimEnd()).slice(0, -1).join("")}…`];
   }
-  const paragraph = (x, y, lines, size, style = {}) =>
-    lines.map((line, i) => text(x, y + i * size * 1.35, isolated(line), { "font-size": size, ...style })).join("");
   const clipped = (words, width, size) => isolated(wrap(words, width, size, 1)[0]);
 
   /** Stack panels of {svg, height} into a whole picture. */
@@ -97,13 +95,92 @@
     }
     return tag("svg", {
       xmlns: "http://www.w3.org/2000/svg", viewBox: `0 0 ${width} ${Math.ceil(y)}`, width, height: Math.ceil(y),
-      role: "img", "aria-label": label, "font-family": "system-ui,'Segoe UI',Helvetica,Arial,sans-serif",
+      role: "img", "aria-label": label, "font-family": FONT,
     }, rect(0, 0, width, Math.ceil(y), colour.background) + inner);
   }
 
-  function prose(words, width, size, style) {
-    const lines = wrap(words, width, size);
-    return { svg: paragraph(0, size, lines, size, style), height: lines.length * size * 1.35 };
+  // ---- Text ----
+  // A run is {words, head, numbers}: `head` colours it, and `numbers` follow it. The browser orders and joins the
+  // letters. On a page it also breaks the lines; a static picture has to estimate where.
+
+  const TEXT_STYLES = {
+    title: { size: 15, bold: true }, sentence: { size: 14.5 }, input: { size: 15, leading: 1.6 }, strong: { size: 12.6, bold: true },
+    plain: { size: 12 }, aside: { size: 11.5, ink: "muted" }, alert: { size: 12, bold: true, ink: "against" },
+  };
+  const FONT = "system-ui,'Segoe UI',Helvetica,Arial,sans-serif";
+  const TEXT_RULES = `.ps-text{font-family:var(--protoserve-font,${FONT});overflow-wrap:anywhere;text-align:start}
+    .ps-probe{position:absolute;visibility:hidden}
+    .ps-text mark{color:inherit;background:color-mix(in srgb,var(--hue) 16%,transparent);border-bottom:3px solid var(--hue)}
+    .ps-text [data-numbers]::after{content:attr(data-numbers);font-size:10px;font-weight:700;vertical-align:super;line-height:0;color:var(--hue)}` +
+    Object.entries(TEXT_STYLES).map(([name, { size, bold, ink = "text", leading = 1.35 }]) =>
+      `.ps-${name}{font-size:${size}px;line-height:${leading};font-weight:${bold ? 600 : 400};color:var(--_${ink})}`).join("") +
+    Array.from({ length: 8 }, (_, head) => `.ps-head-${head}{--hue:var(--_head-${head})}`).join("");
+
+  function pageText(runs, width, style) {
+    const inner = runs.map(({ words, head, numbers }) =>
+      (head === undefined ? escape(words) : tag("mark", { class: `ps-head-${head % 8}`, "data-numbers": numbers }, escape(words))));
+    const html = tag("div", { xmlns: "http://www.w3.org/1999/xhtml", class: `ps-text ps-${style}`, dir: "auto" }, inner.join(""));
+    const probe = host.appendChild(host.ownerDocument.createElement("div"));
+    Object.assign(probe, { className: "ps-probe", innerHTML: html }).style.width = `${width}px`;
+    const height = probe.offsetHeight + 3;
+    probe.remove();
+    return { svg: tag("foreignObject", { width, height }, html), height };
+  }
+
+  function staticText(runs, width, style) {
+    const { size, bold, ink = "text", leading = 1.35 } = TEXT_STYLES[style];
+    const lines = [[]];
+    let used = 0;
+    for (const run of runs) {
+      const pieces = run.words.match(/\S{1,16}\s*|\s+/gu) ?? [];
+      pieces.forEach((words, i) => {
+        const numbers = i === pieces.length - 1 ? run.numbers : undefined;
+        const room = (shown) => measure(shown + (numbers ?? ""), size) * (bold || run.head !== undefined ? 1.08 : 1);
+        if (used && used + room(words.trimEnd()) > width) { lines.push([]); used = 0; }
+        const last = lines.at(-1).at(-1);
+        if (last?.run === run) Object.assign(last, { words: last.words + words, numbers }); else lines.at(-1).push({ run, words, numbers });
+        used += room(words);
+      });
+    }
+    const leftwards = isLeftwards(runs.map((run) => run.words).join(""));
+    const marked = ({ run: { head }, words, numbers }) => (head === undefined ? escape(words)
+      : tag("tspan", { fill: hue(head), ...BOLD, "text-decoration": "underline" }, escape(words)) +
+        (numbers ? tag("tspan", { fill: hue(head), "font-size": 9, "baseline-shift": "super" }, escape(numbers)) : ""));
+    const svg = lines.map((line, i) => tag("text", {
+      x: leftwards ? width : 0, y: size + i * size * leading, direction: leftwards ? "rtl" : undefined, fill: colour[ink], "font-size": size, ...bold && BOLD,
+    }, line.map(marked).join("")));
+    return { svg: svg.join(""), height: lines.length * size * leading };
+  }
+
+  const flowed = (runs, width, style) => (host ? pageText : staticText)(runs, width, style);
+  const prose = (words, width, style) => flowed([{ words: String(words).slice(0, 2000) }], width, style);
+
+  /** A text in runs. Where pieces of evidence overlap, the first gives the colour. */
+  function runsOf(words, evidence, most) {
+    const all = Array.from(words), letters = all.slice(0, most);
+    const spans = evidence.flatMap(({ head, spans, unnumbered }) => spans.map((span) => ({ ...span, head, unnumbered })));
+    const edges = [...new Set([0, letters.length, ...spans.flatMap(({ start, end }) => [start, end])])].filter((edge) => edge <= letters.length).sort((a, b) => a - b);
+    const runs = edges.slice(1).map((end, i) => {
+      const covering = spans.filter((span) => span.start <= edges[i] && end <= span.end);
+      const ending = covering.filter((span) => span.end === end && !span.unnumbered).map((span) => span.head);
+      return { words: letters.slice(edges[i], end).join(""), head: covering[0]?.head, numbers: ending.join(",") || undefined };
+    });
+    return all.length > letters.length ? [...runs, { words: `… and ${all.length - letters.length} more characters` }] : runs;
+  }
+
+  function textPanel(words, evidence, width, side) {
+    const own = evidence.map((piece) => ({ ...piece, spans: piece.spans.filter((span) => !side || span.name === side) }));
+    return flowed(runsOf(words, own, MOST_CHARACTERS), width, "input");
+  }
+
+  /** Panels one under another, as one. */
+  function stacked(panels, gap = 1) {
+    let height = 0, svg = "";
+    for (const panel of panels.filter(Boolean)) {
+      svg += moved(0, height, panel.svg);
+      height += panel.height + gap;
+    }
+    return { svg, height };
   }
 
   // ---- Inputs ----
@@ -235,92 +312,68 @@
     return [{ svg: note(0, 9, "Seconds before each beat") + moved(0, 14, levels + svg), height: 90 }, stretchPanel(passageShape(passage), passage.lead, evidence, width)];
   }
 
-  const channelsOf = (series) => (Array.isArray(series[0]) ? series : [series]);
+  const isByName = (input) => {
+    const channels = input?.constructor === Object ? Object.values(input) : [];
+    return channels.length > 1 && channels.every((values) => Array.isArray(values) && values.length === channels[0].length);
+  };
 
   /** A series, or an episode's window, which runs from its recording's sample `start` to `end`. */
   function seriesShape(input) {
-    const channels = channelsOf(input.series ?? input), [values] = channels, { start = 0, end = values.length } = input;
-    return { channels, values, start, end, step: (end - start) / values.length };
+    const windowed = input.end !== undefined && !isByName(input), series = windowed ? input.series : input;
+    const channels = isByName(series) ? Object.values(series) : Array.isArray(series[0]) ? series : [series];
+    const [values] = channels, { start = 0, end = values.length } = windowed ? input : {};
+    return { channels, names: isByName(series) ? Object.keys(series) : [], values, start, end, step: (end - start) / values.length };
+  }
+
+  const isStretch = (prototype) => prototype?.spans?.[0]?.channel_index !== undefined;
+  function moments(values) {
+    const known = values.filter(Number.isFinite), mean = sum(known) / known.length;
+    return { mean, spread: Math.sqrt(sum(known.map((value) => (value - mean) ** 2)) / known.length) };
+  }
+
+  /** What a piece covers of its channel, and its training stretch as the model lays it over that. */
+  function matched(piece, { channels, start, step }) {
+    const [{ channel_index: channel, by_shape: byShape }] = piece.example.spans, [span] = piece.spans;
+    const [first, end] = [span.start, span.end].map((sample) => Math.round((sample - start) / step));
+    const own = channels[channel].slice(first, end), ours = moments(own), theirs = moments(piece.example.input);
+    const laid = piece.example.input.map((value) =>
+      (byShape && value !== null ? ours.mean + ((value - theirs.mean) * ours.spread) / (theirs.spread || 1) : value));
+    return { channel, first, own, laid, stride: (own.length - 1) / (laid.length - 1 || 1) };
   }
 
   function seriesPanel(series, evidence, width) {
-    const { channels, start, end, step } = seriesShape(series), each = Math.max(150 / channels.length, 40);
-    const index = (sample) => (sample - start) / step;
-    const x = scale(0, channels[0].length, 18, width), height = each * channels.length + 14;
-    const svg = channels.map((values, i) => {
-      const y = scale(...extent(values), (i + 1) * each - 6, i * each + 6);
-      return path(curve(values, x, y), colour.muted, 1.2) + highlights(evidence, values, index, x, y, 2.8);
-    }).join("") + note(18, height - 2, start) + note(width, height - 2, `${end} samples`, END);
-    const marks = lanes(evidence, (sample) => x(index(sample)), width);
-    return { svg: svg + moved(0, height, marks.svg), height: height + marks.height };
+    const shape = seriesShape(series), { channels, names, start, end, step } = shape, each = Math.max(170 / channels.length, 64);
+    const index = (sample) => (sample - start) / step, x = scale(0, channels[0].length, 18, width);
+    const placed = evidence.filter((piece) => isStretch(piece.example)), everywhere = evidence.filter((piece) => !placed.includes(piece));
+    const lanesOf = (pieces) => pieces.length > 0 && lanes(pieces, (sample) => x(index(sample)), width);
+    const panels = channels.flatMap((values, i) => {
+      const own = placed.filter((piece) => matched(piece, shape).channel === i);
+      const overlaid = own.filter((piece) => piece.support > 0 && placed.indexOf(piece) < 3).map((piece) => ({ ...piece, ...matched(piece, shape) }));
+      const y = scale(...extent(values, ...overlaid.map((one) => one.laid)), each - 6, 6);
+      const name = names[i] ?? own[0]?.spans[0].channel ?? (channels.length > 1 && `channel ${i + 1}`);
+      const shades = overlaid.map((one) => rect(x(one.first), 0, Math.max(x(one.first + one.own.length - 1) - x(one.first), 2), each, hue(one.head), { opacity: 0.09 }));
+      const overlays = overlaid.reverse().map((one) => path(curve(one.laid, (j) => x(one.first + j * one.stride), y), hue(one.head), 2.2, { "stroke-dasharray": "5 2.5" }));
+      const svg = shades.join("") + path(curve(values, x, y), placed.length ? colour.text : colour.muted, 1.2) +
+        highlights(everywhere, values, index, x, y, 2.8) + overlays.join("");
+      return [name && { svg: leadName(18, 11, name), height: 14 }, { svg, height: each }, lanesOf(own)];
+    });
+    const timed = placed.map((piece) => piece.spans[0]).find((span) => span.end_s);
+    const [from, to] = timed ? [start, end].map((sample) => `${+((sample * timed.end_s) / timed.end).toPrecision(4)} s`) : [start, `${end} samples`];
+    return stacked([...panels, { svg: note(18, 11, from) + note(width, 11, to, END), height: 14 }, lanesOf(everywhere)]);
+  }
+
+  /** A stretch in a frame, alone or with the dashed one that it is like. */
+  function stretchThumbnail(values, laid, head, width, height) {
+    const y = scale(...extent(values, laid), height - 4, 4);
+    const line = (points) => (points.length > 1 ? curve(points, scale(0, points.length - 1, 3, width - 3), y) : segment(3, y(points[0]), width - 3, y(points[0])));
+    return rect(0, 0, width, height, "none", { rx: 3, stroke: colour.rule }) + path(line(values), colour.text, 1.2) +
+      (laid ? path(line(laid), hue(head), 2, { "stroke-dasharray": "5 2.5" }) : "");
   }
 
   const LEFTWARDS = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
   const isLeftwards = (words) => LEFTWARDS.test(words.match(/\p{L}/u)?.[0] ?? "");
   /** Its own direction holds within it, whatever stands around it. */
   const isolated = (words) => (LEFTWARDS.test(words) ? `\u2068${words}\u2069` : words);
-
-  /** Moves a line's letters so that words against its direction, and then the line, read their own way. */
-  function directed(line, leftwards, width) {
-    const mirror = (letters, about) => letters.forEach((one) => { [one.from, one.to] = [about - one.to, about - one.from]; });
-    const against = (one) => (/\p{L}/u.test(one.letter) ? LEFTWARDS.test(one.letter) !== leftwards : /\p{N}/u.test(one.letter) && leftwards ? true : undefined);
-    for (let first = 0, last; first < line.length; first = last + 1) {
-      last = first;
-      if (!against(line[first])) continue;
-      for (let i = first; i < line.length && against(line[i]) !== false; i++) if (against(line[i])) last = i;
-      mirror(line.slice(first, last + 1), line[first].from + line[last].to);
-    }
-    if (leftwards) mirror(line, width);
-  }
-
-  /** The [left, width] of each stretch that letters cover. */
-  function covered(letters) {
-    const boxes = [];
-    for (const { from, to } of [...letters].sort((a, b) => a.from - b.from)) {
-      if (boxes.length && from - sum(boxes.at(-1)) < 0.1) boxes.at(-1)[1] = to - boxes.at(-1)[0]; else boxes.push([from, to - from]);
-    }
-    return boxes;
-  }
-
-  /** Text on a fixed grid, with a numbered underline for each piece of evidence. */
-  function textPanel(words, evidence, width, side) {
-    const all = Array.from(words), letters = all.slice(0, MOST_CHARACTERS), cell = 8.45, leftwards = isLeftwards(letters.join(""));
-    const marks = evidence.map((piece) => ({ ...piece, spans: piece.spans.filter((span) => !side || span.name === side) }))
-      .filter((piece) => piece.spans.length);
-    const columns = Math.floor((width - 14) / cell), lines = [[]];
-    let column = 0, offset = 0;
-    for (const word of letters.join("").match(/\S+\s?|\s/gu) ?? []) {
-      const size = sum(Array.from(word.trimEnd(), cells));
-      if (column + size > columns && size <= columns) { lines.push([]); column = 0; }
-      for (const letter of word) {
-        if (column + cells(letter) > columns + /\s/.test(letter)) { lines.push([]); column = 0; }
-        lines.at(-1).push({ letter, offset: offset++, from: 14 + column * cell, to: 14 + (column += cells(letter)) * cell });
-      }
-    }
-    let svg = "", y = 0;
-    for (const line of lines.filter((one) => one.length)) {
-      let lane = 0;
-      directed(line, leftwards, width);
-      for (const piece of marks) {
-        const drawn = piece.spans.flatMap((span) => covered(line.filter((one) => one.offset >= span.start && one.offset < span.end)));
-        for (const [x, size] of drawn) {
-          svg += (lane ? "" : rect(x, y, size, 18, hue(piece.head), { opacity: 0.14 })) +
-            rect(x, y + 22 + lane * 11, size, 3.5, hue(piece.head), { rx: 1.5 });
-        }
-        if (drawn.length) svg += badge(leftwards ? width - 5.5 : 5.5, y + 23.5 + lane++ * 11, piece.head, 5.5);
-      }
-      for (let i = 0, j; i < line.length; i = j + 1) {
-        for (j = i; j < line.length && /\S/.test(line[j].letter); j++);
-        const word = line.slice(i, j).map((one) => one.letter).join(""), [left, right] = extent(line.slice(i, j).flatMap((one) => [one.from, one.to]));
-        // Spacing alone would break the joins between Arabic letters.
-        if (word) svg += text(left, y + 14, isolated(word),
-          { "font-family": MONO, "font-size": 14, textLength: right - left, lengthAdjust: LEFTWARDS.test(word) ? "spacingAndGlyphs" : undefined });
-      }
-      y += 22 + lane * 11;
-    }
-    if (all.length > letters.length) svg += note(14, (y += 16) - 4, `and ${all.length - letters.length} more characters`);
-    return { svg, height: y };
-  }
 
   /** How each kind of input is known and drawn. A kind with a `shape` has thumbnails, and one without, excerpts. */
   const KINDS = [
@@ -330,7 +383,7 @@
       panels: (input, evidence, width) => ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side)),
     },
     {
-      noun: "series", is: (input) => Array.isArray(input?.series ?? input), shape: seriesShape,
+      noun: "series", is: (input) => Array.isArray(input?.series ?? input) || isByName(input?.series ?? input) || isByName(input), shape: seriesShape,
       panels: (...given) => [seriesPanel(...given)],
     },
     {
@@ -386,11 +439,18 @@
       : [input].flat().join(" → ");
   }
 
+  /** A written prototype: its words marked in their context, or else what its head selects. */
+  function exampleRuns({ input, spans, head, references }) {
+    if (input === null) return [{ words: references.join("; ") }];
+    if (head === null && typeof input === "string") return runsOf(input, [{ head: 0, spans, unnumbered: true }], 300);
+    return runsOf(excerpt(input, spans), [], 300);
+  }
+
   // ---- The sum ----
 
   /** Rows of {svg, height, value}; each bar starts where the one above ends. */
   function waterfall(rows, explanation, rival, width, barWidth) {
-    const stacked = barWidth === width, left = width - barWidth, ends = [0];
+    const narrow = barWidth === width, left = width - barWidth, ends = [0];
     for (const row of rows) ends.push(ends.at(-1) + row.value);
     const total = ends.at(-1), x = scale(...extent(ends), left + 4, width - 54);
     const bar = (from, to, y, fill) => rect(Math.min(x(from), x(to)), y - 6, Math.max(Math.abs(x(to) - x(from)), 1), 12,
@@ -398,15 +458,15 @@
       text(width, y + 4, signed(to - from), { ...END, ...(fill === colour.text ? BOLD : {}) });
     const share = explanation.probabilities[explanation.label];
     const verdict = `${explanation.label}, ${share > 0.99 ? "over 99" : Math.round(share * 100)}%`;
-    const room = stacked ? width : left - 10;
+    const room = narrow ? width : left - 10;
     const last = { svg: text(0, 17, clipped(`Sum: ${verdict}`, room, 13), { ...BOLD, "font-size": 13 }), height: 26 };
-    const heading = clipped(`${explanation.labelled_by === "person" ? "The model's support" : "Support"} for ${explanation.label} over ${rival}`, width, 11);
+    const heading = clipped(`${explanation.labelled_by === "person" ? "The model's support" : "Support"} for ${explanation.label}${rival ? ` over ${rival}` : ""}`, width, 11);
     let svg = note(Math.max(Math.min(left, width - measure(heading, 11)), 0), 10, heading), y = 16, above;
     [...rows, last].forEach((row, i) => {
-      const height = row.height + (stacked ? 16 : 0), middle = stacked ? y + height - 11 : y + height / 2;
+      const height = row.height + (narrow ? 16 : 0), middle = narrow ? y + height - 11 : y + height / 2;
       row.top = y;
       svg += path(segment(row.indent ?? 0, y, width, y), row === last ? colour.muted : colour.rule) + moved(0, y, row.svg) +
-        (above && !stacked ? path(segment(x(ends[i]), above + 6, x(ends[i]), middle - 6), colour.muted, 0.8) : "") +
+        (above && !narrow ? path(segment(x(ends[i]), above + 6, x(ends[i]), middle - 6), colour.muted, 0.8) : "") +
         (row === last ? bar(0, total, middle, colour.text) : bar(ends[i], ends[i + 1], middle, colour.for));
       above = middle;
       y += height;
@@ -416,7 +476,18 @@
 
   const plainRow = (words, value) => ({ svg: note(0, 16, words, { "font-size": 12 }), height: 24, value });
 
+  function stretchRow(piece, input, room) {
+    const [span] = piece.spans, { label, references } = piece.example, size = Math.min(room * 0.4, 150);
+    const where = span.end_s ? `${span.start_s}–${span.end_s} s` : `samples ${span.start}–${span.end - 1}`;
+    const { own, laid } = matched(piece, seriesShape(input)), left = room - size - 34;
+    const words = stacked([prose([span.channel, where].filter(Boolean).join(", "), left, "strong"),
+      prose(`≈ ${label} · ${references[0]} · ${piece.prototypes[0].similarity.toFixed(2)}`, left, "aside")]);
+    const svg = badge(8, 15, piece.head) + moved(22, 6, stretchThumbnail(own, laid, piece.head, size, 46)) + moved(size + 32, 6, words.svg);
+    return { svg, height: Math.max(words.height, 46) + 12, value: piece.support };
+  }
+
   function partRow(piece, whole, known, room) {
+    if (whole && isStretch(piece.example)) return stretchRow(piece, whole, room);
     const input = inLead(whole, piece);
     const kind = kindOf(input), near = piece.prototypes.slice(0, 2).filter(({ id }) => known.has(id));
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
@@ -433,11 +504,12 @@
       return { svg, height: 92, value: piece.support };
     }
     const own = kind && piece.spans.length ? excerpt(input, piece.spans) : piece.spans.length ? `Head ${piece.head}` : "The whole input";
-    const svg = badge(8, 15, piece.head) + text(22, 19, clipped(own, room - 26, 12.6), BOLD) + near.map((one, i) => {
-      const { input: theirs, spans } = known.get(one.id), shown = kindOf(theirs) && !kindOf(theirs).shape;
-      return note(22, 35 + i * 15, clipped(`≈ ${caption(one)}${shown ? `  “${excerpt(theirs, spans)}”` : ""}`, room - 26, 11));
-    }).join("");
-    return { svg, height: 29 + near.length * 15, value: piece.support };
+    const examples = near.map((one) => {
+      const example = known.get(one.id), written = kindOf(example.input) && !kindOf(example.input).shape;
+      return stacked([prose(`≈ ${caption(one)}`, room - 26, "aside"), written && flowed(exampleRuns(example).map((run) => ({ ...run, head: run.head === undefined ? undefined : piece.head })), room - 26, "plain")], 0);
+    });
+    const words = stacked([flowed(runsOf(own, [], 300), room - 26, "strong"), ...examples]);
+    return { svg: badge(8, 15, piece.head) + moved(22, 6, words.svg), height: words.height + 10, value: piece.support };
   }
 
   /** GAProtoNet: a row for each prototype, whose bar is the sum of its edges. */
@@ -445,11 +517,11 @@
     const byPrototype = new Map();
     for (const edge of evidence) byPrototype.set(edge.prototypes[0].id, [...(byPrototype.get(edge.prototypes[0].id) ?? []), edge]);
     return [...byPrototype].map(([id, edges]) => {
-      const lines = wrap(known.get(id)?.input ?? "", room - indent - 12, 12, 3);
+      const words = flowed(runsOf(known.get(id)?.input ?? "", [], 240), room - indent - 12, "plain");
       const svg = tag("circle", { cx: indent - 8, cy: 14, r: 4, fill: colour.text }) +
         note(indent, 17, clipped(`${known.get(id)?.label ?? ""} · ${id} · similarity ${edges[0].prototypes[0].similarity.toFixed(2)}`, room - indent, 11)) +
-        paragraph(indent, 33, lines, 12);
-      return { svg, height: 26 + lines.length * 16, value: sum(edges.map((edge) => edge.support)), edges, indent };
+        moved(indent, 21, words.svg);
+      return { svg, height: 26 + words.height, value: sum(edges.map((edge) => edge.support)), edges, indent };
     });
   }
 
@@ -467,37 +539,49 @@
 
   // ---- Whole pictures ----
 
-  function explanation({ explanation: told, input = told.input, prototypes }, whole) {
-    const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
-    if (!Object.keys(told.logits).length) return picture([prose(told.sentence, width, 14.5)], whole, told.sentence);
-    told = { ...told, label: told.model_label ?? told.label };
-    if (input?.signal) input = "N" in told.logits ? beatIn(input, told) : undefined;
-    if (told.end_sample && Array.isArray(input)) input = { series: input, start: told.sample, end: told.end_sample };
-    const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
-    const lead = (values) => values[told.label] - values[rival];
+  /** The sum for the label over its `rival`, or for a tag alone. It gives the pieces that it shows. */
+  function sumPanel(told, rival, input, known, width) {
+    const lead = (values) => values[told.label] - (rival === undefined ? 0 : values[rival]);
     const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
     const linked = told.evidence.length > 0 && told.evidence.every((piece) => !piece.spans.length && piece.prototypes.length);
     const indent = width < 520 ? 100 : 170;
-    const pieces = told.evidence.map((piece) => (piece.key_spans?.length ? { ...piece, spans: piece.key_spans } : piece));
+    const pieces = told.evidence.map((piece) => ({
+      ...piece, spans: piece.key_spans?.length ? piece.key_spans : piece.spans, example: known.get(piece.prototypes[0]?.id),
+      support: told.tags ? lead(piece.contribution) : piece.support,
+    }));
     const all = linked ? linkedRows(pieces, known, room, indent) : pieces.map((piece) => ({ value: piece.support, piece }));
-    const strongest = [...all].sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, MOST_ROWS).sort((a, b) => b.value - a.value);
+    const own = all.filter((row) => !told.tags || row.piece.tag === told.label);
+    const strongest = own.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, told.remainder ? 5 : MOST_ROWS).sort((a, b) => b.value - a.value);
     const rest = sum(all.filter((row) => !strongest.includes(row)).map((row) => row.value)) + (told.remainder ? lead(told.remainder) : 0);
     const shown = strongest.map((row) => (linked ? row : { ...row, ...partRow(row.piece, input, known, room) }));
     const rows = [...lead(told.bias) ? [plainRow("Bias", lead(told.bias))] : [], ...shown];
     if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
-    const bars = waterfall(rows, told, rival, width, barWidth);
-    if (linked) bars.svg += graph(shown, indent);
-    const sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
-    const legend = linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
+    const isReal = rival !== undefined && (Object.keys(told.logits).length === 2 || Math.abs(told.logits[rival] - told.bias[rival]) >= 0.05);
+    const bars = waterfall(rows, told, isReal && rival, width, barWidth);
+    return { svg: bars.svg + (linked ? graph(shown, indent) : ""), height: bars.height, linked, pieces: shown.map((row) => row.piece).filter((piece) => piece?.spans.length) };
+  }
+
+  function explanation({ explanation: told, input = told.input, prototypes }, whole) {
+    const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
+    if (!Object.keys(told.logits).length) return picture([prose(told.sentence, width, "sentence")], whole, told.sentence);
+    told = { ...told, label: told.model_label ?? told.label };
+    if (input?.signal && !isByName(input)) input = "N" in told.logits ? beatIn(input, told) : undefined;
+    if (told.end_sample && (Array.isArray(input) || isByName(input))) input = { series: input, start: told.sample, end: told.end_sample };
+    const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
+    const sums = told.tags ? (told.tags.length ? told.tags : [told.label]).map((label) => sumPanel({ ...told, label }, undefined, input, known, width))
+      : [sumPanel(told, rival, input, known, width)];
+    const pieces = sums.flatMap((one) => one.pieces), sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
+    const legend = sums[0].linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
       : told.evidence.some((piece) => piece.key_spans) ? "Numbers are heads. Of the words that each selects, those that do the most are marked."
+      : pieces.some((piece) => isStretch(piece.example)) ? "Dashed: the training stretch, laid over the input. One that is matched by its shape is scaled to fit."
       : kindOf(input)?.legend;
     return picture([
-      prose(sentence, width, 14.5),
-      told.unfamiliar && prose(`Unfamiliar: its familiarity is only ${told.familiarity.toFixed(2)}. Let a person decide.`, width, 12, { fill: colour.against, ...BOLD }),
-      told.truncated && prose("Truncated: the model read only the start of this input.", width, 12, { fill: colour.against, ...BOLD }),
-      ...kindOf(input)?.panels(input, shown.map((row) => row.piece).filter((piece) => piece?.spans.length), width) ?? [],
-      bars,
-      legend && prose(legend, width, 11, { fill: colour.muted }),
+      prose(sentence, width, "sentence"),
+      told.unfamiliar && prose(`Unfamiliar: its familiarity is only ${told.familiarity.toFixed(2)}. Let a person decide.`, width, "alert"),
+      told.truncated && prose("Truncated: the model read only the start of this input.", width, "alert"),
+      ...kindOf(input)?.panels(input, pieces, width) ?? [],
+      ...sums,
+      legend && prose(legend, width, "aside"),
     ], whole, sentence);
   }
 
@@ -535,30 +619,30 @@
   function galleryPanel(prototypes, width) {
     if (!prototypes.length) return null;
     if (kindOf(prototypes[0].input)?.shape) {
-      const columns = width > 900 ? 10 : width > 480 ? 5 : 3, size = (width + 6) / columns;
+      const columns = width > 900 ? (isStretch(prototypes[0]) ? 7 : 10) : width > 480 ? 5 : 3, size = (width + 6) / columns;
       return {
         svg: prototypes.map((one, i) => moved((i % columns) * size, Math.floor(i / columns) * 80,
-          thumbnail(one.input, one.spans, one.head, size - 6, 58) + note(0, 71, clipped(`${one.label} · ${one.id}`, size, 11)))).join(""),
+          (isStretch(one) ? stretchThumbnail(one.input, undefined, 0, size - 6, 58) : thumbnail(one.input, one.spans, one.head, size - 6, 58)) +
+          note(0, 71, clipped([one.label, one.id, one.vote != null && signed(one.vote)].filter(Boolean).join(" · "), size, 11)))).join(""),
         height: Math.ceil(prototypes.length / columns) * 80,
       };
     }
-    let y = 0;
-    const indent = Math.min(width * 0.4, 240), svg = prototypes.map((one) => {
-      const lines = wrap(one.input === null ? one.references.join("; ") : excerpt(one.input, one.spans), width - indent, 12, 3);
-      const row = note(0, y + 12, clipped(`${one.id} · ${one.label}${one.uses == null ? "" : ` · used ${one.uses}×`}`, indent, 11)) + paragraph(indent, y + 12, lines, 12);
-      y += lines.length * 16 + 5;
-      return row;
-    }).join("");
-    return { svg, height: y };
+    const indent = width < 520 ? 0 : 280;
+    return stacked(prototypes.map((one) => {
+      const facts = [one.id, one.label, one.vote != null && `votes ${signed(one.vote)}`, one.uses != null && `used ${one.uses}×`];
+      const about = prose(facts.filter(Boolean).join(" · "), indent ? indent - 10 : width, "aside"), words = flowed(exampleRuns(one), width - indent, "plain");
+      return indent ? { svg: about.svg + moved(indent, 0, words.svg), height: Math.max(about.height, words.height) } : stacked([about, words]);
+    }), 5);
   }
 
-  function model({ name, labels, prototypes, prototype_count: total, searched, heads, map }, whole) {
-    const width = whole - 24, heading = (words) => prose(words, width, 15, BOLD);
-    const aside = (words) => prose(words, width, 12, { fill: colour.muted });
+  function model({ name, labels, prototypes: found, prototype_count: total, searched, heads, map }, whole) {
+    const prototypes = found.slice(0, MOST_PROTOTYPES);
+    const width = whole - 24, heading = (words) => prose(words, width, "title");
+    const aside = (words) => prose(words, width, "aside");
     if (!prototypes.length && !searched) return picture([heading(name), aside("A black box has no heads or prototypes to show.")], whole, name);
     const shared = prototypes.filter((one) => one.head === null);
     return picture([
-      ...searched ? [] : [
+      ...searched || !map.length ? [] : [
         heading("Prototypes among the training examples"),
         aside("Outlined marks are prototypes. The map is t-SNE: neighbours are alike, but long distances mean little."),
         mapPanel(map, labels, width),
@@ -567,7 +651,8 @@
       heads.length && aside("For each class: how often the head gives evidence, and its mean support for that class."),
       ...heads.flatMap((head) => [statisticsPanel(head, width), galleryPanel(prototypes.filter((one) => one.head === head.head), width)]),
       shared.length && heading(heads.length ? "Prototypes, shared by all heads" : "Prototypes, the most used first"),
-      total > prototypes.length && aside(`${prototypes.length} of ${total} are shown. “protoserve inspect --search” looks through all.`),
+      searched && aside(`${found.length} of ${total} match.`),
+      found.length > prototypes.length && aside(`The first ${prototypes.length} of ${found.length} are shown.`),
       galleryPanel(shared, width),
     ], whole, `The heads and prototypes of ${name}`);
   }
@@ -576,12 +661,14 @@
   const variables = (palette) => Object.entries(palette).map(([name, value]) => `--_${name}:var(--protoserve-${name},${value})`).join(";");
 
   globalThis.protoserve = {
-    /** SVG markup. `themed` pictures take their colours from the CSS that `theme` gives. */
-    draw(name, content, width, themed = false) {
+    /** SVG markup. `themed` pictures take their colours from the CSS that `theme` gives.
+        With a `node` that has that CSS, the browser lays out the text. */
+    draw(name, content, width, themed = false, node = undefined) {
+      host = node;
       colour = themed ? THEMED : LIGHT;
       return PICTURES[name](content, Math.max(Math.floor(width), 200));
     },
-    theme: (selector) => `${selector}{${variables(LIGHT)}}@media screen and (prefers-color-scheme:dark){${selector}{${variables(DARK)}}}`,
+    theme: (selector) => `${selector}{${variables(LIGHT)}}@media screen and (prefers-color-scheme:dark){${selector}{${variables(DARK)}}}${TEXT_RULES}`,
     /** Adds pictures, which `make` builds from the same parts. They are always themed. */
     extend: (make) => Object.assign(PICTURES, make({
       colour: THEMED, tag, text, note, rect, path, segment, moved, round, scale, extent, curve, hue, picture, paper, thumbnail,
@@ -630,7 +717,7 @@
 
     #draw() {
       this.#width = this.clientWidth;
-      this.shadowRoot.innerHTML = this.#content.explanation ? globalThis.protoserve.draw("explanation", this.#content, this.#width || 720, true) : "";
+      this.shadowRoot.innerHTML = this.#content.explanation ? globalThis.protoserve.draw("explanation", this.#content, this.#width || 720, true, this.#width ? this.shadowRoot : undefined) : "";
     }
   });
 })();

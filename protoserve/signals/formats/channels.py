@@ -9,11 +9,14 @@ import numpy as np
 
 from protoserve._core.arrays import Array, latest
 from protoserve.errors import InputError
-from protoserve.signals.formats.lead_names import choose_lead, names_an_ecg, other_leads, shown_name
+from protoserve.signals.formats.lead_names import (
+    choose_lead,
+    names_an_ecg,
+    other_leads,
+    shown_name,
+)
 from protoserve.signals.formats.recording import (
     BLOCK,
-    HIGHEST_FS,
-    LOWEST_FS,
     Recording,
     gap,
     millivolts_in,
@@ -25,6 +28,7 @@ _TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|se
 _COUNTER = re.compile(r"^(n?seq|index|idx|n|#|row|unnamed: 0|sample ?(#|no|nr|number|_?index)\.?)$")
 _FURTHEST_BACK_S = 10  # that a device's stamps may step
 _STEPPED_BACK = "its time stamps step back. The samples were read in the order of their rows."
+_SLOWEST_FS, _FASTEST_FS = 50, 20_000  # the rates by which a clock with no unit gets one
 _HOUR_S, _LATEST_CHANGE_HOUR = 3600, 4
 _CLOCKS_CHANGED = (
     "the clocks changed, and went {} an hour. The recording is read as continuous there. If it "
@@ -109,8 +113,9 @@ def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
         return None
     rate, least_gap = _rate(times)
     units = units or [
-        unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if LOWEST_FS <= rate / unit <= HIGHEST_FS
+        unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if _SLOWEST_FS <= rate / unit <= _FASTEST_FS
     ]
+    units = units or [1.0] * bool(_TIME.search(name) and rate > 1)
     if not units:
         return None
     fs = rate / units[0]
@@ -231,7 +236,8 @@ def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording
     # The last word may be a unit, though a bare V is a chest lead.
     unit = re.search(r"(?i)(?<![^\W_])([mµμun]v|(?<=[(\[])v)[)\]]?$", names[chosen])
     millivolts = millivolts_in(unit[1]) if unit else None
+    channels = [without_unit(names[i]) for i in signals]
     recording = Recording(
-        rate, shown, blocks, others, sheet.start, millivolts, notes, sheet.start_note
+        rate, shown, blocks, others, sheet.start, millivolts, notes, sheet.start_note, channels
     )
     return recording

@@ -12,7 +12,6 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.signals.formats.lead_names import choose_lead, other_leads
 
-LOWEST_FS, HIGHEST_FS = 50, 20_000
 BLOCK = 1 << 20  # samples
 LONGEST_GAP_S = 7 * 86_400
 _MILLIVOLTS = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "nv": 1e-6}
@@ -29,6 +28,7 @@ class Recording:
     millivolts: float | None = None  # to one unit of the samples
     notes: list[str] = field(default_factory=list)  # warnings; reading may add more
     start_note: str | None = None  # a warning about `start`
+    channels: Sequence[str] = ()  # the names of all the file's signals, which may say anything
     # Seconds from the start, and the seconds by which the clocks then moved. Reading adds them.
     clock_changes: list[tuple[float, float]] = field(default_factory=list)
 
@@ -50,10 +50,10 @@ def start_in(text: str) -> str | None:
         return None
 
 
-def checked_rate(fs: float) -> float:
-    if not LOWEST_FS <= fs <= HIGHEST_FS:
+def checked_rate(fs: float, lowest: float = 0.001, highest: float = 200_000) -> float:
+    if not lowest <= fs <= highest:
         raise InputError(
-            f"a sampling rate of {fs:g} Hz is outside {LOWEST_FS} to {HIGHEST_FS:,} Hz. "
+            f"a sampling rate of {fs:g} Hz is outside {lowest} to {highest:,} Hz. "
             "Pass the true rate with --fs."
         )
     return float(fs)
@@ -101,7 +101,16 @@ class Channels(NamedTuple):
         channel, others = self.open(chosen, notes), other_leads(self.names, chosen)
         rate, name = settled_rate(channel.fs, fs, notes), self.names[chosen]
         name = name or f"channel {chosen + 1}"
-        return Recording(rate, name, channel.blocks, others, self.start, channel.millivolts, notes)
+        return Recording(
+            rate,
+            name,
+            channel.blocks,
+            others,
+            self.start,
+            channel.millivolts,
+            notes,
+            channels=self.names,
+        )
 
 
 def in_blocks(samples: Array) -> Iterator[Array]:

@@ -32,6 +32,15 @@ class Examples:
             None if self.targets is None else self.targets[rows],
         )
 
+    def in_turns(self, rng: np.random.Generator) -> Array:
+        """The rows in a random order in which the classes take turns."""
+        order = rng.permutation(len(self))
+        turns = np.zeros(len(order), dtype=np.int64)
+        for label in np.unique(self.labels):
+            own = self.labels[order] == label
+            turns[own] = np.arange(own.sum())
+        return order[np.argsort(turns, kind="stable")]
+
     @staticmethod
     def join(pieces: Sequence["Examples"]) -> "Examples":
         elements = [piece.elements for piece in pieces]
@@ -56,3 +65,4 @@ class Dataset(NamedTuple):
     records: dict[str, list[str]] | None = None  # the sets and records that they come from
     masked: dict[str, int] | None = None  # contact details, by kind
     tagged: bool = False  # whether `targets` are tags, and `labels` only the rarest of each row
+    split_at_random: bool = False  # rather than by the user, or by groups

@@ -21,7 +21,7 @@ from protoserve.tables.files import Data, Rows, Trained, read_rows
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.masking import Masker, masks_contact_details
 from protoserve_training.data.teacher import Teacher, excerpts
-from protoserve_training.data.windows import labelled_windows
+from protoserve_training.data.windows import labelled_windows, window_settings
 from protoserve_training.recipe import Phrases, Recipe, Words
 
 _MOST_REHEARSED = 2000  # word prototypes, when training goes on
@@ -44,6 +44,8 @@ def _examples(rows: Rows, labels: list[str], cutter: Cutter, teacher: Teacher | 
             InputWarning,
             stacklevel=1,
         )
+    for caution in cutter.spec.cautions(elements):
+        warnings.warn(caution, InputWarning, stacklevel=1)
     references = np.array([Path(place).name for place in rows.places])
     if teacher:
         chances = teacher.probabilities(rows.inputs)
@@ -105,9 +107,16 @@ class Earlier(NamedTuple):
     tagged: bool
 
 
-def _read(recipe: Recipe, source: Data, classes: Sequence[str] = (), tagged: bool = False) -> Rows:
-    if recipe.data.windows and isinstance(source, Path):
-        return labelled_windows(source, recipe.data.windows, recipe.data.fs, recipe.data.columns)
+def _read(
+    recipe: Recipe,
+    source: Data,
+    classes: Sequence[str] = (),
+    tagged: bool = False,
+    cutter: Cutter | None = None,
+) -> Rows:
+    windows = getattr(cutter.spec, "windows", None) if cutter else window_settings(recipe.data)
+    if windows and isinstance(source, Path):
+        return labelled_windows(source, windows, recipe.data.fs, recipe.data.columns)
     cells = spec_of(recipe.data.kind).cells
     if cells is None:
         raise UsageError(f"the recipe {recipe.name} cannot go on from a model. Leave --from out.")
@@ -139,7 +148,9 @@ def _split(
 ) -> Dataset:
     train, tagged = _examples(rows, labels, cutter, teacher), rows.tags is not None
     if validation is not None:
-        held_out = _examples(_read(recipe, validation, labels, tagged), labels, cutter, teacher)
+        held_out = _examples(
+            _read(recipe, validation, labels, tagged, cutter), labels, cutter, teacher
+        )
     else:
         share, names = recipe.data.validation_share, np.array(labels)[train.labels]
         held = _held_out_groups(rows, names, share) if rows.groups else _held_out(train, share)
@@ -153,7 +164,8 @@ def _split(
             digest.update(examples.targets.tobytes())
     if teacher:
         train, tagged = _with_excerpts(train, labels, cutter, teacher), teacher.tagged
-    return Dataset(train, held_out, labels, cutter, digest.hexdigest()[:16], tagged=tagged)
+    dataset = Dataset(train, held_out, labels, cutter, digest.hexdigest()[:16], tagged=tagged)
+    return dataset._replace(split_at_random=validation is None and not rows.groups)
 
 
 def _labels_in(rows: Rows) -> set[str]:
@@ -187,6 +199,11 @@ def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> D
     rows, masked = _masked(recipe, _read(recipe, source))
     teacher = _teacher_of(recipe)
     labels = teacher.labels if teacher else _checked_labels(rows)
+    if rows.channels:
+        columns = recipe.data.columns.model_copy(update={"text": list(rows.channels)})
+        recipe = recipe.model_copy(
+            update={"data": recipe.data.model_copy(update={"columns": columns})}
+        )
     with rows.naming_places():
         cutter, table = fit(recipe, rows.inputs)
     dataset = _split(recipe, rows, validation, labels, cutter, teacher)
@@ -198,7 +215,10 @@ def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earl
 
     A model of phrases or words also takes new classes.
     """
-    new, labels = _read(recipe, source, earlier.labels, earlier.tagged), earlier.labels
+    new, labels = (
+        _read(recipe, source, earlier.labels, earlier.tagged, earlier.cutter),
+        earlier.labels,
+    )
     teacher = _teacher_of(recipe)
     if (teacher and teacher.labels != labels) or (new.tags is not None and not earlier.tagged):
         raise UsageError("the model has other labels than these. Leave --from out.")

@@ -13,11 +13,12 @@ from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning, prefixed
 from protoserve.kinds.series import Windows
 from protoserve.signals.formats import INTERVALS, name_of, parts_of, recordings_in, resolve
-from protoserve.signals.windows import HOPS, cut_windows, open_named
+from protoserve.signals.windows import HOPS, cut_windows, default_channels, open_named
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
 from protoserve.tables.numbers import decimal_mark, may_be_grouped, number
 from protoserve.tables.table import read_table
+from protoserve_training.recipe import Data, Recipe
 
 _ALL_INTERVALS = INTERVALS[1:]  # one table for a folder
 _NAMES = {
@@ -29,6 +30,7 @@ _NAMES = {
 }
 _TIMES = (*_NAMES["start"], *_NAMES["end"], *_NAMES["duration"])
 _MOST_WINDOWS = 20_000  # of a label, shared out among the recordings
+_MOST_SAMPLES, _FEWEST_WINDOWS = 10_000_000, 200  # the same, for long windows
 _TURN = 40  # hops in a row that stay together, where there are too few recordings to hold one out
 
 
@@ -140,6 +142,25 @@ def _labelled(folder: Path, encoding: str | None) -> list[Path]:
     return found
 
 
+def window_settings(data: Data) -> Windows | None:
+    if data.window_s is None:
+        return None
+    fs = data.window_fs or data.fs or Windows.model_fields["fs"].default
+    resampling = {"cutoff_hz": 0.45 * fs, "reach_s": 12 / fs, "taper": 5.0, "bridged_s": 5 / fs}
+    own = data.model_dump(include={"window_s", "leads", "background", "scaled"})
+    return Windows(**own, resampling=resampling, fs=fs)
+
+
+def fitted_to_recordings(recipe: Recipe, source: Path) -> Recipe:
+    """With the first recording's rate and channels, where the recipe names none."""
+    data = recipe.data
+    first = _labelled(source, data.columns.encoding)[0]
+    leads = data.leads or default_channels(first, data.fs, data.columns.encoding)
+    fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding).fs
+    data = data.model_copy(update={"leads": leads, "window_fs": fs})
+    return recipe.model_copy(update={"data": data})
+
+
 def _windows(
     path: Path, settings: Windows, fs: float | None, encoding: str | None
 ) -> Iterator[tuple[int, float, str, Array]]:
@@ -163,12 +184,14 @@ def labelled_windows(
     """Unless `every` window is wanted, a long stretch of one label is thinned out."""
     paths = _labelled(Path(source), columns.encoding)
     rows = Rows(str(source), [], [], [], [], [])
+    size = settings.window_s * settings.fs * max(len(settings.leads), 1)
+    most = max(min(_MOST_WINDOWS, int(_MOST_SAMPLES / size)), _FEWEST_WINDOWS)
     for path in paths:
         found = list(_windows(path, settings, fs, columns.encoding))
         labels = np.array([one[2] for one in found])
         for label in np.unique(labels):
             own = np.flatnonzero(labels == label)
-            step = HOPS if every else -(-len(own) * len(paths) // _MOST_WINDOWS)
+            step = HOPS if every else -(-len(own) * len(paths) // most)
             for at, time, name, window in (found[i] for i in own[::step]):
                 rows.inputs.append(window)
                 rows.labels.append(name)

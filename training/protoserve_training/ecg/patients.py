@@ -10,9 +10,9 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.ecg.annotations import LABELS, Reference, read_annotations, within
 from protoserve.ecg.signal.centring import centres
+from protoserve.ecg.signal.rate import ecg_resampler
 from protoserve.errors import InputError
 from protoserve.signals.formats import Recording, open_recording
-from protoserve.signals.resample import Resampler
 from protoserve_training.ecg.corpus import Resting
 
 N, S, V, F, Q = (LABELS.index(label) for label in "NSVFQ")
@@ -34,7 +34,7 @@ class Patient(NamedTuple):
 
 def resampled(signal: Array, fs: float, settings: Pipeline) -> tuple[Array, float]:
     """The signal as scoring sees it, and how many of its samples make one of those."""
-    resampler = Resampler(fs, settings.resampling)
+    resampler = ecg_resampler(fs, settings.resampling)
     return np.concatenate([resampler.push(signal)[0], resampler.close()[0]]), resampler.step
 
 

@@ -20,7 +20,7 @@ class Kind:
     # A recipe, its data and any validation data.
     load: Callable[[Recipe, Data, Data], Dataset]
     # The spec, the model's width, and the shape of any word table.
-    embedding: Callable[[Any, int, tuple[int, int] | None], nn.Module]
+    embedding: Callable[[Any, int, tuple[int, int] | None], nn.Module] = nn.Identity
     # For a spec, what turns the graph's inputs into the model's `elements` and `segments`. It
     # becomes part of the graph.
     features: Callable[[Any], Callable[[Feed], Feed]] = lambda spec: dict

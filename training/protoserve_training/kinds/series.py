@@ -12,6 +12,7 @@ from protoserve.errors import InputError
 from protoserve.kinds import Cutter, Elements, numbers
 from protoserve.kinds.series import SeriesSpec
 from protoserve_training.data.labelled import load_labelled
+from protoserve_training.data.windows import window_settings
 from protoserve_training.kinds import Kind
 from protoserve_training.models.embedding import SeriesEmbedding
 from protoserve_training.recipe import Recipe
@@ -31,7 +32,7 @@ def _fit(recipe: Recipe, inputs: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
         element_length=recipe.data.element_length or math.ceil(length / 24),
         mean=joined.mean(axis=1).tolist(),
         std=[std or 1.0 for std in joined.std(axis=1).tolist()],
-        windows=recipe.data.windows,
+        windows=window_settings(recipe.data),
     )
     return Cutter(spec), None
 

@@ -15,6 +15,7 @@ class Evidence(NamedTuple):
     margins: Tensor  # like `gates`: how far each is from its threshold
     key_gates: Tensor | None = None  # like `gates`: the few elements that do the most
     nearest: Tensor | None = None  # (batch, slot, link), where a slot picks its own prototypes
+    places: Tensor | None = None  # (batch, slot, 3): the start, end and channel of a slot's match
 
 
 class Classifier(nn.Module):
@@ -23,6 +24,7 @@ class Classifier(nn.Module):
     prototypes: Tensor
     tables: tuple[str, ...] = ()  # what has an entry for each prototype, and can be edited
     selects = False  # whether its gates are elements
+    matches = False  # whether each slot is a prototype, at the place where it matches best
     features: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
 
     def __init__(self, heads: int, width: int, classes: int) -> None:

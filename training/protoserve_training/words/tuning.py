@@ -59,13 +59,9 @@ def some_of(examples: Examples, most_words: int, seed: int) -> Examples:
     """Texts of up to so many words in all. The classes take turns, so the rare ones are whole."""
     if examples.elements.lengths.sum() <= most_words:
         return examples
-    order = np.random.default_rng(seed).permutation(len(examples))
-    turns = np.zeros(len(order), dtype=np.int64)
-    for label in np.unique(examples.labels):
-        own = examples.labels[order] == label
-        turns[own] = np.arange(own.sum())
-    order = order[np.argsort(turns, kind="stable")]
-    fitting = (examples.elements.lengths[order].cumsum() <= most_words) | (np.sort(turns) == 0)
+    order = examples.in_turns(np.random.default_rng(seed))
+    fitting = examples.elements.lengths[order].cumsum() <= most_words
+    fitting[: len(np.unique(examples.labels))] = True
     return examples.take(np.sort(order[fitting]))
 
 

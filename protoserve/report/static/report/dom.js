@@ -33,7 +33,7 @@ globalThis.protoserveReport = (() => {
     let width = 0;
     node.redraw = () => {
       width = node.clientWidth;
-      if (width) node.innerHTML = protoserve.draw(name, content(width), width, true);
+      if (width) node.innerHTML = protoserve.draw(name, content(width), width, true, node);
     };
     new ResizeObserver(() => node.clientWidth !== width && requestAnimationFrame(node.redraw)).observe(node);
     return node;

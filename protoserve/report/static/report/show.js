@@ -5,7 +5,7 @@
   function rowsView({ counts, unfamiliar, prototypes }, { rows }) {
     const detail = make("protoserve-explanation", { prototypes, explanation: rows[0] });
     const preview = (row) => (typeof [row.input].flat()[0] === "string" ? [row.input].flat().join(" → ") : row.sentence).slice(0, 200);
-    const line = (row) => button([make("b", {}, row.label), make("span", { className: "aside" }, `#${row.id}${row.unfamiliar ? " · unfamiliar" : ""}`), make("span", { dir: "auto" }, preview(row))], (event) => {
+    const line = (row) => button([make("b", {}, row.tags ? row.tags.join("; ") || "No tag" : row.label), make("span", { className: "aside" }, `#${row.id}${row.unfamiliar ? " · unfamiliar" : ""}`), make("span", { dir: "auto" }, preview(row))], (event) => {
       detail.explanation = row;
       list.querySelector("[aria-current]")?.removeAttribute("aria-current");
       event.currentTarget.ariaCurrent = "true";
@@ -26,7 +26,7 @@
     const field = make("input", { type: "search", oninput: () => drawing.redraw() });
     const matches = (one) => field.value.toLowerCase().split(/\s+/).every((word) => [one.id, one.label, one.input].flat().filter((part) => typeof part === "string").join(" ").toLowerCase().includes(word));
     const drawing = figure("model", () => ({ ...content, prototypes: content.prototypes.filter(matches), searched: !!field.value }));
-    return make("div", {}, content.prototypes.length > 0 && make("label", { className: "screen" }, "Search the prototypes on this page ", field), drawing, scores("Validation", content.metrics.validation), scores("Test", content.metrics.test),
+    return make("div", {}, content.prototypes.length > 0 && make("label", { className: "screen" }, "Search the prototypes ", field), drawing, scores("Validation", content.metrics.validation), scores("Test", content.metrics.test),
       section("Model card", make("details", {}, make("summary", {}, "Data, figures and limits"), card)));
   }
 

@@ -1,0 +1,160 @@
+"""A user's labelled texts as new prototypes."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+
+from protoserve._core.arrays import Array
+from protoserve._core.device import Session
+from protoserve.bundle.manifest import Prototype
+from protoserve.errors import UsageError
+from protoserve.kinds import Elements, batches_by_length
+from protoserve.model import Model
+from protoserve.results.gathering import gathered
+from protoserve.results.outputs import Outputs
+from protoserve.tables.files import Rows
+from protoserve_export.table import LEAD, Table, new_id, shortfall
+from protoserve_training.words.context import in_context
+
+_ROUNDS, _WORD_ROUNDS = 4, 8  # of strengthening
+_WORDS_AN_EXAMPLE = 3
+
+
+def plain_words(text: str) -> str:
+    """Its words alone, between spaces."""
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
+    return f" {' '.join(words) or text.strip()} "
+
+
+def pieces_of(elements: Elements) -> tuple[Elements, Array]:
+    """What would be prototypes of these inputs, and the input that each comes from."""
+    if apart := elements.apart():
+        return apart.each, np.repeat(np.arange(len(elements)), apart.counts)
+    return elements, np.arange(len(elements))
+
+
+def _run(graph: bytes, elements: Elements, *names: str) -> list[Array]:
+    session, batches = Session(graph), batches_by_length(elements.lengths, 1024)
+    found = [session.run(names, elements.take(rows).feed()) for rows in batches]
+    back = np.argsort(np.concatenate(batches))
+    return [np.concatenate(column)[back] for column in zip(*found, strict=True)]
+
+
+def _strengthen(table: Table, elements: Elements, classes: Array, first: int) -> None:
+    """Give each example's phrases the least strength with which it gets its label clearly.
+
+    A text's phrases start no stronger than is usual, since most of a long one is beside the point.
+    """
+    apart, strengths = elements.apart(), table.columns["strengths"]
+    assert apart is not None
+    pieces, owners = pieces_of(elements)
+    usual = float(np.median(strengths[:first]))
+    strengths[first:] = usual * apart.scales[owners] ** 2
+    for _ in range(_ROUNDS):
+        votes, bias = _run(table.graph(), pieces, "contributions", "logits")
+        logits = np.zeros((len(classes), votes.shape[2])) + (bias - votes[:, 0])[0]
+        np.add.at(logits, owners, votes[:, 0] * apart.scales[owners, None])
+        short = shortfall(logits, classes)
+        if not short.any():
+            break
+        # Twice as much, since a prototype shares its own phrase's links with others.
+        strengths[first:] += (2 * short / (apart.counts * apart.scales))[owners]
+
+
+def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
+    if not table.shared:
+        raise UsageError(
+            "SESM's prototypes show what a part resembles, and have no say in the answer. Teach it "
+            "with `train --from`."
+        )
+    with rows.naming_places():
+        elements = model.network.cut(rows.inputs)
+    if "leanings" in table.columns:
+        return _add_words(table, model, rows, elements)
+    classes = rows.class_numbers(model.labels)
+    pieces, owners = pieces_of(elements)
+    added = [
+        Prototype(
+            id=new_id(model.version, i),
+            head=None,
+            label=rows.labels[owner],
+            input=pieces.source(i),
+            references=[Path(rows.places[owner]).name],
+        )
+        for i, owner in enumerate(owners)
+    ]
+    vectors = _run(table.graph(), pieces, "vectors")[0][:, 0]
+    # A person's label replaces that of the very same words.
+    same = {plain_words(one.input) for one in added}
+    table.remove({one.id for one in table.prototypes if plain_words(one.input) in same})
+    first = len(table.prototypes)
+    table.add(added, vectors)
+    if "strengths" in table.columns:
+        _strengthen(table, elements, classes, first)
+    return [one.id for one in added]
+
+
+def _answers(table: Table, elements: Elements, *more: str) -> tuple[Outputs, list[Array]]:
+    """The texts' outputs by the table as it stands, and any other outputs for each word."""
+    apart, session = elements.apart(), Session(table.graph())
+    assert apart is not None and apart.word_counts is not None
+    names = ["logits", "contributions", "weights", "similarities", "nearest"]
+    windows, extras = [], []
+    for row, count in enumerate(apart.word_counts):
+        bias, *found = session.run(["bias", *names, *more], apart.each.take(np.array([row])).feed())
+        windows.append(Outputs(**dict(zip(names, found, strict=False))))
+        extras.append([column[0, :count] for column in found[len(names) :]])
+    by_word = [np.concatenate(column) for column in zip(*extras, strict=True)]
+    return gathered(Outputs.join(windows), apart, bias), by_word
+
+
+def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> list[str]:
+    """An example's weightiest words vote for its labels, as strongly as it takes to win."""
+    apart, cutoffs = elements.apart(), model.manifest.tag_cutoffs
+    assert apart is not None
+    if cutoffs is None:
+        wanted = np.eye(len(model.labels))[rows.class_numbers(model.labels)]
+    else:
+        wanted = rows.tag_flags(model.labels)
+    vectors, weights = _answers(table, elements, "vectors", "weights")[1]
+    starts = elements.lengths.cumsum() - elements.lengths
+    added, words, owners = [], [], []
+    for row, bounds in enumerate(apart.word_bounds):
+        own = weights[starts[row] : starts[row] + len(bounds)]
+        weightiest = np.argsort(-own)[:_WORDS_AN_EXAMPLE]
+        for word in weightiest[own[weightiest] >= 0.2 * own.max()].tolist():
+            context, span = in_context(rows.inputs[row], bounds, word, word + 1)
+            for label in np.flatnonzero(wanted[row]):
+                added.append(
+                    Prototype(
+                        id=new_id(model.version, len(added)),
+                        head=None,
+                        label=model.labels[label],
+                        input=context,
+                        spans=[span],
+                        references=[Path(rows.places[row]).name],
+                    )
+                )
+                words.append(starts[row] + word)
+                owners.append(row)
+    if not added:
+        raise UsageError(f"{rows.source}: no row has a tag, and a prototype stands for one.")
+    # A person's label replaces that of the very same words.
+    same = {plain_words(one.input) for one in added}
+    table.remove({one.id for one in table.prototypes if plain_words(one.input) in same})
+    first = len(table.prototypes)
+    table.add(added, vectors[words])
+    strengths = table.columns["strengths"]
+    strengths[first:] = np.median(strengths[:first])
+    for _ in range(_WORD_ROUNDS):
+        logits = _answers(table, elements)[0].logits
+        if cutoffs is None:
+            short = shortfall(logits, wanted.argmax(axis=1)) > 0
+        else:
+            short = ((logits < cutoffs + LEAD) & (wanted > 0)).any(axis=1)
+        if not short.any():
+            break
+        strengths[first:] *= np.where(short, 1.7, 1)[owners]
+    return [one.id for one in added]

@@ -1,0 +1,1 @@
+"""Training the stretch model: cutting candidates, and choosing those that vote."""
