@@ -49,6 +49,7 @@ def _made_up(recipe: Recipe, rows: int) -> Dataset:
     if recipe.name in _SHIPPED:
         return _from_prototypes(_SHIPPED[recipe.name], rows)
     make = {"symbols": generated.proteins, "series": generated.series}
+    make["stretches"] = generated.series
     inputs, labels = zip(*make.get(recipe.data.kind, generated.reviews)(rows), strict=True)
     inputs = [[text, text] for text in inputs] if recipe.data.kind == "pair" else list(inputs)
     return kind_of(recipe.data.kind).load(recipe, (inputs, labels), None)
@@ -56,27 +57,29 @@ def _made_up(recipe: Recipe, rows: int) -> Dataset:
 
 def check(name: str, rows: int, device: torch.device, folder: Path) -> bool:
     settings = {"training.epochs": EPOCHS, "training.teachers": 0}
-    if (model := load_recipe(name).model).family != "sesm":
+    if hasattr(model := load_recipe(name).model, "encoder"):
         settings |= {"model.encoder": str(generated.tiny_encoder(folder / "encoder"))}
         settings |= {"model.frozen_embeddings": False, "training.encoder_learning_rate": 0.003}
-    elif model.embeddings:
+    elif getattr(model, "embeddings", None):
         settings |= {"model.embeddings": None}
     recipe = load_recipe(name, settings)
     dataset, began = _made_up(recipe, rows), time.perf_counter()
     train_on(recipe, dataset, folder / "run")
-    rate = EPOCHS * len(dataset.train) / (time.perf_counter() - began)
+    rate = len(dataset.train) / (time.perf_counter() - began)
     _, outcome, network = load_run(folder / "run")
     losses = [epoch["loss"] for epoch in outcome.history]
+    learned = losses[-1] < losses[0] if losses else outcome.validation["accuracy"] > 0.9
+    progress = f"loss {losses[0]:.3f} to {losses[-1]:.3f}, " if losses else ""
     cpu, ours = (
         answers(network.to(d), dataset.validation.elements).logits for d in ("cpu", device)
     )
     same, apart = np.mean(cpu.argmax(axis=1) == ours.argmax(axis=1)), np.median(np.abs(cpu - ours))
     print(
-        f"{name}: {rate:,.0f} examples a second, loss {losses[0]:.3f} to {losses[-1]:.3f}, "
+        f"{name}: {rate * max(len(losses), 1):,.0f} examples a second, {progress}"
         f"{same:.1%} of labels as on the CPU, logits {apart:.0e} apart",
         flush=True,
     )
-    return bool(losses[-1] < losses[0] and same >= 0.99 and apart < 1e-2)
+    return bool(learned and same >= 0.99 and apart < 1e-2)
 
 
 def main() -> None:

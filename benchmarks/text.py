@@ -16,24 +16,34 @@ import torch
 from caching import kept_at
 from paper_data import task_files
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegressionCV
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
+from word_deletion import deletion
 
 import protoserve
 from protoserve.tables.files import Columns
 from protoserve_export import export
-from protoserve_training import evaluate, train
+from protoserve_training import train
+from protoserve_training.data.teacher import Teacher
 from protoserve_training.evaluation import faithfulness
+from protoserve_training.evaluation.scores import calibration
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import load_recipe
 
-MINILM, JUDGE = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
-_MOST_TESTED = 400  # rows, for deletion and for relevance
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_MOST_TESTED = 400  # rows, for deletion
+# None of these is among the courtesies that training adds.
+_WRAPPERS = (
+    "Good afternoon helpdesk,\n\n{}\n\nMany thanks and warm wishes,\nBeatrice Okafor",
+    "To whom it may concern:\n{}\nRespectfully, H. Tanaka\nGet Mail for Windows",
+    "Morning guys!\n{}\nMuch obliged. Take care, Sven\nHead of Purchasing | Nordvik AB",
+)
 _PAPER = {"training.encoder_learning_rate": 1e-4}
 TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _WORDS: dict[str, dict[str, Any]] = {
-    **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel", "hotel-2000", "imdb")},
+    **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel", "hotel-2000")},
+    "imdb": {"training.epochs": 1},
     "cebab": {"data.columns.tag_separator": ";", "data.columns.group": "review"},
 }
 ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -72,46 +82,67 @@ def _tf_idf(model: protoserve.Model, files: dict[str, Path]) -> float:
     return float(peer.fit(seen.inputs, seen.labels).score(unseen.inputs, unseen.labels))
 
 
-def _figures(row: str, bundle: Path, files: dict[str, Path], data: Path) -> dict[str, Any]:
-    model, found = protoserve.load(bundle), evaluate(bundle, files["test"], faithfulness=False)
-    figures = {"accuracy": found["accuracy"], "calibration error": found["calibration"]["error"]}
+@torch.no_grad()
+def _balanced_head(model: protoserve.Model, files: dict[str, Path], label: str) -> float:
+    """The label's F1 by a logistic head with balanced class weights, on the untuned encoder."""
+    tokenizer, encoder = pretrained("AutoTokenizer", MINILM), pretrained("AutoModel", MINILM)
+
+    def vectors(texts: list[str]) -> np.ndarray:
+        each = [encoder(**tokenizer(text, return_tensors="pt"))[0][0].mean(dim=0) for text in texts]
+        return torch.nn.functional.normalize(torch.stack(each)).numpy()
+
+    seen, unseen = (
+        model.manifest.read(files[n], Columns(), labelled=True) for n in ("train", "test")
+    )
+    head = LogisticRegression(class_weight="balanced", max_iter=1000)
+    called = head.fit(vectors(seen.inputs), seen.labels).predict(vectors(unseen.inputs))
+    return float(f1_score(np.array(unseen.labels) == label, called == label))
+
+
+def _leading_share(results: protoserve.Results) -> float:
+    """The leading piece's mean share of its text's words."""
+    shares = []
+    for row in results.top(1, 2).to_dicts(inputs=True):
+        spans = [span for piece in row["evidence"] for span in piece["spans"]]
+        words = sum(len(row["input"][span["start"] : span["end"]].split()) for span in spans)
+        shares.append(words / len(row["input"].split()))
+    return float(np.mean(shares))
+
+
+def _figures(row: str, bundle: Path, files: dict[str, Path], options: argparse.Namespace) -> dict:
+    model = protoserve.load(bundle, threads=torch.get_num_threads())
+    rows = model.manifest.read(files["test"], Columns(), labelled=row != "teacher")
+    results, truth = model.explain(rows.inputs), np.array(rows.labels)
+    if model.manifest.thresholds:
+        called = results.logits >= model.manifest.tag_cutoffs
+        return {"micro F1": f1_score(rows.tag_flags(model.labels), called, average="micro")}
+    if row == "teacher":
+        theirs = Teacher(TEACHER).probabilities(rows.inputs).argmax(axis=1)
+        return {"agreement": np.mean(results.logits.argmax(axis=1) == theirs)}
+    error = calibration(results.probabilities, rows.class_numbers(model.labels))["error"]
+    figures = {"accuracy": np.mean(results.labels == truth), "calibration error": error}
+    if row.startswith("anger"):
+        figures["F1 of anger"] = f1_score(truth == "anger", results.labels == "anger")
+        figures["its recall"] = np.mean(results.labels[truth == "anger"] == "anger")
+        figures["a balanced head's F1"] = _balanced_head(model, files, "anger")
+    if row in ("hotel", "hotel-2000", "imdb"):
+        figures["TF-IDF"] = _tf_idf(model, files)
     if not model.prototypes:
         return figures
-    texts = model.manifest.read(files["test"], Columns(), labelled=True).inputs
-    results = model.explain(texts, top=1)
-    faithful = faithfulness.measure(model, results[:_MOST_TESTED])
     figures["false alarms"] = results.unfamiliar.mean()
     figures["gibberish caught"] = model.explain(_gibberish()).unfamiliar.mean()
-    figures["most led by one"] = max(faithful["prototypes"]["led_by_one"].values())
-    if "comprehensiveness" in faithful:
+    if row in ("tweets", "sst2") and options.deletion:
+        figures |= deletion(model, rows.inputs, options.shap)
+    if row.endswith("-phrases"):
+        faithful = faithfulness.measure(model, results[:_MOST_TESTED])
         figures["top three deleted"] = faithful["comprehensiveness"]["all"]
         figures["random ones deleted"] = faithful["comprehensiveness_of_random_spans"]["all"]
     if row.startswith("clinc"):
-        figures |= _strangers(model, results.familiarity, data)
-    if row in ("hotel-2000", "hotel-20"):
-        figures["TF-IDF"] = _tf_idf(model, files)
-    if row in ("hotel", "hotel-frozen"):
-        leads = [one["evidence"][0] for one in results.to_dicts()]
-        figures["pairs"] = [
-            [
-                *model.manifest.input.excerpts(text, lead["spans"]),
-                model.prototypes[lead["prototypes"][0]["id"]].input,
-            ]
-            for text, lead in zip(texts[:_MOST_TESTED], leads, strict=False)
-        ]
+        figures |= _strangers(model, results.familiarity, options.data)
+        figures["share of the leading piece"] = _leading_share(results)
+        wrapped = [_WRAPPERS[i % len(_WRAPPERS)].format(text) for i, text in enumerate(rows.inputs)]
+        figures["accuracy when wrapped"] = np.mean(model.explain(wrapped).labels == truth)
     return figures
-
-
-@torch.no_grad()
-def relevance(pairs: list[list[str]]) -> float:
-    """The mean cosine of each leading phrase and its nearest prototype, by another encoder."""
-    tokenizer, judge = pretrained("AutoTokenizer", JUDGE), pretrained("AutoModel", JUDGE)
-    cosines = []
-    for pair in pairs:
-        tokens = tokenizer(pair, padding=True, return_tensors="pt")
-        vectors = (judge(**tokens)[0] * tokens["attention_mask"][..., None]).sum(dim=1)
-        cosines.append(float(torch.cosine_similarity(*vectors, dim=0)))
-    return float(np.mean(cosines))
 
 
 def trained_on(
@@ -133,13 +164,9 @@ def trained_on(
 def measure(row: str, seed: int, options: argparse.Namespace) -> dict[str, Any]:
     run, files = trained_on(row, seed, options.data, options.work, options.encoder)
     if not (result := run.with_suffix(".json")).exists():
-        figures = _figures(row, run.with_suffix(".bundle"), files, options.data)
-        result.write_text(json.dumps(figures))
-    figures = json.loads(result.read_text())
-    if "pairs" in figures and options.judge:
-        figures["relevance"] = relevance(figures.pop("pairs"))
-        result.write_text(json.dumps(figures))
-    return {name: value for name, value in figures.items() if name != "pairs"}
+        figures = _figures(row, run.with_suffix(".bundle"), files, options)
+        result.write_text(json.dumps(figures, default=float))
+    return json.loads(result.read_text())
 
 
 def main() -> None:
@@ -149,12 +176,13 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/text"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--encoder", default=MINILM, help="a folder with MiniLM, to work offline")
-    parser.add_argument("--judge", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--deletion", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--shap", action="store_true", help="compare with SHAP; install it first")
     options = parser.parse_args()
     for row in options.rows:
         runs = [measure(row, seed, options) for seed in options.seeds]
         columns = {name: [run[name] for run in runs] for name in runs[0]}
-        cells = (f"{k} {np.mean(v):.3f} ({min(v):.3f}–{max(v):.3f})" for k, v in columns.items())
+        cells = (f"{k} {np.median(v):.3f} ({min(v):.3f}–{max(v):.3f})" for k, v in columns.items())
         print(f"{row}, seeds {options.seeds}: {', '.join(cells)}", flush=True)
 
 

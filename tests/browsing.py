@@ -7,7 +7,7 @@ def fits_a_phone(page):
     return page.evaluate(
         """document.documentElement.scrollWidth <= 360
         && [...document.querySelectorAll("protoserve-explanation")]
-        .flatMap(one => [...one.shadowRoot.querySelectorAll("text")])
+        .flatMap(one => [...one.shadowRoot.querySelectorAll("text, .ps-text")])
         .every(text => text.getBoundingClientRect().right <= 360)"""
     )
 

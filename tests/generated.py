@@ -152,3 +152,35 @@ def small_phrases(encoder):
         "training.patience": 8,
         "training.encoder_learning_rate": 0.003,
     }
+
+
+def shallow_encoder(folder):
+    """MiniLM's first layer. Random weights leave words too alike to be told apart by few rows."""
+    import transformers
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    transformers.AutoModel.from_pretrained(name, num_hidden_layers=1).save_pretrained(folder)
+    return folder
+
+
+def tiny_classifier(encoder, folder):
+    """A Hugging Face classifier of the reviews, with the labels BAD and GOOD."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        encoder, id2label={0: "BAD", 1: "GOOD"}
+    )
+    inputs, labels = zip(*reviews(), strict=True)
+    batch = tokenizer(list(inputs), padding=True, truncation=True, return_tensors="pt")
+    batch["labels"] = torch.tensor([label == "good" for label in labels]).long()
+    optimizer = torch.optim.Adam(model.parameters(), 0.005)
+    for _ in range(60):
+        model(**batch).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    for part in (tokenizer, model):
+        part.save_pretrained(folder)

@@ -120,7 +120,8 @@ def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> li
         wanted = rows.tag_flags(model.labels)
     vectors, weights = _answers(table, elements, "vectors", "weights")[1]
     starts = elements.lengths.cumsum() - elements.lengths
-    added, words, owners = [], [], []
+    added: list[Prototype] = []
+    words, owners = [], []
     for row, bounds in enumerate(apart.word_bounds):
         own = weights[starts[row] : starts[row] + len(bounds)]
         weightiest = np.argsort(-own)[:_WORDS_AN_EXAMPLE]
@@ -153,7 +154,7 @@ def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> li
         if cutoffs is None:
             short = shortfall(logits, wanted.argmax(axis=1)) > 0
         else:
-            short = ((logits < cutoffs + LEAD) & (wanted > 0)).any(axis=1)
+            short = np.asarray(((logits < cutoffs + LEAD) & (wanted > 0)).any(axis=1))
         if not short.any():
             break
         strengths[first:] *= np.where(short, 1.7, 1)[owners]

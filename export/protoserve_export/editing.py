@@ -77,8 +77,7 @@ def _noted(model: Model, removed: int, added: int, recall: Mapping[str, float]) 
     note = (
         f"Edited from version {model.version}: {removed} prototype(s) removed and {added} added. "
         + "".join(
-            f"The threshold of {name} is set for a recall of {one:g}. "
-            for name, one in recall.items()
+            f"The threshold of {name} gives a recall of {one:g}. " for name, one in recall.items()
         )
         + "The figures above were measured before that.\n\n"
     )
@@ -116,9 +115,9 @@ def edit(
     """Write an edited copy of a bundle at `out`, and say what was done.
 
     `remove` has prototypes' ids, `erase` training texts, and `add` is a labelled file. With `data`,
-    `changed` lists its rows whose label is now another. `recall` sets classes' thresholds, so that each
-    finds that share of its rows in `data`. An edited bundle at `out` is replaced only
-    with `overwrite`.
+    `changed` lists its rows whose label is now another. `recall` sets classes' thresholds, so that
+    each finds that share of its rows in `data`. An edited bundle at `out` is replaced only with
+    `overwrite`.
     """
     if isinstance(remove, str) or isinstance(erase, str):
         raise UsageError("remove and erase take lists. For one, write [value].")

@@ -68,9 +68,7 @@ def edit(
                 f"The first {_LISTED}" if len(changed) > _LISTED else None,
             )
     for label, figures in report.get("recall", {}).items():
-        say(
-            f"{label}: recall {figures['recall']:.1%} and precision {figures['precision']:.1%} on {data}."
-        )
+        say(f"{label}: recall {figures['recall']:.1%}, precision {figures['precision']:.1%}.")
     if masked := sum(report["masked"].values()):
         say(f"Masked {masked:,} contact detail(s) or account number(s) in the added examples.")
     if wrong := report.get("not_learned"):

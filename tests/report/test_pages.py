@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from support import FIXTURES, ROOT, cli, serving
 
 import protoserve
+from protoserve_export import edit
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;"
 SCRIPT = ROOT / "protoserve/report/static/protoserve.js"
@@ -132,13 +133,43 @@ def test_results_show_themselves_in_a_notebook(sesm):
     assert "Head 0" in sesm._repr_svg_()
 
 
-def test_arabic_reads_from_the_right_with_english_in_it_from_the_left(sesm):
+@pytest.mark.parametrize("static", [False, True])
+def test_arabic_reads_from_the_right_with_english_in_it_from_the_left(page, sesm, tmp_path, static):
     words = ["الطعام", "سيء", "very", "awful", "جدا"]
-    drawn = ElementTree.fromstring(sesm.explain([" ".join(words)])[0].to_svg())
-    places = {
-        node.text.strip("\u2068\u2069"): float(node.get("x"))
-        for node in drawn.iter()
-        if node.get("textLength")
-    }
-    assert sorted(places, key=places.get) == ["جدا", "very", "awful", "سيء", "الطعام"]
-    assert places["الطعام"] > 600
+    if static:
+        (tmp_path / "a.html").write_text(
+            "<meta charset=utf-8>" + sesm.explain([" ".join(words)])[0].to_svg()
+        )
+    else:
+        rows = generated.write_csv(tmp_path / "a.csv", [[" ".join(words)]], ["text"])
+        cli("score", rows, "--model", sesm.bundle.path, "-o", tmp_path / "a.html")
+    page.goto((tmp_path / "a.html").as_uri())
+    boxes = page.locator("svg text[direction], svg .ps-input").first.evaluate(
+        """(line, words) => words.map((word) => {
+            const walker = document.createTreeWalker(line, NodeFilter.SHOW_TEXT);
+            const range = new Range();
+            while (!walker.nextNode().data.includes(word));
+            const start = walker.currentNode.data.indexOf(word);
+            range.setStart(walker.currentNode, start);
+            range.setEnd(walker.currentNode, start + word.length);
+            const { left, right } = range.getBoundingClientRect();
+            return [left, right, word];
+        })""",
+        words,
+    )
+    lefts, rights, order = zip(*sorted(boxes), strict=True)
+    assert order == ("جدا", "very", "awful", "سيء", "الطعام")
+    assert all(right <= left + 1 for right, left in zip(rights, lefts[1:], strict=False))
+
+
+def test_the_model_page_searches_every_prototype_and_shows_it_whole_on_a_phone(page, tmp_path):
+    texts = [(f"{text} number{i}", label) for i, (text, label) in enumerate(generated.texts(300))]
+    examples = generated.write_csv(tmp_path / "a.csv", texts)
+    edit(FIXTURES.parent / "v2/phrases/bundle", tmp_path / "large", add=examples)
+    cli("inspect", tmp_path / "large", "-o", tmp_path / "model.html")
+    page.goto((tmp_path / "model.html").as_uri())
+    assert fits_a_phone(page)
+    expect(page.locator(".model svg")).not_to_contain_text("number299")
+    page.get_by_role("searchbox").fill("number299")
+    expect(page.locator(".model svg")).to_contain_text(texts[299][0])
+    expect(page.locator(".model svg")).to_contain_text(re.compile(r"1 of \d+ match.*votes \+\d"))

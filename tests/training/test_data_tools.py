@@ -132,7 +132,7 @@ def test_a_model_of_windows_finds_explained_episodes_at_another_rate(tmp_path):
         (data / f"{i}.intervals.csv").write_text(
             f"start_s,end_s,label\n{10 * i + 5},{10 * i + 45},tremor"
         )
-    settings = {"data.window_s": 2, "training.epochs": 4, "model.width": 16, "model.heads": 3}
+    settings = {"data.window_s": 2, "model.candidates": 1500}
     train("series-windows", data, tmp_path / "run", overrides=settings)
     export(tmp_path / "run", bundle := tmp_path / "bundle")
     assert evaluate(bundle, data, faithfulness=False)["accuracy"] > 0.95
@@ -145,8 +145,8 @@ def test_a_model_of_windows_finds_explained_episodes_at_another_rate(tmp_path):
         assert one.sample <= one.evidence[0].spans[0].start < one.end_sample
     svg = (first := episodes[0]).to_svg()
     assert "NaN" not in svg
-    assert f">{first.sample}</text>" in svg
-    assert f">{first.end_sample} samples</text>" in svg
+    assert f">{first.sample / 250:.4g} s</text>" in svg
+    assert f">{first.end_sample / 250:.4g} s</text>" in svg
     assert '<path d=""' not in svg, "a span lies outside the curve that it marks"
     printed = cli("score", tmp_path / "new.csv", "--model", bundle).stdout
     assert [json.loads(line)["label"] for line in printed.splitlines()] == ["tremor"] * 2

@@ -11,6 +11,8 @@ from protoserve_training.recipe import Training
 
 _ABSTAINING = 0.01  # the share of the validation evidence that lies beyond the reach
 _FEWEST_FOR_A_THRESHOLD = 10  # validation rows that have the tag
+_RARE = (2.5, 4.5)  # times smaller than the mean class: where its lift begins, and is whole
+_LEAST_FAMILIAR = 0.01  # so that an input with no evidence at all is always unfamiliar
 _THRESHOLDS = np.arange(0.2, 0.71, 0.05).round(2)
 
 
@@ -33,9 +35,13 @@ def temperature(logits: Array, dataset: Dataset) -> float:
 
 
 def rare_class_lifts(dataset: Dataset) -> Array:
-    """What to add to the logit of a class with fewer rows than the mean, to make up for that."""
+    """What would give a rare class the odds of an average one.
+
+    That costs accuracy, so a class that is only a little smaller than the rest gets none.
+    """
     counts = np.bincount(dataset.train.labels, minlength=len(dataset.labels))
-    return np.asarray(np.log((counts.mean() / counts.clip(min=1)).clip(min=1)) * (counts > 0))
+    rarities = counts.mean() / counts.clip(min=1)
+    return np.asarray(np.log(rarities) * np.interp(rarities, _RARE, (0, 1)) * (counts > 0))
 
 
 def logit_offsets(dataset: Dataset, settings: Training) -> Array:
@@ -72,5 +78,7 @@ def reach(outputs: Outputs) -> float:
 def unfamiliar_below(familiarity: Array, share: float) -> float:
     """With too few examples to tell where `share` of them ends, well below the least of them."""
     if len(familiarity) * share < 1:
-        return round(0.8 * float(familiarity.min()), 4)
-    return round(float(np.quantile(familiarity, share, method="lower")), 4)
+        threshold = 0.8 * familiarity.min()
+    else:
+        threshold = np.quantile(familiarity, share, method="lower")
+    return round(max(float(threshold), _LEAST_FAMILIAR * (share > 0)), 4)

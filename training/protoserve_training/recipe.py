@@ -130,7 +130,7 @@ class Stretches(Section):
     candidates: PositiveInt = 8000  # stretches that they are chosen from
     points: PositiveInt = 11  # at which a stretch is compared
     longest: Annotated[float, Field(gt=0, le=1)] = 0.2  # of a series, that a stretch may cover
-    ridge: PositiveFloat = 0.1  # how evenly the votes are spread
+    ridge: PositiveFloat = 0.3  # how evenly the votes are spread
 
 
 class Training(Section):

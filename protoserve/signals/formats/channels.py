@@ -14,6 +14,7 @@ from protoserve.signals.formats.lead_names import (
     names_an_ecg,
     other_leads,
     shown_name,
+    without_unit,
 )
 from protoserve.signals.formats.recording import (
     BLOCK,

@@ -52,7 +52,8 @@ def _taps(values: Tensor, count: int, dilation: int) -> Tensor:
     times = torch.arange(values.shape[2], device=values.device)
     offsets = torch.arange(count, device=values.device)[:, None] * dilation
     places = (offsets + times).flatten()
-    return padded.index_select(2, places).unflatten(2, (count, -1))
+    taps: Tensor = padded.index_select(2, places).unflatten(2, (count, -1))
+    return taps
 
 
 def _weights(shapes: Shapes, channels: int) -> Tensor:
