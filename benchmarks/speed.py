@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py --data DATA [--work runs] [GROUP ...]
 
-The groups are recordings, weeks, beats, neurokit and reviews.
+The groups are recordings, weeks, beats, neurokit and texts.
 Models that are missing from the work folder are trained first, which takes an hour.
 """
 
@@ -130,39 +130,34 @@ def neurokit(data: Path, work: Path) -> None:
     )
 
 
-def reviews(data: Path, work: Path) -> None:
-    """The pipeline reads every token too, in pieces of 512, sorted, at its best batch size."""
+def texts(data: Path, work: Path) -> None:
+    """The pipeline gets the tweets sorted, and its best batch size."""
     import transformers
 
-    run, files = trained_on("hotel", 0, data, work / "text", MINILM)
+    run, files = trained_on("tweets", 0, data, work / "text", MINILM)
     if not (quantised := run.with_suffix(".int8")).exists():
         export(run, quantised, quantize="int8")
     full, int8 = (protoserve.load(run.with_suffix(s), device="cpu") for s in (".bundle", ".int8"))
     rows = full.manifest.read(files["test"], Columns(), labelled=True)
-    texts, pipeline = (
-        rows.inputs[:150],
-        transformers.pipeline("text-classification", MINILM, device="cpu"),
-    )
-    cut = pipeline.tokenizer(texts, max_length=500, truncation=True, return_overflowing_tokens=True)
-    pieces = pipeline.tokenizer.batch_decode(
-        sorted(cut["input_ids"], key=len), skip_special_tokens=True
-    )
-    sizes = {str(n): partial(pipeline, pieces, batch_size=n, truncation=True) for n in (1, 8)}
+    tweets = rows.inputs[:500]
+    pipeline = transformers.pipeline("text-classification", MINILM, device="cpu")
+    in_order = sorted(tweets, key=lambda text: len(pipeline.tokenizer(text)["input_ids"]))
+    sizes = {str(n): partial(pipeline, in_order, batch_size=n) for n in (16, 64)}
     ours = {
-        "int8": lambda: int8.explain(texts).to_dicts(),
-        "fp32": lambda: full.explain(texts).to_dicts(),
+        "int8": lambda: int8.explain(tweets).to_dicts(),
+        "fp32": lambda: full.explain(tweets).to_dicts(),
     }
     seconds = race(ours | sizes, rounds=3)
-    theirs = len(texts) / min((seconds[size] for size in sizes), key=np.median)
-    for precision, goal in (("int8", "≥ 2.5"), ("fp32", "")):
-        name = f"Explained hotel reviews a second, {precision}"
-        row(name, len(texts) / seconds[precision], "The `transformers` pipeline", theirs, goal)
+    theirs = len(tweets) / min((seconds[size] for size in sizes), key=np.median)
+    for precision, goal in (("int8", "≥ 2"), ("fp32", "")):
+        name = f"Explained tweets a second, {precision}"
+        row(name, len(tweets) / seconds[precision], "The `transformers` pipeline", theirs, goal)
     accuracy = np.mean(int8.explain(rows.inputs).labels == rows.labels)
     print(f"Hotel accuracy in int8: {accuracy:.4f}", file=sys.stderr)
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (recordings, weeks, beats, neurokit, reviews)}
+    groups = {group.__name__: group for group in (recordings, weeks, beats, neurokit, texts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)

@@ -42,14 +42,16 @@ _WRAPPERS = (
 _PAPER = {"training.encoder_learning_rate": 1e-4}
 TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _WORDS: dict[str, dict[str, Any]] = {
-    **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel", "hotel-2000")},
-    "imdb": {"training.epochs": 1},
+    **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel-2000")},
+    # The reviews are long, so on a CPU they get less tuning.
+    "hotel": {"training.epochs": 1},
+    "imdb": {"training.epochs": 1, "model.frozen_layers": 3},
     "cebab": {"data.columns.tag_separator": ";", "data.columns.group": "review"},
 }
 ROWS: dict[str, tuple[str, str, dict[str, Any]]] = {
     **{task: (task, "text", own) for task, own in _WORDS.items()},
     **{f"{task}-twin": (task, "text", own | {"twin": True}) for task, own in _WORDS.items()},
-    "teacher": ("sst2", "text", {"data.teacher": TEACHER}),
+    "teacher": ("sst2", "text", {"data.teacher": TEACHER, "training.epochs": 2}),
     **{f"{task}-phrases": (task, "text-phrases", {}) for task in _WORDS if task != "cebab"},
     **{f"{task}-gaprotonet": (task, "text-gaprotonet", _PAPER) for task in ("hotel", "tweets")},
     **{f"{task}-sesm": (task, "text-sesm", {}) for task in ("hotel", "tweets", "yelp")},

@@ -36,6 +36,6 @@ print(f"\nTrigeminy for {episode.duration_s:.0f} s, by the rule: {episode.rule}.
 show(beats[int(beats.samples.searchsorted(episode.explanation.sample))], "rhythm.svg")
 
 reviews = pd.read_csv(Path(__file__).with_name("reviews.csv"))
-model = Classifier("text-phrases", {"model.frozen_layers": "all"}).fit(reviews.text, reviews.label)
+model = Classifier("text", {"model.frozen_layers": "all"}).fit(reviews.text, reviews.label)
 text = "It is close to the station. The sofa was disgusting. The man at the desk was rude."
 show(model.explain([text])[0], "text.svg")
