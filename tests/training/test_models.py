@@ -150,15 +150,19 @@ def test_no_tensor_of_gaprotonet_is_pinned_to_the_cpu():
 
 
 @pytest.mark.parametrize("family", ["sesm", "gaprotonet"])
-def test_a_step_under_mixed_precision_gives_finite_gradients(family):
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_a_step_under_mixed_precision_gives_finite_gradients(family, precision):
+    from protoserve_training.data.examples import Dataset, Examples
     from protoserve_training.loop import tensors
     from protoserve_training.objective import Objective
 
-    run, outcome, model = load_run(FIXTURES / family / "run")
+    run, outcome, model = load_run(FIXTURES.parent / "v2" / family / "run")
     elements, labels = run.cutter()(outcome.samples[:8]), torch.arange(8).numpy() % 2
-    objective = Objective(model, run.recipe, labels).train()
+    examples = Examples(elements, labels, labels, labels)
+    dataset = Dataset(examples, examples, run.labels, run.cutter(), "")
+    objective = Objective(model, run.recipe, dataset).train()
     batch = tensors(objective.batch(elements, labels), "cpu")
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", precision):
         loss = objective(**batch)
     loss.backward()
     assert model.classifier.grad.abs().sum() > 0

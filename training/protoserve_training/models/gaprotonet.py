@@ -11,6 +11,7 @@ Where it leaves the paper:
 - After training, prototypes are moved onto real texts: see `projection`.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -59,7 +60,11 @@ class GAProtoNet(Classifier):
         linked = (alpha + 1e-6) * edges
         gamma = linked / linked.sum(dim=2, keepdim=True)  # per text and head, never per batch
         if self.settings.nearness:
-            gamma = self._by_nearness(gamma, texts)
+            in_float32: AbstractContextManager[Any] = nullcontext()
+            if self.training and texts.device.type != "meta":  # float16 rounds its floor to 0
+                in_float32 = torch.autocast(texts.device.type, enabled=False)
+            with in_float32:
+                gamma = self._by_nearness(gamma, texts)
         contributions = gamma[..., None] * (keys @ self.classifier)
         return Evidence(
             contributions.flatten(1, 2), gamma.flatten(1), texts[:, None], edges, margins

@@ -78,7 +78,7 @@ class Tuning(nn.Module):
         self.register_buffer("weights", weights)
 
     def _encode(self, elements: Tensor, segments: Tensor) -> Tensor:
-        if elements.is_cuda:
+        if elements.device.type != "cpu":
             return self.model.encode(elements, segments)
         sizes = segments.sum(dim=1) // _PADDING_STEP
         vectors = torch.zeros(len(elements), self.model.encoder.width)
