@@ -175,6 +175,7 @@ def test_windows_keep_their_rate_and_channels_and_are_scanned_by_the_service(tmp
     write(tmp_path / "new.csv", 9, 2.5)
     (episode,) = protoserve.scan(tmp_path / "new.csv", model=tmp_path / "bundle")
     (span,) = episode.evidence[0].spans
+    assert not episode.unfamiliar
     assert (episode.time, episode.duration_s) == pytest.approx((2.5, 2), abs=0.1)
     assert (span.channel, span.start_s) == ("z", span.start / 2000)
     assert episode.sample <= span.start < span.end <= episode.end_sample

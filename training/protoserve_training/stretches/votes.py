@@ -71,6 +71,20 @@ def _descend(
     return weights
 
 
+def _strongest(weights: Tensor, kin: Tensor, classes: int, count: int) -> Tensor:
+    """Each class keeps half of an even share.
+
+    The plainest class has the most good stretches, so each of them weighs little. Without them, it
+    would be known only by what it lacks, and nothing could be shown for it.
+    """
+    ranks = weights.clone()
+    for label in range(classes):
+        own = ((kin == label) & (weights > 0)).nonzero()[:, 0]
+        share = min(count // (2 * classes), len(own))
+        ranks[own[weights[own].topk(share).indices]] = torch.inf
+    return ranks.topk(count).indices.sort().values
+
+
 def weigh(
     distances: Tensor,
     floors: Tensor,
@@ -96,7 +110,7 @@ def weigh(
         weights = _descend(
             features[:, chosen], kin[chosen], centred, shares, penalty, weights, _STEPS
         )
-        kept = weights.topk(int(size)).indices.sort().values
+        kept = _strongest(weights, kin[chosen], len(class_weights), int(size))
         chosen, weights = chosen[kept], weights[kept]
     penalty = ridge * len(chosen) / 100
     weights = _descend(
