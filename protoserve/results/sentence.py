@@ -60,9 +60,9 @@ def _reasons(supports: dict[str, float], spec: Spec) -> str:
     return words
 
 
-def _is_real(rival: str, row: dict[str, Any]) -> bool:
-    """Among many classes, the runner-up may be only the first of those that nothing speaks for."""
-    if len(row["bias"]) == 2 or "logits" not in row:
+def _is_real(rival: str, row: dict[str, Any], spec: Spec) -> bool:
+    """Where prototypes vote for their own class, nothing at all may speak for the runner-up."""
+    if len(row["bias"]) == 2 or not spec.likens:
         return True
     return bool(abs(row["logits"][rival] - row["bias"][rival]) >= _LEAST_RIVALRY)
 
@@ -80,7 +80,7 @@ def _about_the_label(
     bias = row["bias"][label] - row["bias"][rival]
     supports[spec.bias_words(rival) if bias > 0 else "the model's bias"] = bias
     name, other = spec.class_names(label, rival)
-    contrast = f" rather than {other}" * _is_real(rival, row)
+    contrast = f" rather than {other}" * _is_real(rival, row, spec)
     return f"{name} ({_percent(row['probabilities'][label])}){contrast}{_reasons(supports, spec)}"
 
 

@@ -259,4 +259,4 @@ def test_schemathesis_finds_no_server_error_and_no_lie_in_the_schema(server, tmp
         timeout=400,
     )
     assert done.returncode == 0, done.stdout[-4000:]
-    assert "Tested: 8" in done.stdout
+    assert "Tested: 9" in done.stdout

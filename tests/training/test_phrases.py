@@ -172,7 +172,7 @@ def test_inspect_searches_and_lists_the_most_used_first(model, home):
     listed = [line.split() for line in lines if " bad " in line]
     assert listed
     assert all("awful" in " ".join(words) for words in listed)
-    uses = [int(words[2]) for words in listed]
+    uses = [int(words[3]) for words in listed]
     assert uses == sorted(uses, reverse=True)
 
 

@@ -60,7 +60,8 @@ def test_locality_does_not_close_the_masks_before_a_small_set_is_learned(reviews
     assert figures["accuracy"] > 0.95
 
 
-def test_training_stops_early_and_refuses_another_runs_folder(reviews, tmp_path):
+def test_training_stops_early_and_refuses_another_runs_folder(tmp_path):
+    reviews = generated.write_csv(tmp_path / "reviews.csv", generated.reviews(600))
     settings = {
         **generated.SMALL_SESM,
         "training.epochs": 40,
@@ -224,4 +225,4 @@ def test_the_gpu_checks_training_half_runs_every_recipe_from_the_source_tree():
     command = [sys.executable, ROOT / "benchmarks" / "gpu_training.py", "--cpu", "--rows=1200"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("examples a second") == 10
+    assert done.stdout.count("examples a second") == 12

@@ -556,7 +556,7 @@
     const shown = strongest.map((row) => (linked ? row : { ...row, ...partRow(row.piece, input, known, room) }));
     const rows = [...lead(told.bias) ? [plainRow("Bias", lead(told.bias))] : [], ...shown];
     if (told.remainder || shown.length < all.length) rows.push(plainRow("Other evidence", rest));
-    const isReal = rival !== undefined && (Object.keys(told.logits).length === 2 || Math.abs(told.logits[rival] - told.bias[rival]) >= 0.05);
+    const isReal = rival !== undefined && (!told.remainder || Object.keys(told.logits).length === 2 || Math.abs(told.logits[rival] - told.bias[rival]) >= 0.05);
     const bars = waterfall(rows, told, isReal && rival, width, barWidth);
     return { svg: bars.svg + (linked ? graph(shown, indent) : ""), height: bars.height, linked, pieces: shown.map((row) => row.piece).filter((piece) => piece?.spans.length) };
   }
