@@ -170,6 +170,13 @@ def test_a_lone_missing_sample_costs_nothing(record):
     assert (len(beats), beats.unreadable) == (count, [])
 
 
+def test_a_long_gap_is_not_blamed_on_the_lead(record):
+    signal = record("101", 120)
+    signal[20 * FS : 100 * FS] = np.nan
+    with pytest.warns(InputWarning, match="Most of that is gaps"):
+        score(signal, FS)
+
+
 @pytest.mark.parametrize("fs", [125, 1000])
 def test_a_wrong_rate_draws_a_warning(record, fs):
     with pytest.warns(InputWarning, match="--fs"):

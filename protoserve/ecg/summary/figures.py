@@ -74,6 +74,9 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
     if fast := sum(span.end - span.start for span in unreadable if span.reason == "fast"):
         found.append(f"for {fast / fs:.0f} s the rate is {_TOO_FAST}. {cure}")
     if lost > summary["duration_s"] * rules.warned_share:
+        missing = sum(span.end - span.start for span in unreadable if span.reason == "missing")
+        if missing / fs > lost / 2:
+            cure = "Most of that is gaps, where the file has no samples."
         found.append(f"{lost / summary['duration_s']:.0%} of the signal is unreadable. {cure}")
     return found
 
