@@ -28,7 +28,9 @@ def _by_shap(model: protoserve.Model, text: str, bounds: np.ndarray, label: int)
     import shap
 
     def tokens(given: str, return_offsets_mapping: bool = True) -> dict[str, list]:
-        own = model.network.cut([given]).apart().word_bounds[0].tolist() if given.strip() else []
+        own = [[0, len(given)]] if given else []  # SHAP asks about its mask, which is a space
+        if given.strip():
+            own = model.network.cut([given]).apart().word_bounds[0].tolist()
         return {"input_ids": [given[a:b] for a, b in own], "offset_mapping": list(map(tuple, own))}
 
     masker = shap.maskers.Text(tokens, mask_token=" ", collapse_mask_token=True)
