@@ -32,6 +32,7 @@ class Spec(BaseModel, frozen=True):
     medical: ClassVar[bool] = False
     worth_telling: ClassVar[float] = 0  # a sentence ignores evidence below this of the strongest
     likens: ClassVar[bool] = False  # whether a sentence quotes what each piece resembles
+    tells_absence: ClassVar[bool] = False  # whether `bias_words` say that the rival is missing
     takes_gaps: ClassVar[bool] = False
     region_field: ClassVar[str] = "name"  # of a span, for its region
 

@@ -119,6 +119,7 @@ class StretchesSpec(Spec, frozen=True):
     noun = "a time series"
     cells = Cells(texts=0)
     likens = True
+    tells_absence = True
     takes_gaps = True
     region_field = "channel"
 

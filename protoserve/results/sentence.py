@@ -67,6 +67,12 @@ def _is_real(rival: str, row: dict[str, Any], spec: Spec) -> bool:
     return bool(abs(row["logits"][rival] - row["bias"][rival]) >= _LEAST_RIVALRY)
 
 
+def _is_missing(rival: str, label: str, row: dict[str, Any]) -> bool:
+    """Whether so little speaks for the rival that the label needs no evidence of its own."""
+    own = sum(max(piece["support"], 0) for piece in row["evidence"])
+    return bool(row["logits"][label] - row["logits"][rival] > own)
+
+
 def _about_the_label(
     row: dict[str, Any], rival: str, spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
 ) -> str:
@@ -78,7 +84,10 @@ def _about_the_label(
         subject = _subject(evidence, favoured, spec, source, prototypes)
         supports[subject] = supports.get(subject, 0) + evidence["support"]
     bias = row["bias"][label] - row["bias"][rival]
-    supports[spec.bias_words(rival) if bias > 0 else "the model's bias"] = bias
+    if bias <= 0:
+        supports["the model's bias"] = bias
+    elif not spec.tells_absence or _is_missing(rival, label, row):
+        supports[spec.bias_words(rival)] = bias
     name, other = spec.class_names(label, rival)
     contrast = f" rather than {other}" * _is_real(rival, row, spec)
     return f"{name} ({_percent(row['probabilities'][label])}){contrast}{_reasons(supports, spec)}"

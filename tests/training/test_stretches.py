@@ -64,6 +64,13 @@ def test_ten_rows_a_class_teach_it_the_channel_and_the_place(model):
     assert all(words in svg for words in (">heat<", ">vibration<", "stroke-dasharray"))
 
 
+def test_a_sentence_says_that_the_rival_is_missing_only_if_that_would_decide(model):
+    results = model.explain(machines(60, 9)[["vibration", "heat"]])
+    for answer in results:
+        own = sum(max(piece.support, 0) for piece in answer.evidence)
+        assert "how little" not in answer.sentence or np.ptp([*answer.logits.values()]) > own
+
+
 def test_every_prototype_is_a_real_stretch_of_its_class(model):
     frame = machines(20, 1)
     for one in model.prototypes.values():
