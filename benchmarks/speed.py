@@ -153,7 +153,7 @@ def texts(data: Path, work: Path) -> None:
         name = f"Explained tweets a second, {precision}"
         row(name, len(tweets) / seconds[precision], "The `transformers` pipeline", theirs, goal)
     accuracy = np.mean(int8.explain(rows.inputs).labels == rows.labels)
-    print(f"Hotel accuracy in int8: {accuracy:.4f}", file=sys.stderr)
+    print(f"Accuracy in int8: {accuracy:.4f}", file=sys.stderr)
 
 
 def main() -> None:

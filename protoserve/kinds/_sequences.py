@@ -38,6 +38,12 @@ class Listed:
         picked = self.rows[rows] if isinstance(rows, slice) else [self.rows[i] for i in rows]
         return replace(self, rows=picked)
 
+    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
+        return {}
+
+    def views(self) -> None:
+        return None
+
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         return replace(pieces[0], rows=[row for piece in pieces for row in piece.rows])
@@ -74,12 +80,6 @@ class Sequences(Listed):
         draws = rng.random(layout.starts.shape) * (layout.ends > layout.starts)
         return self.blanked(draws == draws.max(axis=1, keepdims=True))
 
-    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
-        return {}
-
-    def views(self) -> None:
-        return None
-
     def apart(self) -> None:
         return None
 
@@ -98,6 +98,14 @@ class Sequences(Listed):
             start = longest - len(row) if self.pad_left else 0
             target[start : start + len(row)] = row
         return padded
+
+
+def text_layout(bounds: Sequence[Array]) -> Layout:
+    """From each text's (element, 2): where its elements start and end."""
+    padded = np.zeros((len(bounds), max([1, *map(len, bounds)]), 3), dtype=np.int64)
+    for target, own in zip(padded, bounds, strict=True):
+        target[: len(own), :2] = own
+    return Layout(padded[..., 0], padded[..., 1], padded[..., 2], (None,))
 
 
 def even_bounds(length: int, step: int) -> Array:

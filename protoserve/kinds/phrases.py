@@ -11,8 +11,8 @@ from pydantic import PositiveInt
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._clauses import phrases
-from protoserve.kinds._elements import Apart, Elements, Layout, Measure
-from protoserve.kinds._sequences import Listed, Row, Sequences
+from protoserve.kinds._elements import Apart, Elements, Layout
+from protoserve.kinds._sequences import Listed, Row, Sequences, text_layout
 from protoserve.kinds._spec import Cutter, quoted
 from protoserve.kinds.text import TextSpec, check_visible, checked_text, open_tokenizer, token_rows
 
@@ -50,17 +50,8 @@ class Documents(Listed):
             rows.append(row._replace(bounds=row.bounds[kept], values=left))
         return replace(self, rows=rows)
 
-    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
-        return {}
-
-    def views(self) -> None:
-        return None
-
     def layout(self) -> Layout:
-        bounds = np.zeros((len(self), self.lengths.max(initial=1), 3), dtype=np.int64)
-        for target, row in zip(bounds, self.rows, strict=True):
-            target[: len(row.bounds), :2] = row.bounds
-        return Layout(bounds[..., 0], bounds[..., 1], bounds[..., 2], (None,))
+        return text_layout([row.bounds for row in self.rows])
 
     def source(self, row: int) -> Any:
         return self.rows[row].text

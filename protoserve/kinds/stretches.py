@@ -11,7 +11,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
-from protoserve.kinds._elements import Elements, Layout, Measure, batches_by_length
+from protoserve.kinds._elements import Elements, Layout, batches_by_length
 from protoserve.kinds._sequences import Listed
 from protoserve.kinds._spec import Cutter, Spec, json_list, numbers
 from protoserve.kinds._traits import traits
@@ -69,12 +69,6 @@ class ManySeries(Listed):
                 )
             rows.append(row._replace(samples=samples))
         return replace(self, rows=rows)
-
-    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
-        return {}
-
-    def views(self) -> None:
-        return None
 
     def apart(self) -> None:
         return None
