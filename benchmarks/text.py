@@ -183,7 +183,7 @@ def main() -> None:
     options = parser.parse_args()
     for row in options.rows:
         runs = [measure(row, seed, options) for seed in options.seeds]
-        columns = {name: [run[name] for run in runs] for name in runs[0]}
+        columns = {name: [run[name] for run in runs if name in run] for name in runs[0]}
         cells = (f"{k} {np.median(v):.3f} ({min(v):.3f}–{max(v):.3f})" for k, v in columns.items())
         print(f"{row}, seeds {options.seeds}: {', '.join(cells)}", flush=True)
 
