@@ -66,8 +66,7 @@ class Network:
 
     def _call(self, elements: Elements) -> Outputs:
         """A slot for each prototype is gathered at once, or many rows would fill the memory."""
-        outputs = self.call(elements.feed())
-        return outputs if outputs.places is None else gathered(outputs, None, self._bias)
+        return gathered(self.call(elements.feed()), None, self._bias)
 
     def run(self, elements: Elements) -> Outputs:
         """The outputs for the graph's own rows, in batches."""

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protoserve_training.models.evidence import Classifier, Evidence
+from protoserve_training.models.evidence import Evidence
+from protoserve_training.models.voting import PrototypeVotes
 
 ANYWHERE = 1e9  # a tolerance
 _FAR = 1e6  # the squared distance of a place where a stretch cannot lie
@@ -107,7 +108,7 @@ def closeness(distances: Tensor, floors: Tensor) -> Tensor:
     return (1 - distances / floors).relu()
 
 
-class Stretches(Classifier):
+class Stretches(PrototypeVotes):
     floors: Tensor
     kin: Tensor  # each prototype's class
     strengths: Tensor
@@ -148,14 +149,6 @@ class Stretches(Classifier):
         return Evidence(
             weights[..., None] * votes, weights, gates, gates, similarities, places=places
         )
-
-    def similarities(self, evidence: Evidence) -> Tensor:
-        return evidence.margins
-
-    @torch.no_grad()
-    def fold_temperature(self, temperature: float) -> None:
-        self.strengths.div_(temperature)
-        self.bias.div_(temperature)
 
 
 def _taking_their_sizes(model: Stretches, weights: dict[str, Tensor], *_: object) -> None:

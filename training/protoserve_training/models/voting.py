@@ -1,4 +1,4 @@
-"""What the phrase model and the word model share: links to real training examples, which vote."""
+"""What the phrase, word and stretch models share: real training examples, which vote."""
 
 from typing import Any
 
@@ -11,11 +11,24 @@ _NEVER = -2.0  # a reach that every cosine passes
 _FADE = 0.1  # the fall in cosine, below the reach, over which a vote fades to nothing
 
 
-class Voting(Classifier):
+class PrototypeVotes(Classifier):
+    """Each prototype votes with a strength of its own."""
+
+    strengths: Tensor
+
+    def similarities(self, evidence: Evidence) -> Tensor:
+        return evidence.margins
+
+    @torch.no_grad()
+    def fold_temperature(self, temperature: float) -> None:
+        self.strengths.div_(temperature)
+        self.bias.div_(temperature)
+
+
+class Voting(PrototypeVotes):
     """`classifier` says how an element leans. That only places it among the prototypes."""
 
     kin: Tensor  # (prototype,): each one's class
-    strengths: Tensor
     reach: Tensor  # an element whose nearest prototype is less similar begins to abstain
     tables: tuple[str, ...] = ("prototypes", "kin", "strengths")
 
@@ -42,14 +55,6 @@ class Voting(Classifier):
         votes = (cosines / self.softness).softmax(dim=-1) * self.strengths[nearest] * heard
         by_class = votes.unsqueeze(-2) @ self.ballots(nearest)
         return by_class.squeeze(-2), cosines, nearest
-
-    def similarities(self, evidence: Evidence) -> Tensor:
-        return evidence.margins
-
-    @torch.no_grad()
-    def fold_temperature(self, temperature: float) -> None:
-        self.strengths.div_(temperature)
-        self.bias.div_(temperature)
 
 
 def _never_abstaining_in_format_2(
