@@ -159,6 +159,7 @@ def test_arabic_reads_from_the_right_with_english_in_it_from_the_left(page, sesm
     )
     lefts, rights, order = zip(*sorted(boxes), strict=True)
     assert order == ("جدا", "very", "awful", "سيء", "الطعام")
+    assert lefts[-1] > 600  # the text starts at the right edge
     assert all(right <= left + 1 for right, left in zip(rights, lefts[1:], strict=False))
 
 
