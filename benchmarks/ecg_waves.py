@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from protoserve.kinds._calipers import measured
+import protoserve
 from protoserve_training.ecg.calipers import marked_beats
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--part", choices=["validation", "reporting"], default="reporting")
     options = parser.parse_args()
     waves, true_ms, marked = marked_beats(options.data, options.part)
-    ours_ms, p_wave = measured(waves)
+    ours_ms, p_wave = protoserve.load().bundle.calipers.measure(waves)
     errors_ms, constant_ms = ours_ms - true_ms, np.median(true_ms) - true_ms
     print(f"{len(waves):,} beats. QRS width: bias {errors_ms.mean():+.1f} ms, mean absolute error")
     print(f"{np.abs(errors_ms).mean():.1f} ms; a constant's is {np.abs(constant_ms).mean():.1f}.")

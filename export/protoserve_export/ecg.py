@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from protoserve.bundle.opening import DETECTOR, PASSAGE, WINDOW
+from protoserve.bundle.opening import CALIPERS, DETECTOR, PASSAGE, WINDOW
 from protoserve.errors import ProtoserveError
 from protoserve_export.detector import rebuild_detector
 from protoserve_export.exporting import export
 from protoserve_training.ecg.beat_examples import load_ecg
+from protoserve_training.ecg.calipers import fit_calipers
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.passage_examples import load_passages
 from protoserve_training.ecg.stage_files import StageFiles, pipeline
@@ -32,6 +33,8 @@ def rebuild(
         Corpus(data, recipe.data).require(*recipe.data.sets)
     if not (stages.folder / DETECTOR).exists():
         rebuild_detector(data, stages.folder / DETECTOR)
+    if not (stages.folder / CALIPERS).exists():
+        fit_calipers(data, stages.folder / CALIPERS)
     if not (stages.folder / WINDOW).exists():
         train("ecg-window", data, work / WINDOW, overrides=changes.get("ecg-window"))
         export(work / WINDOW, stages.folder / WINDOW)

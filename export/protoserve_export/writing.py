@@ -5,6 +5,7 @@ from pathlib import Path
 
 from protoserve.bundle.manifest import Catalogue, Manifest
 from protoserve.bundle.opening import (
+    CALIPERS,
     CARD,
     CATALOGUE,
     DETECTOR,
@@ -28,7 +29,8 @@ EDITS = "## Edits\n\n"  # heads the card's notes of what `edit` did
 
 def check_target(out: Path) -> None:
     """Refuse a place that holds anything but a bundle."""
-    ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, DETECTOR, WEIGHTS, WINDOW, PASSAGE}
+    ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, WEIGHTS}
+    ours |= {DETECTOR, CALIPERS, WINDOW, PASSAGE}
     found = {path.name for path in out.rglob("*")}
     if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
         raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")

@@ -19,24 +19,25 @@ def softmax(logits: Array) -> Array:
 
 
 def sliding_max(values: Array, back: int, ahead: int) -> Array:
-    """The largest value from `back` before each place to `ahead` after it."""
+    """Along the last axis, the largest value from `back` before each place to `ahead` after it."""
     largest = values.copy()
     for shift in range(1, back + 1):
-        np.maximum(largest[shift:], values[:-shift], out=largest[shift:])
+        np.maximum(largest[..., shift:], values[..., :-shift], out=largest[..., shift:])
     for shift in range(1, ahead + 1):
-        np.maximum(largest[:-shift], values[shift:], out=largest[:-shift])
+        np.maximum(largest[..., :-shift], values[..., shift:], out=largest[..., :-shift])
     return largest
 
 
 def latest(flags: Array) -> Array:
-    """At each place, the last one up to it where `flags` is true; -1 before the first."""
-    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), -1))
+    """Along the last axis, the last place so far where `flags` is true; -1 before the first."""
+    return np.maximum.accumulate(np.where(flags, np.arange(flags.shape[-1]), -1), axis=-1)
 
 
 def moving_sum(values: Array, count: int) -> Array:
-    """The sum of the last `count` values at each place, in an order that no chunking changes."""
-    padded = np.concatenate([np.zeros((count - 1, *values.shape[1:]), values.dtype), values])
-    return np.asarray(sum(padded[i : i + len(values)] for i in range(count)))
+    """Along the last axis, the sum of the last `count` values, in an order no chunking changes."""
+    *others, length = values.shape
+    padded = np.concatenate([np.zeros((*others, count - 1), values.dtype), values], axis=-1)
+    return np.asarray(sum(padded[..., i : i + length] for i in range(count)))
 
 
 def delayed(values: Array) -> Array:

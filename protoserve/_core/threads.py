@@ -1,4 +1,4 @@
-"""Stages that overlap."""
+"""EcgModel that overlap."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

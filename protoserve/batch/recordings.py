@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, cast
 from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.choice import PIPE, open_leads, piped_leads
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.positions import read_positions
+from protoserve.ecg.recordings import score_leads, score_live_leads
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
-from protoserve.ecg.signal.stages import stages_of
-from protoserve.ecg.stream import score_leads
 from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.ecg.summary.tables import TableName, table_of
 from protoserve.errors import prefixed
@@ -78,7 +78,7 @@ class Scoring(Job):
 
 def score_file(path: Path, options: Options, model: Model) -> Scoring:
     """`-` is standard input, whose beats are handed on as they come."""
-    stages, piped = stages_of(model), str(path) == "-"
+    stages, piped = ecg_model(model), str(path) == "-"
     if piped:
         pipe, most = cast(io.BufferedIOBase, sys.stdin.buffer), stages.settings.leads.count
         leads = piped_leads(pipe, options.fs, options.lead, most, options.encoding)
@@ -91,6 +91,6 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
 
     def blocks() -> Iterator[Beats]:
         with prefixed(name):
-            yield from score_leads(leads, model, beats, live=piped)
+            yield from (score_live_leads if piped else score_leads)(leads, model, beats)
 
     return Scoring(blocks(), options, files_beside(path, options)["corrections"])

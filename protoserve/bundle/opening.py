@@ -12,13 +12,15 @@ import numpy as np
 from pydantic import ValidationError
 
 from protoserve._core.arrays import Array
-from protoserve.bundle import format1
+from protoserve.bundle import format1, format2
 from protoserve.bundle.hub import HUB, download
 from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Manifest, Prototype, places_of
 from protoserve.errors import BundleError, first_line
+from protoserve.kinds.calipers import Calipers
 
 MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
 TOKENIZER, CARD, DETECTOR = "tokenizer.json", "README.md", "detector.onnx"
+CALIPERS = "calipers.npz"
 WEIGHTS = "model.safetensors"  # for tuning; scoring never reads it
 WINDOW, PASSAGE = "window", "passage"  # the folders of the bundles within an ECG bundle
 _SHIPPED = {"ecg": Path(__file__).parents[1] / "models" / "ecg"}
@@ -33,6 +35,7 @@ class Bundle:
     card: str
     tokenizer: str | None
     inner: dict[str, "Bundle"]
+    calipers: Calipers | None
 
     def graph_inputs(self, feed: dict[str, Array]) -> dict[str, Array]:
         outside = self.manifest.format_version == 1 and self.manifest.ecg
@@ -96,6 +99,11 @@ def find_bundle(source: str | Path) -> Path:
     )
 
 
+def migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """A manifest or a run of any format, with all that today's states."""
+    return format2.migrated(format1.migrated(values))
+
+
 def read_manifest(path: Path) -> Manifest:
     try:
         values = json.loads((path / MANIFEST).read_bytes())
@@ -106,7 +114,7 @@ def read_manifest(path: Path) -> Manifest:
             )
         if values["seal"] != seal_of(values):
             raise BundleError(f"{path / MANIFEST} was altered after export. {_CURE}")
-        return Manifest.model_validate(format1.migrated(values))
+        return Manifest.model_validate(migrated(values))
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise BundleError(f"{path / MANIFEST} is damaged ({first_line(error)}). {_CURE}") from None
 
@@ -134,4 +142,8 @@ def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
         for name in (WINDOW, PASSAGE)
         if {f"{name}/{MANIFEST}", f"{name}/{GRAPH}"} <= files.keys()
     }
-    return Bundle(path, manifest, catalogue, files[CARD].decode(), tokenizer, inner), graphs
+    if manifest.format_version <= 2 and manifest.ecg:
+        files[CALIPERS] = format2.CALIPERS.read_bytes()
+    calipers = Calipers(files[CALIPERS]) if CALIPERS in files else None
+    card = files[CARD].decode()
+    return Bundle(path, manifest, catalogue, card, tokenizer, inner, calipers), graphs

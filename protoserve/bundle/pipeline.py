@@ -39,6 +39,7 @@ class Detection(_Stage):
     peak_ahead: int
     memory: int  # frames over which the usual steepest slope is taken
     memory_step: int
+    steepest_gain: float  # the usual slope counts as at least the nearby one over this
     quiet: float  # of a high slope in that memory. Below it, no beats is a pause, not noise
     quiet_rank: float  # where that slope stands among those remembered, from 0 to 1
     flat_frames: int  # a shorter flat line is not reported
@@ -61,6 +62,15 @@ class Detection(_Stage):
     fast_frames: int  # over which that logit's mean is taken
     edge: int  # samples. A complex this near an end of the recording is left out
 
+    @property
+    def frames_before(self) -> int:
+        """That the network must read before a frame, for it to be decided."""
+        return self.guard_after + self.doubt_frames + self.reach_back
+
+    @property
+    def frames_after(self) -> int:
+        return self.guard_before + self.reach
+
 
 class Watching(_Stage):
     """How the window model's answers become stretches. Thresholds are probabilities."""
@@ -76,7 +86,11 @@ class Watching(_Stage):
     noise: float  # for one window
     onset_lag: int  # frames by which an episode is dated back
     end_lag: int
-    spiky: float = 0  # a window with a lower mean slope, against its steepest, is organised
+    spiky: float = 0  # a window with a lower mean slope, against its steepest, is organised,
+    spiky_logit: float  # with this logit
+    spiky_rank: int  # which of its frames, from the steepest, is taken for that
+    full_trust: float  # a lead's say is this, less its probability of noise
+    vt_danger: float  # the least probability of VT or VF that a beat in VT is told
 
 
 class Leads(_Stage):
@@ -84,7 +98,10 @@ class Leads(_Stage):
     apart: int  # outputs by which the same beat may differ between two leads
     noisy_logit: float  # a lead above this is left out
     margin: float  # if it is this much above the other
+    veto_logit: float  # a lead that sees no beat speaks against it with no lower logit than this,
+    veto_weight: float  # and by this weight
     audition_s: float  # of each channel is tried, when a file has more than `count`
+    audition_logit: float  # a channel with no beat this sure counts as noise
 
 
 class Centring(_Stage):
@@ -92,6 +109,7 @@ class Centring(_Stage):
 
     search: int  # in which the QRS complex is sought
     focus: int  # over which its slopes are weighed
+    rounds: int  # of moving that focus onto them
     furthest: int  # that a beat is moved
     baseline: int  # over which the baseline is fitted
     peak: int  # in which the R peak is sought
@@ -106,6 +124,11 @@ class Holding(_Stage):
     faster: float  # than the rhythm before
     fast_s: float  # a run with longer intervals must be wide and have lost its P waves,
     slow_beats: int  # and becomes the usual beat after this many
+    p_wave_likeness: float  # a P wave that correlates less with the usual one is lost
+    qrs: tuple[int, int]  # where these lie in a cut beat, in samples
+    p_wave: tuple[int, int]
+    updates_back: int  # a run is set against a usual beat so old that it has not touched it
+    unknown_s: float  # stands in for an interval that is not known
 
 
 class History(_Stage):
@@ -113,6 +136,8 @@ class History(_Stage):
     means: tuple[int, int]  # intervals in the two running means
     recent: int  # beats from which the usual beat is drawn
     typical: int  # of those, the ones after the longest intervals: never half of a bigeminy
+    most_danger: float  # a beat where VT or VF is likelier than this is not among them
+    lateness_decimals: int  # of the intervals that choose them, so that rounding does not
     refresh: int  # beats between updates of the usual beat
     spread_rank: int  # which of the typical beats, from the closest, gives the spread
     young_spread: float  # the least spread, of the usual beat's height, before the first update
@@ -120,6 +145,7 @@ class History(_Stage):
     longest_s: float
     default_s: float  # stands in while there is no interval at all
     longest_next_s: float  # a stream waits no longer for the next beat
+    earlier_beats: int  # that the span of the earlier rhythm covers
     holding: Holding | None
 
 
@@ -131,11 +157,17 @@ class Fibrillation(_Stage):
     sure: float  # and counts once the mean of
     mean_of: int  # this many passages is above `sure`
     longest_gap_s: float  # a longer unreadable stretch ends it
+    edge_s: float  # an episode whose beats come this near an end of the recording reaches it
 
 
 class Rules(_Stage):
     pause_s: float
     open_pause_s: float | None  # a silence that no beat ends is a pause from this length
+    open_pause_margin: float  # of that length: while it goes on, it is told as so much shorter
+    pause_overlap_s: float  # two pauses that overlap by less stay two
+    joined_beats: int  # a finding joins an episode that ended within so many beats
+    same_beat_s: float  # a correction means a beat that is this near
+    shortest_kept_s: float  # what corrections leave of a network's episode must be this long
     rate_intervals: int  # the lowest and highest rates are means over this many in a row
     bigeminy_cycles: int  # and trigeminy
     run_beats: int  # VT and SVT are this many ectopic beats in a row,
@@ -146,7 +178,11 @@ class Rules(_Stage):
     tachycardia: tuple[int, int]
     bradycardia: tuple[int, int]
     paced: tuple[int, int]
-    verdict_af_s: float  # this much AF, or half of what is read, makes the verdict
+    verdict_af_s: float  # this much AF makes the verdict,
+    verdict_af_share: float  # and so does this share of what is read
+    verdict_dangerous: tuple[str, ...]  # episodes that make it "other", however little is read
+    verdict_not_sinus: tuple[str, ...]  # and those that do so if enough is
+    verdict_beats: int  # with fewer, nothing counts as read
     verdict_read: float  # with a smaller share read, and nothing serious in it, there is none
     plausible_bpm: tuple[float, float]
     warned_share: float  # that is unreadable

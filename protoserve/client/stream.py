@@ -42,6 +42,7 @@ class RemoteStream:
         self._held: deque[tuple[int, Array]] = deque()  # chunks that may be asked for again
         self._received = self._sent = self._resend_from = 0
         self._update, self._done, self._error = Update([], []), False, ""
+        self._snapshot = ""  # the last that the server sent
         self._heard = time.monotonic()
         self.episodes: list[dict[str, Any]] = []  # so far; the last of a label may still grow
 
@@ -129,6 +130,9 @@ class RemoteStream:
                 if e["label"] != new["label"] or not start <= e["time"] < end
             ]
             self.episodes = sorted([*kept, new], key=lambda episode: episode["time"])
-        self._options["resume"], self._resend_from = reply["resume"], reply["resend_from"]
+        place, _, snapshot = reply["resume"].rpartition(".")
+        self._snapshot = snapshot or self._snapshot
+        self._options["resume"] = f"{place}.{self._snapshot}"
+        self._resend_from = reply["resend_from"]
         while self._held and self._held[0][0] + len(self._held[0][1]) <= self._resend_from:
             self._held.popleft()

@@ -7,20 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from protoserve.ecg.signal.detector import FRAME, Detector
-from protoserve.ecg.signal.rate import checked_ecg_rate, ecg_resampler
-from protoserve.ecg.signal.stages import Stages
+from protoserve._core.arrays import Array
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.qrs.detector import QrsDetector
+from protoserve.ecg.qrs.frames import Framer
+from protoserve.ecg.qrs.rate import checked_ecg_rate
 from protoserve.errors import InputError, UsageError
 from protoserve.signals.formats import Recording, named, naming, open_channels
 from protoserve.signals.formats.delimited import piped_sheet
 from protoserve.signals.leads import Leads
-from protoserve.signals.resample import State
+from protoserve.signals.resample import Quality, Samples
 
 LeadChoice = str | int | Sequence[str | int] | None
 MOST_LEADS = 2
 PIPE = "standard input"
 _MOST_TRIED = 16  # channels
-_SURE_LOGIT = 3
 
 
 def named_leads(lead: LeadChoice) -> list[str]:
@@ -31,29 +32,30 @@ def named_leads(lead: LeadChoice) -> list[str]:
     return names
 
 
-def _noise(recording: Recording, stages: Stages) -> float:
-    """The detector's mean noise logit over the start of a channel, where it finds beats."""
-    settings = stages.settings
-    wanted, resampler = (
-        settings.leads.audition_s * recording.fs,
-        ecg_resampler(recording.fs, settings.resampling),
-    )
-    detector = Detector(stages.detector, settings.detection)
-    before, after = (
-        (np.zeros(frames * FRAME, np.float32), np.full(frames * FRAME, State.OUTSIDE, np.int8))
-        for frames in (detector.history, detector.lookahead + 2)
-    )
-    pieces = [before]
+def _opening(recording: Recording, count: int) -> Array:
+    blocks = [np.zeros(0)]
     for block in recording.blocks():
-        pieces.append(resampler.push(block[: int(wanted) - resampler.received]))
-        if resampler.received >= int(wanted):
+        blocks.append(block)
+        if sum(map(len, blocks)) >= count:
             break
-    samples, states = (np.concatenate(column) for column in zip(*pieces, after, strict=True))
-    usable = len(samples) // FRAME * FRAME
-    reading = detector.read(samples[:usable], states[:usable])
+    return np.concatenate(blocks)[:count]
+
+
+def _noise(recording: Recording, model: EcgModel) -> float:
+    """The detector's mean noise logit over the start of a channel, where it finds beats."""
+    settings = model.settings
+    opening = _opening(recording, int(settings.leads.audition_s * recording.fs))
+    framer = Framer(settings, recording.fs)
+    _, frames = framer.step_over(framer.start(1), Samples.of_one(opening[:, None], closing=True))
+    detector = QrsDetector(model.detector, settings.detection)
+    _, reading = detector.step_over(detector.start(1), frames)
+
     low, high = settings.detection.doubt_range
-    noise = np.where(reading.states == State.READABLE, reading.noise.clip(2 * low, high), high)
-    return float(noise[detector.decided].mean()) if (reading.peaks > _SURE_LOGIT).any() else high
+    if not (reading.peaks > settings.leads.audition_logit).any():
+        return high
+    noise = np.where(reading.quality == Quality.READABLE, reading.noise.clip(2 * low, high), high)
+    margin = settings.detection.frames_before
+    return float(noise[0, 0, margin : margin + frames.width].mean())
 
 
 def _candidates(
@@ -84,20 +86,20 @@ def piped_leads(
 
 
 def open_leads(
-    path: Path, fs: float | None, lead: LeadChoice, stages: Stages, encoding: str | None = None
+    path: Path, fs: float | None, lead: LeadChoice, model: EcgModel, encoding: str | None = None
 ) -> Leads:
     """Those that are named. If none is: of two, both, and of more, the two with the least noise.
 
     The lead with the best name stays unless others are far cleaner, and comes first.
     """
-    settings, names = stages.settings.leads, named_leads(lead)
+    settings, names = model.settings.leads, named_leads(lead)
     most = _MOST_TRIED if settings.count > 1 else 1
     every = _candidates(open_channels(path, encoding), fs, names, most)
     with naming(path):
         checked_ecg_rate(every[0].fs)
     if names or len(every) <= settings.count:
         return Leads(every)
-    noise = np.array([_noise(recording, stages) for recording in every])
+    noise = np.array([_noise(recording, model) for recording in every])
     if noise[0] < max(np.sort(noise)[1] + settings.margin, settings.noisy_logit - settings.margin):
         noise[0] = -np.inf
     return Leads([every[i] for i in np.sort(np.argsort(noise, kind="stable")[: settings.count])])

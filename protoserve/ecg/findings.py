@@ -19,6 +19,14 @@ class Finding(NamedTuple):
     waves_bpm: float | None = None  # the rate of a window's waves, for where few beats are found
 
 
+Findings = list[tuple[int, Finding]]  # each with its stream
+
+
+def positions(samples: Array, fs: float) -> dict[str, Array]:
+    """The columns that lead a row of results."""
+    return {"sample": samples, "time": (samples / fs).round(3)}
+
+
 def one_row(results: Results, row: int) -> Results:
     """A copy, which keeps none of the other rows alive."""
     return results[np.array([row])]
@@ -26,4 +34,4 @@ def one_row(results: Results, row: int) -> Results:
 
 def margins(logits: Array, label: int) -> Array:
     """How far a class leads the best of the others."""
-    return np.asarray(logits[:, label] - np.delete(logits, label, axis=1).max(axis=1))
+    return np.asarray(logits[..., label] - np.delete(logits, label, axis=-1).max(axis=-1))

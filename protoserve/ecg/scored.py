@@ -12,6 +12,8 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.annotations import ARTEFACT
+from protoserve.ecg.findings import positions
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.amending import Amended, amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import (
     Correction,
@@ -21,7 +23,6 @@ from protoserve.ecg.review.corrections import (
 )
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.tracker import Labelled
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.ecg.summary.tables import TableName, table_of
@@ -120,7 +121,7 @@ def _rows_of(original: Beats, beats: Amended) -> Beats:
         original,
         elements=CutBeats.join([cut, stand_in]).take(beats.rows),
         outputs=Outputs.join([original.outputs, blank]).take(beats.rows),
-        leading={"sample": beats.samples, "time": (beats.samples / fs).round(3)},
+        leading=positions(beats.samples, fs),
         corrected=beats.corrected,
     )
 
@@ -136,7 +137,7 @@ def corrected(beats: Beats, corrections: Corrections) -> Beats:
     if original.stretches[0].start or not np.array_equal(original.samples, whole.samples):
         raise UsageError("relabel needs all the beats that `score` gave. Pick rows afterwards.")
     corrections.check(whole.about.fingerprint)
-    amends = amended_beats(whole, [*beats.corrections, *corrections.each])
+    amends = amended_beats(whole, [*beats.corrections, *corrections.each], settings.rules)
     rows = _rows_of(original, amends)
     true = Labelled.of(rows[amends.labels != ARTEFACT], intervals_of(whole, amends, settings))
     stretches = [stretch.trace_alone() for stretch in original.stretches]

@@ -1,26 +1,20 @@
-"""Scoring an ECG. A file is a stream whose chunks come from disk."""
+"""Scoring an ECG as it arrives."""
 
-import warnings
-from collections.abc import Iterable, Iterator
-from functools import partial
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
-from protoserve._core.threads import ahead
-from protoserve.ecg.choice import MOST_LEADS, LeadChoice, named_leads, open_leads
-from protoserve.ecg.extraction import Piece
+from protoserve.ecg import snapshots
+from protoserve.ecg.choice import MOST_LEADS, LeadChoice, named_leads
+from protoserve.ecg.feeds import Feed, advance, given_beats
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.rhythm.episodes import Episode, Log
-from protoserve.ecg.scored import Beats, join
-from protoserve.ecg.scorer import Scorer
-from protoserve.ecg.signal.stages import stages_of
-from protoserve.ecg.summary.stretches import About
-from protoserve.errors import InputError, InputWarning, UsageError
-from protoserve.model import Model
-from protoserve.signals.leads import Leads
-from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
+from protoserve.ecg.scored import Beats
+from protoserve.errors import InputError, UsageError, prefixed
+from protoserve.signals.sources import ModelSource, loaded, samples_of
 
 PAIR = ("1", "2")  # the names of two leads that have no others
 
@@ -35,6 +29,10 @@ def by_lead(array: Array, leads: int) -> Array:
     if leads == 1 and array.ndim == 2:
         wanted += ", or two from the start as the columns of signal[:, :2]"
     raise InputError(f"the signal has shape {array.shape}. Pass {wanted}.")
+
+
+def is_paired(array: Array) -> bool:
+    return array.shape[1:] == (MOST_LEADS,) and len(array) > 0
 
 
 class Stream:
@@ -53,9 +51,10 @@ class Stream:
         beats: ArrayLike | None = None,
         lead: LeadChoice = None,
     ) -> None:
-        self._start = partial(Scorer, fs, loaded(model), beats)
-        self._scorer = self._start(named_leads(lead) or [""])
-        self._log, self._closed = Log(), False
+        leads = named_leads(lead) or [""]
+        self._feed = Feed.new(ecg_model(loaded(model)), fs, leads, given_beats(beats))
+        self._log = Log()
+        self._closed = False
 
     @property
     def episodes(self) -> list[Episode]:
@@ -64,89 +63,80 @@ class Stream:
 
     def push(self, samples: ArrayLike) -> Beats:
         """Add samples, and return the beats that are now finished."""
-        if self._closed:
-            raise UsageError("the stream is closed. Open a new Stream.")
-        array = samples_of(samples)
-        paired = array.shape[1:] == (MOST_LEADS,) and len(array) > 0
-        if paired and not self._scorer.received and self._scorer.leads == [""]:
-            self._scorer = self._start(PAIR)
-        pieces = self._scorer.cut(by_lead(array, len(self._scorer.leads)))
-        return join(list(map(self._explain, pieces)) or [self._explain(self._scorer.nothing())])
+        return self._advance([self], [self._prepared(samples)], closing=False)[0]
 
     def close(self) -> Beats:
         """End the stream, and return the last beats."""
-        again, self._closed = self._closed, True
-        return self._explain(self._scorer.nothing() if again else self._scorer.last())
+        if self._closed:
+            return self._feed.nothing()
+        return self._advance([self], [self._prepared(np.zeros(0))], closing=True)[0]
 
-    def _explain(self, piece: Piece) -> Beats:
-        beats = self._scorer.explain(piece)
-        self._log.add(beats.episodes)
-        return beats
+    def snapshot(self) -> bytes:
+        """All that `restore` needs to go on from here. It holds about a minute of heartbeats."""
+        self._check_open()
+        return snapshots.snapshot(self._feed, self.episodes)
 
-
-def score_chunks(
-    chunks: Iterable[ArrayLike],
-    fs: float,
-    model: Model,
-    beats: ArrayLike | None = None,
-    lead: LeadChoice = None,
-) -> Iterator[Beats]:
-    stream = Stream(fs, model=model, beats=beats, lead=lead)
-    yield from map(stream.push, chunks)
-    yield stream.close()
-
-
-def score_leads(
-    leads: Leads, model: Model, beats: ArrayLike | None, live: bool = False
-) -> Iterator[Beats]:
-    """With cores to spare, the stages overlap. `live` leads are answered as soon as they can be."""
-    about = About(leads.each[0].start, [lead.millivolts for lead in leads.each])
-    scorer = Scorer(leads.fs, model, beats, leads.names, about)
-    staged = ahead if model.threads > 1 and not live else iter
-    located = (one for block in leads.blocks() for one in scorer.locate(block, live))
-    yield from staged(map(scorer.explain, staged(map(scorer.piece, staged(located)))))
-    yield scorer.explain(scorer.last(leads.notes, leads.each[0].clock_changes))
-
-
-def score_blocks(
-    source: Source,
-    fs: float | None = None,
-    *,
-    lead: LeadChoice = None,
-    model: ModelSource | None = None,
-    beats: ArrayLike | None = None,
-    encoding: str | None = None,
-) -> Iterator[Beats]:
-    """Like `score`, a block of beats at a time, so that any length fits in memory."""
-    if isinstance(source, str | PathLike):
+    @classmethod
+    def restore(cls, data: bytes, model: ModelSource | None = None) -> Self:
+        """The stream that `snapshot` saved. `model` must be the one that it had."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise UsageError("restore takes the bytes that `snapshot` gave.")
         model = loaded(model)
-        leads = open_leads(Path(source), fs, lead, stages_of(model), encoding)
-        return score_leads(leads, model, beats)
-    if fs is None:
-        raise UsageError("a signal needs its sampling rate. Pass fs.")
-    return score_chunks(
-        [source], fs, loaded(model), beats, lead if len(named_leads(lead)) > 1 else None
-    )
+        feed, episodes = snapshots.restore(bytes(data), ecg_model(model))
+        stream = cls(feed.fs, model=model)
+        stream._feed = feed
+        stream._log = Log(episodes)
+        return stream
+
+    @staticmethod
+    def push_many(streams: Iterable["Stream"], chunks: Iterable[ArrayLike]) -> list[Beats]:
+        """Like `push` for each stream with its chunk, but together, which is far quicker.
+
+        Streams may differ in rate, leads and model, and chunks in length. If a chunk is refused,
+        no stream has moved.
+        """
+        streams = list(streams)
+        chunks = list(chunks)
+        if len(streams) != len(chunks):
+            raise UsageError(f"{len(streams)} streams got {len(chunks)} chunks. Give one for each.")
+        if not all(isinstance(stream, Stream) for stream in streams):
+            raise UsageError("push_many takes streams that `protoserve.ecg.Stream` made.")
+        if len(set(streams)) < len(streams):
+            raise UsageError("a stream is listed twice. Join its chunks, and list it once.")
+        prepared = []
+        for number, (stream, chunk) in enumerate(zip(streams, chunks, strict=True)):
+            with prefixed(f"stream {number}"):
+                prepared.append(Stream._prepared(stream, chunk))
+        return Stream._advance(streams, prepared, closing=False)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UsageError("the stream is closed. Open a new Stream.")
+
+    def _prepared(self, samples: ArrayLike) -> tuple[Feed, Array]:
+        """A stream whose leads have no names has two, if its first samples are pairs."""
+        self._check_open()
+        array = samples_of(samples)
+        feed = self._feed
+        if is_paired(array) and not feed.received and feed.leads == ("",):
+            feed = Feed.new(feed.model, feed.fs, PAIR, feed.given)
+        return feed, by_lead(array, len(feed.leads))
+
+    @staticmethod
+    def _advance(
+        streams: list["Stream"], prepared: list[tuple[Feed, Array]], closing: bool
+    ) -> list[Beats]:
+        feeds = [feed for feed, _ in prepared]
+        answers = advance(feeds, [chunk for _, chunk in prepared], [closing] * len(feeds))
+        for stream, feed, beats in zip(streams, feeds, answers, strict=True):
+            Stream._moved(stream, feed, beats, closing)
+        return answers
+
+    def _moved(self, feed: Feed, beats: Beats, closed: bool) -> None:
+        self._feed = feed
+        self._closed = closed
+        for stretch in beats.stretches:
+            self._log.add(stretch.episodes)
 
 
-def score(
-    source: Source,
-    fs: float | None = None,
-    *,
-    lead: LeadChoice = None,
-    model: ModelSource | None = None,
-    beats: ArrayLike | None = None,
-    encoding: str | None = None,
-) -> Beats:
-    """Find, classify and explain every beat of a signal or a file.
-
-    `fs` is needed for a signal, and for a file that does not state its rate. A signal is one lead,
-    or two as columns. `lead` picks one or two of a file's channels, by name or by number from 1;
-    left out, the best two are read. `model` is a loaded bundle, or what `load` takes. `beats` are
-    sample numbers to use in place of the detector. `encoding` is that of a text file.
-    """
-    blocks = score_blocks(source, fs, lead=lead, model=model, beats=beats, encoding=encoding)
-    scored = join(list(blocks))
-    for message in scored.summary["warnings"]:
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return scored
+push_many = Stream.push_many

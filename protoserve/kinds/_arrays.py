@@ -10,6 +10,7 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Measure, Views
 from protoserve.kinds._spec import numbers
+from protoserve.kinds.calipers import Calipers
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Arrays:
             return pieces[0]
         return cls(*(np.concatenate([getattr(p, c.name) for p in pieces]) for c in fields(cls)))
 
-    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
         return {}
 
     def views(self) -> Views | None:

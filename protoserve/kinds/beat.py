@@ -6,7 +6,7 @@ Everything is relative to the patient's usual beat and rhythm, so units, gain an
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
 from protoserve.kinds._arrays import Arrays, check_fields, lead_name, sized
 from protoserve.kinds._beat_words import CLASSES, NAMES, pooled, subject
-from protoserve.kinds._calipers import measured
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
 from protoserve.kinds._spec import NUMBER, WORTH_TELLING, Cutter, Spec, json_list
+from protoserve.kinds.calipers import Calipers
 
 FS = 125
 WINDOW = 100  # samples
@@ -34,60 +34,80 @@ _NOISE = 0.01  # of a beat's height, when it is disturbed
 
 @dataclass(frozen=True)
 class CutBeats(Arrays):
-    """In one lead."""
+    """Every array is (beat, lead, ...). The network reads one lead at a time."""
 
-    wave: Array  # (beat, WINDOW), in the recording's units, baseline removed
-    usual: Array  # (beat, WINDOW): the patient's running median beat
-    spread: Array  # (beat, STRETCHES): how far ordinary beats stray from `usual`, as RMS
-    intervals: Array  # (beat, HISTORY + 1) seconds, ending with those before and after the beat
-    usual_s: Array  # (beat, 2): the mean interval over the last 80 and 400 beats
-    # (beat, 6) in the caller's samples: the window's start and its step, the fourth beat back,
-    # the beat before, the beat after, and where the window or the recording ends.
+    wave: Array  # WINDOW samples, in the recording's units, baseline removed
+    usual: Array  # WINDOW samples: the patient's running median beat
+    spread: Array  # STRETCHES: how far ordinary beats stray from `usual`, as RMS
+    intervals: Array  # HISTORY + 1 seconds, ending with those before and after the beat
+    usual_s: Array  # 2: the mean interval over the last 80 and 400 beats
+    # 6, in the caller's samples: the window's start and its step, the fourth beat back, the beat
+    # before, the beat after, and where the window or the recording ends.
     place: Array
-    # (beat, 2), from 0 to 1: how sure the other networks are of VT, and of AF, around the beat.
+    # 2, from 0 to 1: how sure the other networks are of VT, and of AF, around the beat.
     rhythms: Array
-    # (beat, 2): the true intervals before and after it. `intervals` has them clipped, or filled in
-    # where they are unknown, which is 0 here.
+    # 2: the true intervals before and after it. `intervals` has them clipped, or filled in where
+    # they are unknown, which is 0 here.
     measured_s: Array
     lead: Array  # a name, or ""
+    share: Array  # of the evidence that the lead gives: an equal one, unless a lead is unreadable
 
     elements = ELEMENTS
 
+    @property
+    def lead_count(self) -> int:
+        return int(self.share.shape[1])
+
+    def in_leads(self, leads: Array | slice, share: Array) -> Self:
+        columns = {column.name: getattr(self, column.name)[:, leads] for column in fields(self)}
+        return type(self)(**columns | {"share": share})
+
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
-        if any(isinstance(piece, TwoLeads) for piece in pieces):
-            return cast(Self, TwoLeads.join(pieces))
-        return super().join(pieces)
+        """Beats with fewer leads than others repeat their last, with no share."""
+        leads = np.arange(max(piece.lead_count for piece in pieces))
+
+        def widened(piece: Self) -> Self:
+            if piece.lead_count == len(leads):
+                return piece
+            share = np.pad(piece.share, ((0, 0), (0, len(leads) - piece.lead_count)))
+            return piece.in_leads(leads.clip(max=piece.lead_count - 1), share)
+
+        return super().join([widened(piece) for piece in pieces])
 
     def scale(self) -> Array:
-        """What to divide by, (beat, 1), for a usual beat of height 1 that points upwards."""
-        qrs = self.usual[:, CENTRE - 12 : CENTRE + 13]
-        high, low = qrs.max(axis=1, keepdims=True), qrs.min(axis=1, keepdims=True)
+        """What to divide by, (beat, lead, 1), for a usual beat of height 1 that points upwards."""
+        qrs = self.usual[..., CENTRE - 12 : CENTRE + 13]
+        high = qrs.max(axis=2, keepdims=True)
+        low = qrs.min(axis=2, keepdims=True)
         height = np.maximum(high - low, np.float32(1e-20))
         return np.asarray(np.where(high >= -low, height, -height))
 
     def feed(self) -> dict[str, Array]:
-        return {name: getattr(self, name) for name in _FED}
+        return {name: getattr(self, name)[:, 0] for name in _FED}
 
     def blanked(self, where: Array) -> Self:
         """What says nothing is the patient's usual beat, on time, in a steady rhythm."""
-        recent_s = self.usual_s[:, :1]
-        steady = where[:, [EARLIER] * (HISTORY - 1) + [TIMING] * 2]
+        where = where[:, None]
+        recent_s = self.usual_s[..., :1]
+        steady = where[..., [EARLIER] * (HISTORY - 1) + [TIMING] * 2]
         return replace(
             self,
-            wave=np.where(where[:, :STRETCHES].repeat(STRETCH, axis=1), self.usual, self.wave),
+            wave=np.where(where[..., :STRETCHES].repeat(STRETCH, axis=2), self.usual, self.wave),
             intervals=np.where(steady, recent_s, self.intervals),
-            usual_s=np.where(where[:, [EARLIER]], recent_s, self.usual_s),
-            rhythms=np.where(where[:, [EARLIER]], np.float32(0), self.rhythms),
+            usual_s=np.where(where[..., [EARLIER]], recent_s, self.usual_s),
+            rhythms=np.where(where[..., [EARLIER]], np.float32(0), self.rhythms),
         )
 
-    def measures(self, masks: Array, rows: Array) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+        assert calipers is not None
         p_waves, complexes = (masks @ (region == _REGIONS) for region in (0, 1))
-        known = self.measured_s > 0
-        intervals_s = np.where(known, self.measured_s, self.intervals[:, -2:])
-        timing = np.column_stack([intervals_s, self.usual_s[:, 0], known])[rows]
-        widths_ms, present = np.stack([measured(self.wave), measured(self.usual)], axis=2)[:, rows]
-        around = self.rhythms[rows]
+        known = self.measured_s[:, 0] > 0
+        intervals_s = np.where(known, self.measured_s[:, 0], self.intervals[:, 0, -2:])
+        timing = np.column_stack([intervals_s, self.usual_s[:, 0, 0], known])[rows]
+        both = [calipers.measure(self.wave[:, 0]), calipers.measure(self.usual[:, 0])]
+        widths_ms, present = np.stack(both, axis=2)[:, rows]
+        around = self.rhythms[rows, 0]
         return {
             "rhythm": Measure(_TIMING, timing, masks[:, TIMING] | masks[:, EARLIER]),
             "around": Measure(("VT", "AF"), around, masks[:, EARLIER] & (around.max(axis=1) > 0.5)),
@@ -96,10 +116,12 @@ class CutBeats(Arrays):
         }
 
     def views(self) -> Views:
-        return Views([self], np.ones((len(self), 1), np.float32), self.lead[:, None])
+        whole = np.ones((len(self), 1), np.float32)
+        each = [self.in_leads(slice(lead, lead + 1), whole) for lead in range(self.lead_count)]
+        return Views(each, self.share, self.lead)
 
     def layout(self) -> Layout:
-        start, step, earlier, previous, following, limit = self.place.T[..., None]
+        start, step, earlier, previous, following, limit = self.place[:, 0].T[..., None]
         edges = start + step * STRETCH * np.arange(STRETCHES + 1)
         edges = edges.clip(0, limit)
         starts = np.hstack([edges[:, :-1], previous, earlier])
@@ -110,59 +132,13 @@ class CutBeats(Arrays):
         )
 
     def source(self, row: int) -> dict[str, Any]:
-        source = {name: getattr(self, name)[row].tolist() for name in SIZES}
-        return source | ({"lead": str(self.lead[row])} if self.lead[row] else {})
+        def in_lead(lead: int) -> dict[str, Any]:
+            source = {name: getattr(self, name)[row, lead].tolist() for name in SIZES}
+            return source | ({"lead": str(self.lead[row, lead])} if self.lead[row, lead] else {})
 
-
-@dataclass(frozen=True)
-class TwoLeads(CutBeats):
-    """Beats in a first lead, with the same beats in a second."""
-
-    second: CutBeats
-    share: Array  # of the evidence that the second gives: a half, unless one is unreadable
-
-    @classmethod
-    def of(cls, first: CutBeats, second: CutBeats, share: Array) -> Self:
-        columns = {column.name: getattr(first, column.name) for column in fields(CutBeats)}
-        return cls(**columns, second=second, share=share)
-
-    @property
-    def first(self) -> CutBeats:
-        return CutBeats(*(getattr(self, column.name) for column in fields(CutBeats)))
-
-    def take(self, rows: Array | slice) -> Self:
-        return self.of(self.first.take(rows), self.second.take(rows), self.share[rows])
-
-    @classmethod
-    def join(cls, pieces: Sequence[CutBeats]) -> Self:
-        pairs = [
-            one if isinstance(one, TwoLeads) else cls.of(one, one, np.zeros(len(one), np.float32))
-            for one in pieces
-        ]
-        return cls.of(
-            CutBeats.join([pair.first for pair in pairs]),
-            CutBeats.join([pair.second for pair in pairs]),
-            np.concatenate([pair.share for pair in pairs]),
-        )
-
-    def blanked(self, where: Array) -> Self:
-        return self.of(self.first.blanked(where), self.second.blanked(where), self.share)
-
-    def views(self) -> Views:
-        shares = np.column_stack([1 - self.share, self.share])
-        return Views(
-            [self.first, self.second], shares, np.column_stack([self.lead, self.second.lead])
-        )
-
-    def source(self, row: int) -> dict[str, Any]:
-        second = {**self.second.source(row), "share": float(self.share[row])}
-        return {**self.first.source(row), "second": second}
-
-
-def each_lead(beats: CutBeats, change: Callable[[CutBeats], CutBeats]) -> CutBeats:
-    if isinstance(beats, TwoLeads):
-        return beats.of(change(beats.first), change(beats.second), beats.share)
-    return change(beats)
+        if self.lead_count == 1:
+            return in_lead(0)
+        return in_lead(0) | {"second": in_lead(1) | {"share": float(self.share[row, 1])}}
 
 
 SIZES = {
@@ -181,7 +157,7 @@ _NEEDED = ("wave", "usual", "intervals")
 _OWN_WINDOW = np.array([0, 1, 0, 0, WINDOW, WINDOW], dtype=np.float64)
 
 
-def _parse_lead(beat: Any, other: str, row: int, typical_spread: float) -> CutBeats:
+def _parse_lead(beat: Any, other: str, row: int, typical_spread: float) -> dict[str, Array]:
     """`other` is the one further field that this lead may have."""
     check_fields(beat, set(_NEEDED), [*SIZES, "lead", other], "a cut beat", row)
     given = {name: sized(beat[name], name, SIZES[name], row) for name in SIZES if name in beat}
@@ -201,32 +177,35 @@ def _parse_lead(beat: Any, other: str, row: int, typical_spread: float) -> CutBe
             0, 1e6
         ),
     }
-    single = {name: values[None].astype(np.float32) for name, values in columns.items()}
-    single["place"] = given.get("place", _OWN_WINDOW).clip(-1e13, 1e13)[None]
-    return CutBeats(**single, lead=np.array([lead_name(beat, row)]))
+    single = {name: values.astype(np.float32) for name, values in columns.items()}
+    single["place"] = given.get("place", _OWN_WINDOW).clip(-1e13, 1e13)
+    return single | {"lead": np.array(lead_name(beat, row))}
 
 
 def _parse_beat(beat: Any, row: int, typical_spread: float) -> CutBeats:
-    first = _parse_lead(beat, "second", row, typical_spread)
-    if "second" not in beat:
-        return first
-    second = _parse_lead(beat["second"], "share", row, typical_spread)
-    share = sized([beat["second"].get("share", 0.5)], "share", (1, 1), row)
-    return TwoLeads.of(first, second, share.clip(0, 1).astype(np.float32))
+    leads = [_parse_lead(beat, "second", row, typical_spread)]
+    share = np.ones(1, np.float32)
+    if "second" in beat:
+        leads.append(_parse_lead(beat["second"], "share", row, typical_spread))
+        second = sized([beat["second"].get("share", 0.5)], "share", (1, 1), row)
+        second = second.clip(0, 1).astype(np.float32)
+        share = np.append(1 - second, second)
+    columns = {name: np.stack([lead[name] for lead in leads])[None] for name in leads[0]}
+    return CutBeats(**columns, share=share[None])
 
 
 def _parse_beats(inputs: Sequence[Any], typical_spread: float) -> CutBeats:
     beats = [_parse_beat(beat, row, typical_spread) for row, beat in enumerate(inputs)]
-    return CutBeats.join(beats or [NO_CUT_BEATS])
+    return CutBeats.join(beats or [no_cut_beats(1)])
 
 
-NO_CUT_BEATS = CutBeats(
-    **{
-        name: np.zeros((0, most), float if name == "place" else np.float32)
+def no_cut_beats(leads: int) -> CutBeats:
+    columns = {
+        name: np.zeros((0, leads, most), float if name == "place" else np.float32)
         for name, (_, most) in SIZES.items()
-    },
-    lead=np.zeros(0, str),
-)
+    }
+    names = np.zeros((0, leads), str)
+    return CutBeats(**columns, lead=names, share=np.zeros((0, leads), np.float32))
 
 
 class BeatSpec(Spec, frozen=True):
@@ -280,15 +259,11 @@ class BeatSpec(Spec, frozen=True):
         self, elements: Elements, cut: Cutter, rng: np.random.Generator
     ) -> dict[str, Elements]:
         assert isinstance(elements, CutBeats)
-
-        def noisy(beats: CutBeats) -> CutBeats:
-            noise = rng.normal(0, _NOISE, beats.wave.shape) * beats.scale()
-            return replace(beats, wave=beats.wave + noise.astype(np.float32))
-
-        def shifted(beats: CutBeats) -> CutBeats:
-            return replace(beats, wave=delayed(beats.wave), usual=delayed(beats.usual))
-
-        return {"noise": each_lead(elements, noisy), "shift": each_lead(elements, shifted)}
+        noise = rng.normal(0, _NOISE, elements.wave.shape) * elements.scale()
+        return {
+            "noise": replace(elements, wave=elements.wave + noise.astype(np.float32)),
+            "shift": replace(elements, wave=delayed(elements.wave), usual=delayed(elements.usual)),
+        }
 
 
 SPEC = BeatSpec

@@ -52,13 +52,13 @@ class Windows(Arrays):
         source = {"samples": short(self.samples[row]), "place": self.place[row].tolist()}
         return source | ({"lead": str(self.lead[row])} if self.lead[row] else {})
 
-    def rate(self, row: int) -> float:
-        """Waves a minute: the strongest frequency from 90 to 600."""
-        slopes = np.diff(self.samples[row]) * np.hanning(SAMPLES - 1)
+    def rates(self) -> Array:
+        """Waves a minute in each: the strongest frequency from 90 to 600."""
+        slopes = np.diff(self.samples) * np.hanning(SAMPLES - 1)
         per_minute = np.fft.rfftfreq(8 * SAMPLES, 1 / _FS) * 60
         heard = (per_minute >= 90) & (per_minute <= 600)
-        strength = np.abs(np.fft.rfft(slopes, 8 * SAMPLES))[heard] / per_minute[heard]
-        return float(per_minute[heard][strength.argmax()])
+        strength = np.abs(np.fft.rfft(slopes, 8 * SAMPLES))[:, heard] / per_minute[heard]
+        return np.asarray(per_minute[heard][strength.argmax(axis=1)])
 
 
 def _parse(inputs: Sequence[Any]) -> Windows:

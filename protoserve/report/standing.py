@@ -13,13 +13,13 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.findings import Finding
+from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.amending import amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.scored import summary_of
-from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import moving_rates
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import About, Stretch
@@ -57,12 +57,12 @@ def standing(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
     assert manifest.ecg is not None
     rules = manifest.ecg.rules
     # For each beat: 0 if the interval before it is unknown, 2 if it is normal to normal, else 1.
-    links = ~np.isnan(whole.before_s) * 1 + normal_to_normal(whole, rules)
+    links = ~np.isnan(whole.rr_previous_s) * 1 + normal_to_normal(whole, rules)
     return {
         "summary": summary_of([whole], manifest),
         "episodes": [{**one.figures(), "rule": one.rule} for one in by_gravity(whole.episodes)],
         "landmarks": [one._asdict() for one in landmarks(whole, rules)],
-        "timeline": _timeline(whole, moving_rates(whole.before_s, rules.rate_intervals)),
+        "timeline": _timeline(whole, moving_rates(whole.rr_previous_s, rules.rate_intervals)),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
         "links": "".join(map(str, links.tolist())),
@@ -118,11 +118,11 @@ class Record(BaseModel):
             self.silences,
             About(self.start, notes=self.notes, clock_changes=self.clock_changes),
         )
-        beats = amended_beats(whole, corrections)
-        true, before_s = beats.labels != ARTEFACT, intervals_of(whole, beats, settings)
-        merits = np.zeros(len(before_s))
+        beats = amended_beats(whole, corrections, settings.rules)
+        true, rr_previous_s = beats.labels != ARTEFACT, intervals_of(whole, beats, settings)
+        merits = np.zeros(len(rr_previous_s))
         labelled = Labelled(
-            beats.samples[true], beats.labels[true], before_s, merits, lambda _: nothing
+            beats.samples[true], beats.labels[true], rr_previous_s, merits, lambda _: nothing
         )
         return amended(whole, beats, labelled, settings)
 
@@ -139,7 +139,7 @@ def record_of(whole: Stretch) -> dict[str, Any]:
         "clock_changes": list(whole.about.clock_changes),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
-        "before": np.nan_to_num(whole.before_s * _TICKS).round().clip(0).astype(int).tolist(),
+        "before": np.nan_to_num(whole.rr_previous_s * _TICKS).round().clip(0).astype(int).tolist(),
         "unreadable": [list(span) for span in whole.unreadable],
         "silences": whole.silences,
         "findings": [[one.label, one.start_s, one.end_s, one.waves_bpm] for one in findings],

@@ -104,5 +104,5 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         spans,
         key_spans,
         regions,
-        {} if outputs.masks is None else elements.measures(masks, seen),
+        {} if outputs.masks is None else elements.measures(masks, seen, bundle.calipers),
     )

@@ -14,7 +14,12 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
 from protoserve.bundle import read_manifest
-from protoserve.service.bento import apply_packed_settings, default_host, stop_usage_reports
+from protoserve.service.bento import (
+    allow_long_queries,
+    apply_packed_settings,
+    default_host,
+    stop_usage_reports,
+)
 from protoserve.service.explain import explain
 from protoserve.service.failure import ending_the_server_on_failure, watch_workers
 from protoserve.service.gate import TIMEOUT_S, VERSION_HEADER, Gate
@@ -28,6 +33,7 @@ from protoserve.service.worker import Worker
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 _ROOT = Path(__file__).parents[2]
 stop_usage_reports()
+allow_long_queries()
 apply_packed_settings()
 _settings = read_settings()
 _sources = list(_settings.sources.values())

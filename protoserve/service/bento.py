@@ -3,13 +3,23 @@
 import os
 from pathlib import Path
 
+import websockets.http11
 import yaml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
+from uvicorn.protocols.http import h11_impl
+
+from protoserve.service.messages import LONGEST_RESUME
 
 
 def stop_usage_reports() -> None:
     """`bentoml serve` has read and cached BENTOML_DO_NOT_TRACK before it imports us."""
     do_not_track.cache_clear()
+
+
+def allow_long_queries() -> None:
+    """A stream's `resume` may be in its query, and BentoML passes no such limit on to uvicorn."""
+    websockets.http11.MAX_LINE_LENGTH = LONGEST_RESUME
+    h11_impl.DEFAULT_MAX_INCOMPLETE_EVENT_SIZE = LONGEST_RESUME  # type: ignore[attr-defined]
 
 
 def default_host() -> str:

@@ -18,8 +18,8 @@ import orjson
 
 from protoserve.batch.job import Options
 from protoserve.batch.recordings import Scoring, score_file
+from protoserve.ecg.recordings import score_blocks
 from protoserve.ecg.scored import Beats, selected, uncorrected
-from protoserve.ecg.stream import PAIR, score_chunks
 from protoserve.errors import InputError, UsageError
 from protoserve.model import Model, load
 from protoserve.results import in_blocks
@@ -85,11 +85,10 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
     name, model = pick(request.model)
     if len(request.signal) > hours * 3600 * request.fs:
         raise _too_long(hours, "signal")
-    signal, step = np.array(request.signal, dtype=np.float64), 1 << 20
-    chunks = (signal[start : start + step] for start in range(0, len(signal), step))
+    signal = np.array(request.signal, dtype=np.float64)
     try:
-        leads = PAIR if signal.ndim > 1 else None
-        scoring = Scoring(score_chunks(chunks, request.fs, model, request.beats, leads), Options())
+        blocks = score_blocks(signal, request.fs, model=model, beats=request.beats)
+        scoring = Scoring(blocks, Options())
         return name, _answer(scoring, request, hours, out, "")
     except InputError as error:
         raise Refusal(422, f"beats: {error}", "beats") from None

@@ -15,7 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
 from protoserve.signals.formats.recording import start_in
@@ -40,6 +40,8 @@ Samples = Annotated[
     WithJsonSchema(json_list({"anyOf": [_SAMPLE, json_list(_SAMPLE, 2, 2)]})),
 ]
 Message = TypeVar("Message", bound=BaseModel)
+
+LONGEST_RESUME = 1 << 20
 
 
 class Refusal(Exception):
@@ -128,7 +130,10 @@ class ScanOptions(_Request):
 class StreamOptions(_BeatRequest):
     fs: Rate
     leads: int = Field(1, ge=1, le=2, description="With 2, samples are pairs; in binary, in turn.")
-    resume: str | None = Field(None, max_length=4000, description="From the last reply.")
+    resume: str | None = Field(None, max_length=LONGEST_RESUME, description="From the last reply.")
+    repeat_snapshot: bool = Field(
+        True, description="If false, `resume` leaves out a snapshot that an earlier reply had."
+    )
 
 
 class StreamMessage(BaseModel):

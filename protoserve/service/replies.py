@@ -1,51 +1,124 @@
-"""A stream's steps as messages that any client takes."""
+"""Live streams' beats as messages that any client takes."""
 
-import base64
-from collections.abc import Iterator
+from collections.abc import Sequence
+from typing import Any, Literal
 
+import numpy as np
 import orjson
 
-from protoserve.ecg.resuming import Bookmark, Step, past
-from protoserve.ecg.scored import selected
+from protoserve._core.arrays import Array
+from protoserve.ecg.feeds import Feed
+from protoserve.ecg.networks import ecg_model
+from protoserve.ecg.scored import Beats
+from protoserve.ecg.stream import PAIR
+from protoserve.errors import InputError
+from protoserve.model import Model
 from protoserve.service.messages import Refusal, StreamOptions
+from protoserve.service.resuming import Bookmark, resumed
 
+Ending = Literal["done", "flushed"]  # by the client, or by the server
+Row = tuple[int, bytes]  # a beat's sample, and its JSON
 _LARGEST_BYTES = 1 << 18  # of beats in one; clients refuse a message over 1 MiB
+_LONGEST_TURN_S = 60  # of one stream's signal in a round, so that a backlog starves no other
+_SNAPSHOT_S = 60
+_SAME_BEAT_S = 0.12  # a flushed beat may lie a little elsewhere, once more signal has come
 
 
-def bookmark_in(token: str | None) -> Bookmark:
-    try:
-        return Bookmark.model_validate_json(
-            base64.urlsafe_b64decode(f"{token}==") if token else "{}"
-        )
-    except ValueError:
-        raise Refusal(422, "resume: send it just as a reply gave it.", "resume") from None
+class LiveStream:
+    """One connection's stream, and what its client has been sent."""
 
+    def __init__(self, name: str, model: Model, options: StreamOptions) -> None:
+        self.name = name
+        self.options = options
+        self._version = model.version
+        self.feed = Feed.new(ecg_model(model), options.fs, PAIR if options.leads > 1 else [""])
+        self._bookmark = Bookmark()
+        if options.resume:
+            try:
+                self.feed, self._bookmark = resumed(options.resume, self.feed)
+            except InputError as error:
+                raise Refusal(422, f"resume: {error}", "resume") from None
+        self._sent_from = -1  # `resend_from` in the last reply
 
-def _place(bookmark: Bookmark) -> dict[str, str | int]:
-    token = base64.urlsafe_b64encode(bookmark.model_dump_json().encode()).rstrip(b"=")
-    return {"resume": token.decode(), "resend_from": bookmark.start}
+    @property
+    def unanswered(self) -> int:
+        """Samples since the last answer. Below 0, a resumed stream has yet to catch up."""
+        return self.feed.received - self._bookmark.answered
 
+    @property
+    def room(self) -> int:
+        """The most samples for its next turn."""
+        longest = int(_LONGEST_TURN_S * self.options.fs)
+        return min(-self.unanswered, longest) if self.unanswered < 0 else longest
 
-def replies(step: Step, options: StreamOptions, version: str, ending: str | None) -> Iterator[str]:
-    """`ending` is "done", or "flushed" if the server ends the stream."""
-    shown = selected(step.beats, options.abnormal, options.top)
-    rows = [orjson.dumps(row) for row in shown.to_dicts(inputs=options.with_input)]
-    count = max(_LARGEST_BYTES // max(map(len, rows), default=1), 1)
-    for first in range(0, max(len(rows), 1), count):
-        last, bookmark = first + count >= len(rows), step.bookmark
-        if not last:
-            after = past(int(shown.samples[first + count - 1]), options.fs)
-            bookmark = step.before.model_copy(update={"after": after})
-        reply = {
-            "beats": list(map(orjson.Fragment, rows[first : first + count])),
-            "unreadable": [span._asdict() for span in step.unreadable * last],
+    def shown(self, beats: Beats) -> Array:
+        """Which of the beats to send."""
+        new: Array = beats.samples >= self._bookmark.after
+        return new & (beats.stretches[0].labels != "N") if self.options.abnormal else new
+
+    def replies(self, beats: Beats | None, rows: list[Row], ending: Ending | None) -> list[str]:
+        """For a step's beats, of which `rows` are shown; None if the step held nothing new."""
+        before = bookmark = self._bookmark
+        news: dict[str, Any] = {"unreadable": [], "episodes": []}
+        if beats is not None:
+            bookmark = self._moved(beats, ending)
+            news = self._news(beats)
+        self._bookmark = bookmark
+        # Even with no news a new snapshot is sent, so that a client can let old samples go.
+        if not (rows or any(news.values()) or ending or bookmark.snapshot != before.snapshot):
+            return []
+
+        count = max(_LARGEST_BYTES // max((len(text) for _, text in rows), default=1), 1)
+        *earlier, last = [rows[i : i + count] for i in range(0, max(len(rows), 1), count)]
+        nothing: dict[str, Any] = {"unreadable": [], "episodes": [], "done": False}
+        replies = [
+            self._reply(part, nothing, before._replace(after=part[-1][0] + 1), ending)
+            for part in earlier
+        ]
+        return [*replies, self._reply(last, news | {"done": ending == "done"}, bookmark, ending)]
+
+    def _moved(self, beats: Beats, ending: Ending | None) -> Bookmark:
+        """A closed stream is never saved, so its client resumes from before the end."""
+        fs = self.options.fs
+        bookmark = self._bookmark._replace(answered=self.feed.received)
+        if ending:
+            last = int(beats.samples[-1] + _SAME_BEAT_S * fs) if len(beats) else 0
+            return bookmark._replace(after=max(last, bookmark.after))
+        snapshot_is_due = bookmark.answered - bookmark.resend_from >= _SNAPSHOT_S * fs
+        return bookmark.renewed(self.feed) if snapshot_is_due else bookmark
+
+    def _news(self, beats: Beats) -> dict[str, Any]:
+        options = self.options
+        episodes = beats.episodes if any(one.episodes for one in beats.stretches) else []
+        return {
+            "unreadable": [span._asdict() for span in beats.unreadable],
             "episodes": [
-                episode.to_dict(inputs=options.with_input, top=options.top)
-                for episode in step.episodes * last
+                one.to_dict(inputs=options.with_input, top=options.top) for one in episodes
             ],
-            "received": step.bookmark.received,
-            "version": version,
-            "done": last and ending == "done",
-            "flushed": ending == "flushed",
         }
-        yield orjson.dumps(reply | _place(bookmark)).decode()
+
+    def _reply(
+        self, rows: list[Row], news: dict[str, Any], bookmark: Bookmark, ending: Ending | None
+    ) -> str:
+        with_snapshot = self.options.repeat_snapshot or bookmark.resend_from != self._sent_from
+        self._sent_from = bookmark.resend_from
+        reply = {
+            "beats": [orjson.Fragment(text) for _, text in rows],
+            **news,
+            "received": self._bookmark.answered,
+            "version": self._version,
+            "flushed": ending == "flushed",
+            "resume": bookmark.token(with_snapshot),
+            "resend_from": bookmark.resend_from,
+        }
+        return orjson.dumps(reply).decode()
+
+
+def rows_of(every: Beats, streams: Sequence[LiveStream], parts: Sequence[Beats]) -> list[list[Row]]:
+    """Each stream's rows. `every` is the `parts` joined, and all ask for rows of one form."""
+    options = streams[0].options
+    flags = [stream.shown(beats) for stream, beats in zip(streams, parts, strict=True)]
+    shown = every[np.flatnonzero(np.concatenate(flags))].top(options.top)
+    texts = map(orjson.dumps, shown.to_dicts(inputs=options.with_input))
+    rows = zip(shown.samples.tolist(), texts, strict=True)
+    return [[next(rows) for _ in range(np.count_nonzero(own))] for own in flags]

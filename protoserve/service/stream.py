@@ -5,7 +5,6 @@ scored together, so a busy worker catches up by doing less work for each.
 """
 
 import asyncio
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -13,20 +12,15 @@ import orjson
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.resuming import Resumable, Step
-from protoserve.ecg.stream import PAIR
-from protoserve.errors import InputError
 from protoserve.service.messages import Refusal, StreamMessage, StreamOptions, checked, decoded
-from protoserve.service.metrics import observed
-from protoserve.service.replies import bookmark_in, replies
+from protoserve.service.replies import Ending, LiveStream
+from protoserve.service.rounds import Turn
 from protoserve.service.worker import Worker
 
 _LARGEST_MESSAGE_BYTES = 4 << 20
 _READ_AHEAD = 8  # messages
-_INLINE_SAMPLES = 10_000
-_CLOSE_CODES = {408: 1001, 413: 1009, 429: 1013, 503: 1012}
+_CLOSE_CODES = {408: 1001, 413: 1009, 429: 1013, 500: 1011, 503: 1012}
 _FLUSHING = (408, 503)  # when idle, and when the server stops
-_QUIET_S = 120
 # Samples, and then None for a proper end or the reason for another.
 Inbox = asyncio.Queue[Array | Exception | None]
 
@@ -72,29 +66,18 @@ async def _read(socket: WebSocket, idle_s: float, leads: int, inbox: Inbox) -> N
         await inbox.put(end)  # what did arrive is still answered
 
 
-class _Scoring:
-    def __init__(self, worker: Worker, options: StreamOptions) -> None:
-        self._worker, self._options, bookmark = worker, options, bookmark_in(options.resume)
-        self._served, self._told = worker.served(options.model, ecg=True), bookmark.received
-        leads = PAIR if options.leads > 1 else [""]
-        try:
-            self._stream = Resumable(options.fs, self._served.model, leads, bookmark)
-        except InputError as error:
-            raise Refusal(422, f"resume: {error}", "resume") from None
-
-    def _replies(self, step: Step, ending: str | None = None) -> Iterator[str]:
-        # Even with no news the bookmark moves on, so that a client can let old samples go.
-        due = step.bookmark.received - self._told > _QUIET_S * self._options.fs
-        if len(step.beats) or step.unreadable or step.episodes or ending or due:
-            self._told, served = step.bookmark.received, self._served
-            self._worker.metrics.record(served.name, step.beats.classes, observed(step.beats))
-            yield from replies(step, self._options, served.model.version, ending)
-
-    def answer(self, samples: Array, ending: str | None) -> Iterator[str]:
-        for step in self._stream.push(samples):
-            yield from self._replies(step)
-        if ending:
-            yield from self._replies(self._stream.close(), ending)
+async def _answer(
+    worker: Worker, socket: WebSocket, live: LiveStream, samples: Array, ending: Ending | None
+) -> None:
+    """An ending gets a turn of its own if the stream has yet to catch up with its answers."""
+    while len(samples) or ending:
+        piece, samples = np.split(samples, [live.room])
+        ends_now = not len(samples) and not (len(piece) and live.unanswered < 0)
+        for reply in await worker.rounds.take(Turn(live, piece, ending if ends_now else None)):
+            async with asyncio.timeout(worker.settings.idle_s):  # not reading is idling too
+                await socket.send_text(reply)
+        if ends_now:
+            return
 
 
 async def _converse(worker: Worker, socket: WebSocket) -> None:
@@ -103,7 +86,9 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
         first = decoded(await _receive(socket, idle_s))
         query |= first if isinstance(first, dict) else {}
     options = checked(StreamOptions, query)
-    scoring, inbox = _Scoring(worker, options), Inbox(_READ_AHEAD)
+    served = worker.served(options.model, ecg=True)
+    live = await asyncio.to_thread(LiveStream, served.name, served.model, options)
+    inbox = Inbox(_READ_AHEAD)
 
     async def stop() -> None:
         await worker.stopping.wait()
@@ -119,14 +104,10 @@ async def _converse(worker: Worker, socket: WebSocket) -> None:
                 raise ends[0]
             arrived = [one for one in waiting if isinstance(one, np.ndarray)]
             samples = np.concatenate([np.zeros((0, options.leads), np.float32), *arrived])
-            ending = "done" if None in ends else None
+            ending: Ending | None = "done" if None in ends else None
             if ends and not ending and getattr(ends[0], "status", 0) in _FLUSHING:
                 ending = "flushed"
-            coming, short = scoring.answer(samples, ending), len(samples) <= _INLINE_SAMPLES
-            while reply := next(coming, "") if short else await asyncio.to_thread(next, coming, ""):
-                async with asyncio.timeout(idle_s):  # a client that stops reading is idle too
-                    await socket.send_text(reply)
-            await asyncio.sleep(0)  # one client's backlog must not starve the rest
+            await _answer(worker, socket, live, samples, ending)
         if None not in ends and ends[0]:
             raise ends[0]
     finally:

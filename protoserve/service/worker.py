@@ -19,6 +19,7 @@ from protoserve.service.job_store import JobStore
 from protoserve.service.listening import listening_addresses
 from protoserve.service.messages import no_such_bundle
 from protoserve.service.metrics import Metrics, forget_dead_workers
+from protoserve.service.rounds import Rounds
 from protoserve.service.settings import Settings
 from protoserve.service.store import locate
 from protoserve.service.uploads import remove_leftovers
@@ -31,6 +32,7 @@ class Worker:
     def __init__(self, settings: Settings, index: int) -> None:
         threadpool_limits(1)
         self.settings, self.metrics = settings, Metrics()
+        self.rounds = Rounds(self.metrics)
         self.batchers: dict[str, Batcher] = {}
         self.streams, self.recordings, self.jobs = 0, set[Path](), set[asyncio.Task[None]]()
         self.stopping = asyncio.Event()

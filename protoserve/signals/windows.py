@@ -14,7 +14,7 @@ from protoserve.kinds.series import Windows
 from protoserve.signals.formats import open_channels
 from protoserve.signals.formats.lead_names import names_an_ecg
 from protoserve.signals.leads import Leads
-from protoserve.signals.resample import Resampler, State
+from protoserve.signals.resample import Quality, Resampler
 
 HOPS = 4  # to a window
 
@@ -43,26 +43,19 @@ def open_named(path: Path, fs: float | None, names: Sequence[str], encoding: str
     return Leads(every)
 
 
-def _resampled(leads: Leads, resamplers: list[Resampler]) -> Iterator[Array]:
+def _resampled(leads: Leads, resampler: Resampler) -> Iterator[Array]:
     """(lead, sample)"""
-
-    def joined(pieces: list[tuple[Array, Array]]) -> Array:
-        return np.array([np.where(state == State.MISSING, np.nan, one) for one, state in pieces])
-
-    for block in leads.blocks():
-        yield joined([one.push(lead) for one, lead in zip(resamplers, block.T, strict=True)])
-    yield joined([one.close() for one in resamplers])
+    for values, quality in resampler.over(leads.blocks(), len(leads.each)):
+        yield np.where(quality == Quality.MISSING, np.nan, values)
 
 
 def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
-    resamplers = [
-        Resampler(leads.fs, Resampling(**settings.resampling), settings.fs) for _ in leads.each
-    ]
+    resampler = Resampler(leads.fs, Resampling(**settings.resampling), settings.fs)
     hop = max(round(settings.window_s * settings.fs / HOPS), 1)
     units = np.array([one.millivolts or 1 for one in leads.each])[:, None]
-    held, done = np.zeros((len(resamplers), 0)), 0
-    untouched = resamplers[0].step == 1 and settings.resampling["cutoff_hz"] >= 0.45 * settings.fs
-    blocks = (block.T for block in leads.blocks()) if untouched else _resampled(leads, resamplers)
+    held, done = np.zeros((len(leads.each), 0)), 0
+    untouched = resampler.step == 1 and settings.resampling["cutoff_hz"] >= 0.45 * settings.fs
+    blocks = (block.T for block in leads.blocks()) if untouched else _resampled(leads, resampler)
     for samples in blocks:
         held = np.hstack([held, samples * units])
         if held.shape[1] < HOPS * hop:
@@ -72,5 +65,5 @@ def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
         if len(whole):
             values = every[whole] - np.median(every[whole], axis=2, keepdims=True)
             spread = values.std(axis=2, keepdims=True) if settings.scaled else 1
-            yield Cut(done + whole, values / np.maximum(spread, 1e-12), hop * resamplers[0].step)
+            yield Cut(done + whole, values / np.maximum(spread, 1e-12), hop * resampler.step)
         held, done = held[:, len(every) * hop :], done + len(every)

@@ -23,7 +23,7 @@ def test_a_long_run_of_v_stays_v_and_the_usual_beat_survives_it(shapes, bpm, cou
     assert episode.rate == pytest.approx(bpm, rel=0.05)
     assert np.mean(beats.labels[30:-30] == "V") > 0.97
     assert set(beats.labels[-28:]) == {"N"}
-    assert np.corrcoef(beats.elements.usual[[20, -31]])[0, 1] > 0.95
+    assert np.corrcoef(beats.elements.usual[[20, -31], 0])[0, 1] > 0.95
     assert beats.unreadable == []
 
 

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from protoserve._core.streams import Ragged
 from protoserve.ecg.rhythm.episodes import Log, changes
-from protoserve.ecg.rhythm.tracker import Labelled, Tracker
+from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled
 
 FS = 1000
 
@@ -19,14 +20,20 @@ def found(ecg, labels, intervals_s, cuts=()):
     classes = [ecg.labels.index(label.replace("_", "N")) for label in labels]
     intervals_s = np.resize(intervals_s, len(labels)).astype(float)
     samples = (np.cumsum(intervals_s) * FS).round().astype(int)
-    before_s = np.where(
+    rr_previous_s = np.where(
         [i == 0 or label == "_" for i, label in enumerate(labels)], np.nan, intervals_s
     )
     outputs = one.outputs._replace(logits=np.eye(len(ecg.labels))[classes])
     beats = replace(one, outputs=outputs, leading={"sample": samples})
-    tracker, log = Tracker(ecg.manifest.ecg.rules, FS), Log()
+    tracker, log = EpisodeTracker(ecg.manifest.ecg.rules, FS), Log()
+    state = tracker.start()
     for rows in np.split(np.arange(len(labels)), sorted(cuts)):
-        log.add(tracker.push(Labelled.of(beats[rows], before_s[rows]), [], [], samples[-1] / FS))
+        new, layout = (
+            Labelled.of(beats[rows], rr_previous_s[rows]),
+            Ragged.of(np.array([len(rows)])),
+        )
+        state, grown = tracker.step_over(state, new, layout, [], samples[-1:] / FS)
+        log.add(grown.get(0, []))
     return log.in_order()
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protoserve.ecg import Stream, score
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.scored import join
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import UsageError
@@ -69,10 +69,10 @@ def test_a_closed_stream_takes_no_more():
 
 def test_the_summary_counts_patterns_but_none_across_a_gap(ecg):
     labels = np.array(list("NNVVNNVVVVNN" + "NVNVNVNN" + "NSNNV" + "VNN"))
-    before_s = np.ones(len(labels))
-    before_s[[0, 25]], before_s[5] = np.nan, 2.5
+    rr_previous_s = np.ones(len(labels))
+    rr_previous_s[[0, 25]], rr_previous_s[5] = np.nan, 2.5
     gap, samples = [Unreadable(2410, 2490, "noise")], np.arange(len(labels)) * 100
-    whole = Stretch(100, [""], 3000, 1, 0, np.zeros((1, 0)), gap, samples, labels, before_s)
+    whole = Stretch(100, [""], 3000, 1, 0, np.zeros((1, 0)), gap, samples, labels, rr_previous_s)
     summary = summarise(whole, ["N", "S", "V"], ecg.manifest.ecg)
     assert summary["patterns"]["V"] == {"couplets": 1, "runs": 1, "longest_run": 4, "bigeminy": 1}
     assert summary["counts"] == {"N": 16, "S": 1, "V": 11}

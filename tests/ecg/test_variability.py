@@ -81,7 +81,7 @@ def test_the_summary_of_ten_days_takes_little_memory(clean):
     days = merged(clean.stretches)._replace(
         samples=apart.cumsum(),
         labels=np.full(len(apart), "N"),
-        before_s=apart / FS,
+        rr_previous_s=apart / FS,
         received=int(apart.sum()),
     )
     tracemalloc.start()

@@ -6,7 +6,6 @@ import pytest
 from hearts import FS, laid, scored
 from support import FIXTURES, assert_adds_up
 
-from protoserve.kinds._calipers import measured
 from protoserve_training.ecg.calipers import marked_beats
 
 REASONS = ("P wave", "QRS (", "ST-T", "usually")
@@ -41,18 +40,18 @@ def test_an_interval_is_told_as_it_was_measured_or_not_at_all(shapes):
     signal[int(times[30] * FS) : int(times[33] * FS)] = np.nan
     beats = scored(signal)
     masks = np.ones((len(beats), 12), bool)
-    interval_s, _, _, known, next_known = beats.elements.measures(masks, np.arange(len(beats)))[
-        "rhythm"
-    ].values.T
+    interval_s, _, _, known, next_known = beats.elements.measures(
+        masks, np.arange(len(beats)), beats.bundle.calipers
+    )["rhythm"].values.T
     assert interval_s[20] == pytest.approx(times[20] - times[19], abs=0.02)
     assert (known[20], next_known[19]) == (1, 0)
     assert np.flatnonzero(known == 0).tolist() == [0, np.searchsorted(beats.times, times[31])]
     assert "3.00 s" not in beats[20].sentence + beats[20].to_svg()
 
 
-def test_widths_and_p_waves_agree_with_the_annotators_of_other_patients(data):
+def test_widths_and_p_waves_agree_with_the_annotators_of_other_patients(data, ecg):
     waves, true_ms, marked = marked_beats(data, "validation")
-    width_ms, p_wave = measured(waves * -1000)
+    width_ms, p_wave = ecg.bundle.calipers.measure(waves * -1000)
     assert np.abs(width_ms - true_ms).mean() < 11.5
     assert np.mean((p_wave > 0.5) == marked) > 0.94
 

@@ -4,7 +4,7 @@ from support import shared_beats
 
 from protoserve.bundle.opening import DETECTOR
 from protoserve.ecg.annotations import read_annotations
-from protoserve.ecg.extraction import cut_signal
+from protoserve.ecg.recordings import cut_signal
 from protoserve_export.detector import write_detector
 from protoserve_training.ecg.detector import train_detector
 from protoserve_training.ecg.stage_files import StageFiles

@@ -8,7 +8,7 @@ from hearts import scored
 
 import protoserve
 from protoserve.bundle import find_bundle
-from protoserve.bundle.opening import DETECTOR
+from protoserve.bundle.opening import CALIPERS, DETECTOR
 from protoserve.errors import InputError
 from protoserve_export.ecg import rebuild
 from protoserve_training.ecg.corpus import Corpus
@@ -59,7 +59,8 @@ def few(data, tmp_path, monkeypatch):
 
 def test_one_command_trains_every_network_into_one_bundle(few, eventful, tmp_path):
     (tmp_path / "work" / "stages").mkdir(parents=True)
-    shutil.copy(find_bundle("ecg") / DETECTOR, tmp_path / "work" / "stages")  # it has its own test
+    for name in (DETECTOR, CALIPERS):  # they have their own tests
+        shutil.copy(find_bundle("ecg") / name, tmp_path / "work" / "stages")
     small = {
         "data.records": ["106", "119", "201"],
         "data.validation_records": ["119"],

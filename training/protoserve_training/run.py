@@ -9,9 +9,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model, save_model
 
 from protoserve._core.atomic import whole, write_whole
-from protoserve.bundle import format1
+from protoserve.bundle import format1, format2
 from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Slot
-from protoserve.bundle.opening import DETECTOR, WEIGHTS
+from protoserve.bundle.opening import CALIPERS, DETECTOR, WEIGHTS, migrated
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
@@ -108,13 +108,14 @@ def save_stages(folder: Path, files: dict[str, bytes]) -> None:
 def read_stages(folder: Path, run: Run) -> dict[str, bytes]:
     if run.ecg is None:
         return {}
+    implied = {CALIPERS: format2.CALIPERS.read_bytes()} if run.format_version <= 2 else {}
     if run.format_version == 1:
-        return {DETECTOR: format1.DETECTOR.read_bytes()}
+        return implied | {DETECTOR: format1.DETECTOR.read_bytes()}
     top = stages_folder(folder)
     if not (top / DETECTOR).is_file():
         raise BundleError(f"{top / DETECTOR} is missing. Copy the whole run, or train again.")
     files = sorted(path for path in top.rglob("[!.]*") if path.is_file())
-    return {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
+    return implied | {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
 
 
 def read_run(folder: Path) -> Run:
@@ -122,7 +123,7 @@ def read_run(folder: Path) -> Run:
         values = json.loads((folder / RUN).read_bytes())
         if values["format_version"] > FORMAT_VERSION:
             raise BundleError(f"{folder}: a newer protoserve made this run. Upgrade protoserve.")
-        return Run.model_validate(format1.migrated(values))
+        return Run.model_validate(migrated(values))
     except (FileNotFoundError, NotADirectoryError):
         raise BundleError(
             f"{folder}: no {RUN} here. Give the --out of `protoserve train`."

@@ -6,19 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.bundle.pipeline import Pipeline
+from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.annotations import ARTEFACT, within
 from protoserve.ecg.findings import Finding
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.corrections import Correction
 from protoserve.ecg.rhythm.episodes import Episode, Log
-from protoserve.ecg.rhythm.tracker import Labelled, Tracker
-from protoserve.ecg.signal.unreadable import Unreadable
+from protoserve.ecg.rhythm.silence import Silence
+from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
 
 MARKED = "marked"  # the reason of a stretch that a person calls unreadable
-_SAME_BEAT_S = 0.075
-_SHORTEST_S = 4  # a window: less of a network's episode is not one
 
 
 class Amended(NamedTuple):
@@ -39,8 +38,9 @@ def _nearest(samples: Array, wanted: Array, reach: float) -> Array:
     return np.where(np.abs(best - wanted) <= reach, best, -1).astype(np.int64)
 
 
-def _placed(whole: Stretch, corrections: Sequence[Correction]) -> list[Correction]:
-    wanted, reach = np.array([one.sample for one in corrections], int), _SAME_BEAT_S * whole.fs
+def _placed(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> list[Correction]:
+    wanted = np.array([one.sample for one in corrections], int)
+    reach = rules.same_beat_s * whole.fs
     if (wanted >= whole.received).any():
         raise InputError(
             f"sample {wanted.max()} lies past the recording's {whole.received:,} samples. Give "
@@ -86,9 +86,9 @@ def _edges(spans: Sequence[Unreadable]) -> Array:
     return np.array([span[:2] for span in spans], np.int64).reshape(-1, 2)
 
 
-def amended_beats(whole: Stretch, corrections: Sequence[Correction]) -> Amended:
+def amended_beats(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> Amended:
     """Of two corrections of one beat, the later holds. A marked stretch has only artefacts."""
-    placed = _placed(whole, corrections)
+    placed = _placed(whole, corrections, rules)
     said = {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
     added = np.array([one.sample for one in placed if one.action == "add"], np.int64)
     order = np.argsort(samples := np.append(whole.samples, added), kind="stable")
@@ -107,11 +107,11 @@ def _between(starts: Array, ends: Array, spans: Array) -> Array:
 
 
 def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
-    """`before_s` of the true beats. Those that follow one another as before keep theirs."""
+    """`rr_previous_s` of the true beats. Those that follow one another as before keep theirs."""
     true = beats.labels != ARTEFACT
     samples, rows = beats.samples[true], beats.rows[true]
     starts, ends = samples[:-1], samples[1:]
-    unknown = np.flatnonzero(np.isnan(whole.before_s))
+    unknown = np.flatnonzero(np.isnan(whole.rr_previous_s))
     edges = np.concatenate([[-1], whole.samples, [whole.received]])
     unknown = np.append(unknown, len(whole.samples))  # nothing is known after the last beat
     gaps_s = (ends - starts) / whole.fs
@@ -120,12 +120,12 @@ def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
     broken |= _between(starts, ends, _edges(whole.unreadable))
     as_before = (rows[:-1] >= 0) & (np.diff(rows) == 1)
     gaps_s = np.where(broken, np.nan, gaps_s)
-    gaps_s[as_before] = whole.before_s[rows[1:][as_before]]
+    gaps_s[as_before] = whole.rr_previous_s[rows[1:][as_before]]
     gaps_s[_between(starts, ends, _edges(_marked(beats.corrections)))] = np.nan
     return np.append(np.nan, gaps_s)[: len(samples)]
 
 
-def _standing(whole: Stretch, beats: Amended) -> Iterator[Finding]:
+def _standing(whole: Stretch, beats: Amended, rules: Rules) -> Iterator[Finding]:
     """The networks' findings, less marked stretches, and VT less the beats said not to be V."""
     around = np.concatenate([[-np.inf], beats.samples, [np.inf]])
     denied = np.flatnonzero(~np.isin(beats.corrected, ("", "V")))
@@ -137,7 +137,7 @@ def _standing(whole: Stretch, beats: Amended) -> Iterator[Finding]:
         starts = np.append(finding.start_s, np.sort(cuts[:, 1]))
         ends = np.append(np.sort(cuts[:, 0]), finding.end_s)
         for start_s, end_s in zip(starts.tolist(), ends.tolist(), strict=True):
-            if end_s - start_s >= _SHORTEST_S or not len(cuts):
+            if end_s - start_s >= rules.shortest_kept_s or not len(cuts):
                 yield finding._replace(start_s=start_s, end_s=end_s)
 
 
@@ -164,9 +164,13 @@ def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) 
     """`true` are those of `beats` that are no artefacts."""
     unreadable = _united([*whole.unreadable, *_marked(beats.corrections)])
     silences = list(_silences(whole, true.samples, unreadable, settings))
-    episodes = Tracker(settings.rules, whole.fs).push(
-        true, list(_standing(whole, beats)), silences, whole.received / whole.fs
-    )
+    rules = settings.rules
+    findings = list(_standing(whole, beats, rules))
+    for sample, until in silences:
+        beat = true.example(int(np.searchsorted(true.samples, sample)))
+        findings.append(Silence(0, sample, until, beat).finding(rules, whole.fs))
+    end_s = whole.received / whole.fs
+    episodes = EpisodeTracker(rules, whole.fs).over_recording(true, findings, end_s)
     for one in beats.corrections:
         if one.action == "reject":
             episodes = [episode for episode in episodes if not _rejects(one, episode, whole.fs)]
@@ -174,7 +178,7 @@ def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) 
         unreadable=unreadable,
         samples=true.samples,
         labels=true.labels,
-        before_s=true.before_s,
+        rr_previous_s=true.rr_previous_s,
         episodes=Log(episodes).in_order(),
         silences=silences,
         about=whole.about._replace(corrections=len(beats.corrections)),

@@ -44,17 +44,14 @@ def _resemblance(beats: Results) -> tuple[Array, Array]:
 def traits_of(beats: Results) -> Traits:
     cut, probabilities = beats.elements, beats.probabilities
     assert isinstance(cut, CutBeats)
-    views = cut.views()
-    shapes = []
-    for lead, share in zip(views.each, views.shares.T, strict=True):
-        assert isinstance(lead, CutBeats)
-        change = ((lead.wave - lead.usual) / lead.scale())[:, 15:85:2].clip(-3, 3)
-        shapes.append(change / (0.3 + 0.35 * np.abs(change)) * np.sqrt(share[:, None]))
-    timing = np.log(cut.intervals[:, -2:] / cut.usual_s[:, :1]) * [1, 0.5]
+    change = ((cut.wave - cut.usual) / cut.scale())[..., 15:85:2].clip(-3, 3)
+    shapes = change / (0.3 + 0.35 * np.abs(change)) * np.sqrt(cut.share[..., None])
+    intervals_s = cut.intervals[:, 0]
+    timing = np.log(intervals_s[:, -2:] / cut.usual_s[:, 0, :1]) * [1, 0.5]
     prototypes, likeness = _resemblance(beats)
     vectors = [
-        _SHAPE * np.hstack(shapes),
-        _TIMING * np.hstack([timing, np.log(cut.intervals[:, -2:-1])]),
+        _SHAPE * np.hstack(list(shapes.swapaxes(0, 1))),
+        _TIMING * np.hstack([timing, np.log(intervals_s[:, -2:-1])]),
         _DOUBT * np.sqrt(probabilities),
         _PROTOTYPES * likeness,
     ]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.beats.context import Finished
 from protoserve.kinds import beat
 from protoserve.kinds.beat import CutBeats
 from protoserve.kinds.passage import BEATS, CENTRE, WAVE, Passages
@@ -13,50 +12,42 @@ from protoserve.kinds.passage import BEATS, CENTRE, WAVE, Passages
 _KEPT = slice(beat.CENTRE - CENTRE, beat.CENTRE - CENTRE + WAVE)  # of a cut beat's samples
 
 
-class Row(NamedTuple):
-    """Beats one after another, with what a passage takes from each."""
+class PassageBeats(NamedTuple):
+    """What a passage takes from each beat. These axes follow those that lay the beats out."""
 
-    waves: Array  # (beat, lead, WAVE)
-    usual: Array
-    shares: Array  # (beat, lead)
-    leads: Array
-    places: Array  # (beat, lead)
-    step: Array
-    intervals_s: Array  # 0 where unknown
+    waves: Array  # (lead, WAVE)
+    shares: Array  # (lead,)
+    centres: Array  # (lead,)
+    rr_previous_s: Array  # 0 where unknown
     samples: Array
 
 
-def row_of(finished: Finished) -> Row:
-    views = finished.cut.views()
-    leads = [view for view in views.each if isinstance(view, CutBeats)]
-    step = finished.cut.place[:, 1]
-    return Row(
-        np.stack([lead.wave[:, _KEPT] for lead in leads], axis=1),
-        np.stack([lead.usual[:, _KEPT] for lead in leads], axis=1),
-        views.shares,
-        views.leads,
-        np.stack([lead.place[:, 0] + beat.CENTRE * step for lead in leads], axis=1),
-        step,
-        np.nan_to_num(finished.before_s).astype(np.float32),
-        finished.samples,
-    )
+def passage_beats(cut: CutBeats, samples: Array) -> PassageBeats:
+    centres = cut.place[..., 0] + beat.CENTRE * cut.place[..., 1]
+    return PassageBeats(cut.wave[..., _KEPT], cut.share, centres, cut.measured_s[:, 0, 0], samples)
 
 
-def passages_of(row: Row, ends: Array, longest: Array | int = BEATS) -> Passages:
-    """The beats before each of `ends`, in the first lead unless the second is read more."""
-    beats = (ends - longest).clip(0)[:, None] + np.arange(BEATS)
-    present, last = beats < ends[:, None], ends - 1
-    beats = np.minimum(beats, last[:, None])
-    lead = (row.shares[beats] * present[..., None]).sum(axis=1).argmax(axis=1)
-    usual = row.usual[last, lead]
-    waves = row.waves[beats, lead[:, None]]
-    unread = np.nonzero(row.shares[beats, lead[:, None]] == 0)
+def passages_of(
+    beats: PassageBeats, ends: Array, lengths: Array, usual: Array, names: Array, step: float
+) -> Passages:
+    """So many beats before each of `ends`, in the first lead unless the second is read more.
+
+    `usual` is each passage's last usual beat, (passage, lead, sample), and `names` its leads'.
+    """
+    rows = (ends - lengths)[:, None] + np.arange(BEATS)
+    present = rows < ends[:, None]
+    rows = np.minimum(rows, ends[:, None] - 1)
+    lead = (beats.shares[rows] * present[..., None]).sum(axis=1).argmax(axis=1)
+    own = np.arange(len(ends)), lead
+    usual = usual[..., _KEPT][own]
+    waves = beats.waves[rows, lead[:, None]]
+    unread = np.nonzero(beats.shares[rows, lead[:, None]] == 0)
     waves[unread] = usual[unread[0]]
     return Passages(
         waves,
         usual,
-        np.where(present, row.intervals_s[beats], np.float32(-1)),
-        row.places[beats, lead[:, None]],
-        row.step[last],
-        row.leads[last, lead],
+        np.where(present, beats.rr_previous_s[rows], np.float32(-1)),
+        beats.centres[rows, lead[:, None]],
+        np.full(len(ends), step),
+        names[own],
     )

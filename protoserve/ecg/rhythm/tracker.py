@@ -1,187 +1,141 @@
 """Findings and labelled beats, as they arrive, to episodes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve._core.streams import Ragged, extended, shifted
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.findings import Finding, one_row
+from protoserve.ecg.findings import Finding, Findings, one_row
 from protoserve.ecg.rhythm.episodes import Episode
-from protoserve.ecg.rhythm.rules import pause_words, rules_over
+from protoserve.ecg.rhythm.growing import OpenEpisode, grow
+from protoserve.ecg.rhythm.rules import OTHER, label_codes, pause_words, rules_over
 from protoserve.results import Results
-
-_TAIL = 64  # beats: no finding starts further back
-_NEAR_S = 1e-6
-_ANY_NETWORK = 1e6  # added to a network's merit, which so explains an episode before a rule does
 
 
 class Labelled(NamedTuple):
-    """An entry for each beat."""
+    """An entry for each beat, one stream's after another's."""
 
     samples: Array
     labels: Array
-    before_s: Array
+    rr_previous_s: Array
     merits: Array  # how well each would explain an episode
     example: Callable[[int], Results]
 
     @classmethod
-    def of(cls, beats: Results, before_s: Array) -> "Labelled":
-        labels, merits = beats.labels, np.ptp(np.sort(beats.logits)[:, -2:], axis=1)
+    def of(cls, beats: Results, rr_previous_s: Array) -> "Labelled":
+        merits = np.ptp(np.sort(beats.logits)[:, -2:], axis=1)
         if beats.corrected is not None:
             merits = np.where(beats.corrected == "", merits, -1)
-        return cls(beats.leading["sample"], labels, before_s, merits, partial(one_row, beats))
+        samples = beats.leading["sample"]
+        return cls(samples, beats.labels, rr_previous_s, merits, partial(one_row, beats))
 
 
-class _Tail(NamedTuple):
-    times: Array
-    labels: Array
-    before_s: Array
-    tallies: Array  # (beat, 3) up to each: beats, sound intervals, and the seconds in those
+class RecentBeats(NamedTuple):
+    times: Array  # (stream, beat), in seconds
+    codes: Array  # (stream, beat): their labels
+    rr_previous_s: Array  # (stream, beat)
+    tallies: Array  # (stream, beat, 3): a `Tally` at each. Zeros where there is no beat
 
 
-@dataclass
-class _Growing:
-    finding: Finding
-    first: Array | None = None  # the tallies at its first beat, and at its last
-    last: Array | None = None
-    told: Episode | None = None
-    settled: Finding | None = None  # as it was when last told, if all its beats had come by then
-
-    def take_in(self, other: "_Growing") -> None:
-        """`other` starts no earlier."""
-        ours, theirs = self.finding, other.finding
-        best = theirs if _merit(theirs) > _merit(ours) else ours
-        end_s, sure = max(ours.end_s, theirs.end_s), ours.sure or theirs.sure
-        self.finding = best._replace(start_s=ours.start_s, end_s=end_s, sure=sure)
-        self.first = other.first if self.first is None else self.first
-        self.last = other.last if theirs.end_s > ours.end_s else self.last
-
-    def count(self, tail: _Tail) -> None:
-        first = np.searchsorted(tail.times, self.finding.start_s - _NEAR_S)
-        end = np.searchsorted(tail.times, self.finding.end_s + _NEAR_S)
-        if first < end:
-            if first or self.first is None or tail.tallies[0, 0] < self.first[0]:
-                self.first = tail.tallies[first].copy()
-            self.last = tail.tallies[end - 1].copy()
-
-    def episode(self, now_s: float) -> Episode:
-        finding, beats, intervals, seconds = self.finding, 0, 0, 0
-        duration_s = min(finding.end_s, now_s) - finding.start_s
-        if self.first is not None and self.last is not None and finding.label != "pause":
-            beats, intervals, seconds = (self.last - self.first + [1, 0, 0]).tolist()
-        if finding.waves_bpm and (finding.label == "VF" or intervals < duration_s):
-            rate = finding.waves_bpm
-        else:
-            rate = 60 * intervals / seconds if seconds else 60 / duration_s
-        times = round(finding.start_s, 3), round(duration_s, 3)
-        return Episode(finding.label, *times, int(beats), round(rate, 1), finding.rule, finding)
+class TrackerState(NamedTuple):
+    beats: RecentBeats
+    episodes: list[tuple[OpenEpisode, ...]]  # for each stream
 
 
-def _merit(finding: Finding) -> float:
-    return finding.merit + _ANY_NETWORK * (finding.rule is None)
-
-
-def _joined(growing: list[_Growing]) -> list[_Growing]:
-    joined: list[_Growing] = []
-    for one in sorted(growing, key=lambda one: one.finding.start_s):
-        # Two pauses share the beat between them, and stay two.
-        reach_s = -0.5 if one.finding.label == "pause" else _NEAR_S
-        if joined and one.finding.start_s <= joined[-1].finding.end_s + reach_s:
-            joined[-1].take_in(one)
-        else:
-            joined.append(one)
-    return joined
-
-
-class Tracker:
+class EpisodeTracker:
     def __init__(self, rules: Rules, fs: float) -> None:
-        self._rules, self._fs = rules, fs
-        self._tail = _Tail(np.zeros(0), np.zeros(0, str), np.zeros(0), np.zeros((0, 3)))
-        self._growing: dict[str, list[_Growing]] = {}
-        self._last_beat: Results | None = None
+        self._rules = rules
+        self._fs = fs
+        self._depth = rules.joined_beats
 
-    def push(
-        self,
-        beats: Labelled,
-        findings: list[Finding],
-        silences: list[tuple[int, float]],
-        now_s: float,
-    ) -> list[Episode]:
-        """The episodes that are new or have grown. `silences` run from a beat to no other."""
-        old, count = len(self._tail.times), len(beats.samples)
-        if count:
-            self._take_in(beats)
-            findings = [*findings, *self._by_rules(beats, old)]
-        findings = [*findings, *self._pauses(beats, old, silences)]
-        for finding in findings:
-            self._growing.setdefault(finding.label, []).append(_Growing(finding))
-        grown = self._grow(now_s) if findings or count else []
-        if count:
-            self._last_beat = beats.example(count - 1)
-            self._tail = _Tail._make(column[-_TAIL:].copy() for column in self._tail)
-        return grown
+    def start(self) -> TrackerState:
+        shape = 1, self._depth
+        codes = np.full(shape, OTHER, np.int8)
+        beats = RecentBeats(np.zeros(shape), codes, np.full(shape, np.nan), np.zeros((*shape, 3)))
+        return TrackerState(beats, [()])
 
-    def _take_in(self, beats: Labelled) -> None:
-        before_s, count = beats.before_s, len(beats.samples)
-        steps = np.column_stack([np.ones(count), ~np.isnan(before_s), np.nan_to_num(before_s)])
-        tallies = np.vstack([self._tail.tallies[-1:], steps]).cumsum(axis=0)[-count:]
-        new = _Tail(beats.samples / self._fs, beats.labels, before_s, tallies)
-        self._tail = _Tail._make(map(np.concatenate, zip(self._tail, new, strict=True)))
-
-    def _by_rules(self, beats: Labelled, old: int) -> Iterator[Finding]:
-        times, merits = self._tail.times, beats.merits
-        for label, words, back, sure in rules_over(
-            self._tail.labels, self._tail.before_s, old, self._rules
+    def step_over(
+        self, state: TrackerState, new: Labelled, rows: Ragged, findings: Findings, now_s: Array
+    ) -> tuple[TrackerState, dict[int, list[Episode]]]:
+        """By stream, the episodes that are new or have grown."""
+        beats = extended(state.beats, self._table(state.beats, new, rows))
+        by_stream: dict[int, list[Finding]] = {}
+        for stream, finding in (
+            *findings,
+            *self._by_rules(beats, new, rows),
+            *self._pauses(beats, new, rows),
         ):
-            hits = old + np.flatnonzero(back[old:])
+            by_stream.setdefault(stream, []).append(finding)
+
+        episodes = list(state.episodes)
+        grown = {}
+        for stream, count in enumerate(rows.counts.tolist()):
+            if stream in by_stream or (count and episodes[stream]):
+                known = int(state.beats.tallies[stream, -1, 0])
+                own = stream, slice(max(self._depth - known, 0), self._depth + count)
+                recent = beats.times[own], beats.tallies[own], float(now_s[stream])
+                found = by_stream.get(stream, [])
+                episodes[stream], grown[stream] = grow(
+                    episodes[stream], found, *recent, self._rules
+                )
+        return TrackerState(shifted(beats, rows.counts, self._depth), episodes), grown
+
+    def over_recording(
+        self, beats: Labelled, findings: list[Finding], end_s: float
+    ) -> list[Episode]:
+        """Of one whole recording."""
+        rows = Ragged.of(np.array([len(beats.samples)]))
+        own = [(0, finding) for finding in findings]
+        return self.step_over(self.start(), beats, rows, own, np.array([end_s]))[1].get(0, [])
+
+    def _table(self, before: RecentBeats, new: Labelled, rows: Ragged) -> RecentBeats:
+        rr_s = new.rr_previous_s
+        steps = np.column_stack([np.ones(len(rr_s)), ~np.isnan(rr_s), np.nan_to_num(rr_s)])
+        tallies = np.hstack([before.tallies[:, -1:], rows.padded(steps)]).cumsum(axis=1)
+        return RecentBeats(
+            rows.padded(new.samples / self._fs),
+            rows.padded(label_codes(new.labels), OTHER),
+            rows.padded(rr_s, np.nan),
+            tallies[:, 1:],
+        )
+
+    def _by_rules(
+        self, beats: RecentBeats, new: Labelled, rows: Ragged
+    ) -> Iterator[tuple[int, Finding]]:
+        """Beats at which a rule holds make one finding, as long as their reaches touch."""
+        for rule in rules_over(beats.codes, beats.rr_previous_s, self._depth, self._rules):
+            hits = np.flatnonzero(rule.back[rows.streams, rows.ranks + self._depth])
             if not len(hits):
                 continue
-            starts = hits - back[hits]
-            for group in np.split(np.arange(len(hits)), np.flatnonzero(starts[1:] > hits[:-1]) + 1):
-                own, first = hits[group], int(starts[group].min())
-                counts = sure is None or bool(sure[own].any())
-                if counts or first < old or own[-1] == len(times) - 1:  # it may join another
-                    best = int(own[merits[own - old].argmax()]) - old
-                    span = float(times[first]), float(times[own[-1]])
-                    yield Finding(
-                        label, *span, float(merits[best]), beats.example(best), counts, words
-                    )
+            streams = rows.streams[hits]
+            columns = rows.ranks[hits] + self._depth
+            starts = columns - rule.back[streams, columns]
+            sure = np.ones(len(hits), bool) if rule.sure is None else rule.sure[streams, columns]
+            apart = (starts[1:] > columns[:-1]) | (streams[1:] != streams[:-1])
+            for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(hits)]):
+                stream = int(streams[low])
+                first = starts[low:high].min()
+                last = columns[high - 1]
+                is_sure = bool(sure[low:high].any())
+                may_join = first < self._depth or last == self._depth + rows.counts[stream] - 1
+                if is_sure or may_join:
+                    best = int(hits[low + new.merits[hits[low:high]].argmax()])
+                    span_s = float(beats.times[stream, first]), float(beats.times[stream, last])
+                    example = float(new.merits[best]), new.example(best)
+                    yield stream, Finding(rule.label, *span_s, *example, is_sure, rule.words)
 
     def _pauses(
-        self, beats: Labelled, old: int, silences: list[tuple[int, float]]
-    ) -> Iterator[Finding]:
-        """The beat that ends a pause explains it; where none does, the beat before."""
-        rules, (times, _, before_s, _) = self._rules, self._tail
-        for i in np.flatnonzero(before_s[old:] >= rules.pause_s).tolist():
-            end_s, example = float(times[old + i]), beats.example(i)
-            yield Finding(
-                "pause", float(times[old + i - 1]), end_s, 1, example, rule=pause_words(rules)
-            )
-        for sample, until in silences:
-            row = int(np.searchsorted(times, sample / self._fs - _NEAR_S)) - old
-            example = beats.example(row) if row >= 0 else self._last_beat  # type: ignore[assignment]
-            yield Finding(
-                "pause", sample / self._fs, until / self._fs, 0, example, rule=pause_words(rules)
-            )
-
-    def _grow(self, now_s: float) -> list[Episode]:
-        grown, times = [], self._tail.times
-        horizon_s = times[-_TAIL] if len(times) >= _TAIL else 0
-        for label, growing in self._growing.items():
-            growing = _joined(growing)
-            for one in growing:
-                if one.told and one.finding is one.settled:
-                    continue
-                one.settled = one.finding if len(times) and times[-1] > one.finding.end_s else None
-                one.count(self._tail)
-                if one.finding.sure:
-                    episode = one.episode(now_s)
-                    if episode != one.told or episode.example is not one.told.example:
-                        grown.append(episode)
-                    one.told = episode
-            self._growing[label] = [one for one in growing if one.finding.end_s >= horizon_s]
-        return grown
+        self, beats: RecentBeats, new: Labelled, rows: Ragged
+    ) -> Iterator[tuple[int, Finding]]:
+        """The beat that ends a pause explains it."""
+        words = pause_words(self._rules)
+        for row in np.flatnonzero(new.rr_previous_s >= self._rules.pause_s).tolist():
+            stream = int(rows.streams[row])
+            column = rows.ranks[row] + self._depth
+            start_s, end_s = beats.times[stream, column - 1 : column + 1].tolist()
+            yield stream, Finding("pause", start_s, end_s, 1, new.example(row), rule=words)

@@ -7,7 +7,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array, moving_sum, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
-from protoserve.ecg.signal.unreadable import Unreadable
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import variability
 from protoserve.ecg.summary.verdict import fibrillation_s, verdict
@@ -22,14 +22,16 @@ _CAUSES = {
 }
 
 
-def moving_rates(before_s: Array, intervals: int) -> Array:
+def moving_rates(rr_previous_s: Array, intervals: int) -> Array:
     """Beats a minute at each beat; NaN where the intervals behind it are not all sound."""
-    total = moving_sum(before_s, intervals)  # the first beat has no interval, and spoils its sums
+    total = moving_sum(
+        rr_previous_s, intervals
+    )  # the first beat has no interval, and spoils its sums
     return np.asarray(60 * intervals / np.maximum(total, 1e-3))
 
 
-def _heart_rate(before_s: Array, rates: Array) -> dict[str, float | None]:
-    sound, rates = before_s[before_s > 0], rates[~np.isnan(rates)]
+def _heart_rate(rr_previous_s: Array, rates: Array) -> dict[str, float | None]:
+    sound, rates = rr_previous_s[rr_previous_s > 0], rates[~np.isnan(rates)]
     if not len(sound):
         return {"lowest": None, "mean": None, "highest": None}
     mean = 60 / sound.mean()
@@ -83,13 +85,13 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
 
 def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[str, Any]:
     rules = settings.rules
-    samples, labels, before_s = whole.samples, whole.labels, whole.before_s
+    samples, labels, rr_previous_s = whole.samples, whole.labels, whole.rr_previous_s
     length, fs, unreadable = whole.received, whole.fs, whole.unreadable
 
     def counts(rows: slice) -> dict[str, int]:
         return {label: int((labels[rows] == label).sum()) for label in classes}
 
-    rates, linked = moving_rates(before_s, rules.rate_intervals), ~np.isnan(before_s)
+    rates, linked = moving_rates(rr_previous_s, rules.rate_intervals), ~np.isnan(rr_previous_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
@@ -110,7 +112,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "duration_s": round(length / fs, 3),
         "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
-        "heart_rate": _heart_rate(before_s, rates),
+        "heart_rate": _heart_rate(rr_previous_s, rates),
         "hrv": variability(whole, rules),
         "counts": counts(slice(None)),
         "burden": {
@@ -129,7 +131,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "hours": [
             {
                 "hour": i,
-                "heart_rate": _heart_rate(before_s[rows], rates[rows]),
+                "heart_rate": _heart_rate(rr_previous_s[rows], rates[rows]),
                 "counts": counts(rows),
             }
             for i, rows in enumerate(hours)

@@ -18,7 +18,7 @@ class Landmark(NamedTuple):
 
 
 def landmarks(whole: Stretch, rules: Rules) -> list[Landmark]:
-    found, samples, linked = [], whole.samples.tolist(), ~np.isnan(whole.before_s)
+    found, samples, linked = [], whole.samples.tolist(), ~np.isnan(whole.rr_previous_s)
     for label in "VS":
         ectopic = whole.labels == label
         spans = runs(ectopic[1:] & ectopic[:-1] & linked[1:])
@@ -26,7 +26,7 @@ def landmarks(whole: Stretch, rules: Rules) -> list[Landmark]:
             first, last = spans[np.diff(spans).argmax()].tolist()
             figure = f"{last - first + 1} beats"
             found.append(Landmark(f"Longest run of {label}", figure, samples[first], samples[last]))
-    rates = moving_rates(whole.before_s, rules.rate_intervals)
+    rates = moving_rates(whole.rr_previous_s, rules.rate_intervals)
     if not np.isnan(rates).all():
         for name, last in (("Highest", np.nanargmax(rates)), ("Lowest", np.nanargmin(rates))):
             ends = samples[max(last - rules.rate_intervals, 0)], samples[last]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES
-from protoserve.ecg.signal.unreadable import Unreadable
 
 
 class About(NamedTuple):
@@ -35,7 +35,7 @@ class Stretch(NamedTuple):
     # The beats finished here, as they were before any selection of rows.
     samples: Array
     labels: Array
-    before_s: Array
+    rr_previous_s: Array
     episodes: Sequence[Episode] = ()  # those that began or grew here
     votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
     silences: Sequence[tuple[int, float]] = ()  # from a beat to no other, as far as each has got
@@ -45,7 +45,7 @@ class Stretch(NamedTuple):
         return self._replace(trace=self.trace[:, :0].copy())
 
     def trace_alone(self) -> "Stretch":
-        none = (column[:0] for column in (self.samples, self.labels, self.before_s))
+        none = (column[:0] for column in (self.samples, self.labels, self.rr_previous_s))
         return Stretch(*self[:6], [], *none)  # type: ignore[arg-type]
 
 
@@ -62,7 +62,7 @@ def merged(stretches: Sequence[Stretch]) -> Stretch:
             unreadable=[span for stretch in stretches for span in stretch.unreadable],
             samples=np.concatenate([stretch.samples for stretch in stretches]),
             labels=np.concatenate([stretch.labels for stretch in stretches]),
-            before_s=np.concatenate([stretch.before_s for stretch in stretches]),
+            rr_previous_s=np.concatenate([stretch.rr_previous_s for stretch in stretches]),
             episodes=episodes_in(stretches),
             votes=np.sum([stretch.votes for stretch in stretches], axis=0),
             silences=list(dict(one for stretch in stretches for one in stretch.silences).items()),

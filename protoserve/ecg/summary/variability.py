@@ -24,7 +24,7 @@ def _in_parts(rows: Array, values: int) -> list[Array]:
 def intervals_ms(whole: Stretch) -> Array:
     """Before each beat, from R peak to R peak; NaN where it is not known."""
     apart = np.diff(whole.samples, prepend=0) * 1000 / whole.fs
-    return np.where(np.isnan(whole.before_s), np.nan, apart)
+    return np.where(np.isnan(whole.rr_previous_s), np.nan, apart)
 
 
 def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
@@ -34,8 +34,8 @@ def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
         if episode.label in _NOT_SINUS:
             ends = episode.time - 1e-3, episode.time + episode.duration_s + 1e-3
             normal[slice(*np.searchsorted(times, ends))] = False
-    normal = normal & np.roll(normal, 1) & (whole.before_s < rules.pause_s)
-    if len(seconds := whole.before_s[normal]):  # one missed or false beat would swamp the rest
+    normal = normal & np.roll(normal, 1) & (whole.rr_previous_s < rules.pause_s)
+    if len(seconds := whole.rr_previous_s[normal]):  # one missed or false beat would swamp the rest
         around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
         usual = np.concatenate([np.median(some, axis=1) for some in _in_parts(around, around.size)])
         normal[normal] = np.abs(np.log(seconds.clip(1e-3) / usual)) < _STRAY

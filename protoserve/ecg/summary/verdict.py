@@ -6,10 +6,6 @@ from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.kinds.passage import OTHER, SINUS
 
-_DANGEROUS = {"VF", "VT"}
-_NOT_SINUS = {"SVT", "pause", "paced", "bigeminy", "trigeminy"}
-_FEWEST_BEATS = 3
-
 
 def fibrillation_s(whole: Stretch) -> float:
     """The readable time in AF."""
@@ -26,11 +22,12 @@ def fibrillation_s(whole: Stretch) -> float:
 def verdict(whole: Stretch, analysable_s: float, rules: Rules) -> str:
     labels, af_s = {episode.label for episode in whole.episodes}, fibrillation_s(whole)
     read = analysable_s >= rules.verdict_read * whole.received / whole.fs
-    read &= len(whole.samples) >= _FEWEST_BEATS
-    if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s / 2):
+    read &= len(whole.samples) >= rules.verdict_beats
+    if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
         return "AF"
-    if labels & _DANGEROUS:
+    if labels.intersection(rules.verdict_dangerous):
         return "other"
     if not read:
         return "unreadable"
-    return "other" if labels & _NOT_SINUS or whole.votes[OTHER] > whole.votes[SINUS] else "sinus"
+    not_sinus = labels.intersection(rules.verdict_not_sinus)
+    return "other" if not_sinus or whole.votes[OTHER] > whole.votes[SINUS] else "sinus"

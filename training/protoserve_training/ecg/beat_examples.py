@@ -7,9 +7,8 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import LABELS, within
-from protoserve.ecg.beats.context import Finished
-from protoserve.ecg.extraction import cut_signal
-from protoserve.ecg.signal.stages import Stages
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.recordings import CutRecording, cut_signal
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import FS, BeatSpec
 from protoserve_training.data.examples import Dataset, Examples
@@ -48,7 +47,9 @@ _HARSH: Spoilers = {
 }
 
 
-def _examples(beats: Finished, labels: Array | int, name: str, lead: str | None = None) -> Examples:
+def _examples(
+    beats: CutRecording, labels: Array | int, name: str, lead: str | None = None
+) -> Examples:
     """`lead` is given for beats that are as they were recorded, and that people labelled."""
     count = len(beats.samples)
     references = [f"{name}/{lead}@{at}" if lead else "" for at in beats.samples.tolist()]
@@ -57,14 +58,14 @@ def _examples(beats: Finished, labels: Array | int, name: str, lead: str | None 
     )
 
 
-def _recorded(stages: Stages, header: Path, leads: int) -> Iterator[Examples]:
+def _recorded(stages: EcgModel, header: Path, leads: int) -> Iterator[Examples]:
     reference = annotations_of(header)
     for lead in leads_of(header)[:leads]:
         beats = cut_signal(lead.whole(), lead.fs, stages, reference.samples)
         yield _examples(beats, reference.labels[: len(beats.cut)], header.stem, lead.lead)
 
 
-def _false_beats(stages: Stages, header: Path) -> Iterator[Examples]:
+def _false_beats(stages: EcgModel, header: Path) -> Iterator[Examples]:
     """What the detector finds where there is no beat. A model that never saw these calls them V."""
     reference = annotations_of(header)
     for lead in leads_of(header):
@@ -74,14 +75,14 @@ def _false_beats(stages: Stages, header: Path) -> Iterator[Examples]:
         yield _examples(found, Q, header.stem).take(rows)
 
 
-def _detected(stages: Stages, scene: Scene, patient: Patient) -> Examples:
+def _detected(stages: EcgModel, scene: Scene, patient: Patient) -> Examples:
     """The beats as scoring would find them, the false ones as Q."""
     found = cut_signal(scene.signal, FS, stages)
     labels = np.append(scene.labels, Q)[match(scene.places, found.samples, WINDOW_S * FS)]
     return _examples(found, labels, patient.name).take(np.flatnonzero(~scene.unsure[found.samples]))
 
 
-def _made_up(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
+def _made_up(stages: EcgModel, studio: Studio, copies: int) -> Iterator[Examples]:
     rng = np.random.default_rng(0)
     for patient in studio.long * copies:
         length = min(_SPOILED_S * FS, int(0.7 * len(patient.signal)))
@@ -91,7 +92,7 @@ def _made_up(stages: Stages, studio: Studio, copies: int) -> Iterator[Examples]:
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
-def _look_alikes(stages: Stages, studio: Studio, copies: int, group: int) -> Iterator[Examples]:
+def _look_alikes(stages: EcgModel, studio: Studio, copies: int, group: int) -> Iterator[Examples]:
     rng, (makers, share) = np.random.default_rng(1 + group), _LOOK_ALIKES[group]
     for _ in range(int(len(studio.long) * copies * share)):
         rhythm = any_rhythm(makers, _LOOK_ALIKE_BEATS, rng)
@@ -99,7 +100,7 @@ def _look_alikes(stages: Stages, studio: Studio, copies: int, group: int) -> Ite
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
-def _short(stages: Stages, corpus: Corpus) -> Iterator[Examples]:
+def _short(stages: EcgModel, corpus: Corpus) -> Iterator[Examples]:
     """Recordings with one label for them all, which their beats take: they are model-labelled."""
     for name, label, signal in corpus.handheld("train"):
         if label == "N":

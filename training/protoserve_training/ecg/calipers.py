@@ -1,6 +1,5 @@
-"""Fit the runtime's calipers again: `python -m protoserve_training.ecg.calipers DATA`."""
+"""Fitting the calipers, which measure the QRS and look for a P wave."""
 
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protoserve._core.arrays import Array
+from protoserve._core.atomic import whole
 from protoserve.bundle.pipeline import Pipeline
-from protoserve.ecg.signal.centring import centres, cut_waves
-from protoserve.kinds._calipers import TYPICAL_MS, WEIGHTS, inputs_of
+from protoserve.ecg.qrs.centring import centres, cut_waves
 from protoserve.kinds.beat import CENTRE, WINDOW
+from protoserve.kinds.calipers import TYPICAL_MS, inputs_of
 from protoserve_training.ecg.corpus import Corpus, Part, Resting
 from protoserve_training.ecg.patients import resampled
 from protoserve_training.ecg.stage_files import pipeline
@@ -109,8 +109,6 @@ def fit_calipers(data: Path, out: Path, settings: Training = _SETTINGS) -> None:
     )
     weights = [one.detach().cpu().numpy() for one in objective.parameters()]
     layers = zip(weights[::2], weights[1::2], strict=True)
-    np.savez(out, *(np.vstack([weight.T, bias]).astype(np.float16) for weight, bias in layers))
-
-
-if __name__ == "__main__":
-    fit_calipers(Path(sys.argv[1]), WEIGHTS)
+    matrices = [np.vstack([weight.T, bias]).astype(np.float16) for weight, bias in layers]
+    with whole(out) as draft, draft.open("wb") as file:
+        np.savez(file, *matrices)

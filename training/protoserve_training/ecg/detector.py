@@ -10,10 +10,11 @@ from torch.nn import functional
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Detection, Pipeline
-from protoserve.ecg.signal import detector
-from protoserve.ecg.signal.detector import FRAME, STRIDE
+from protoserve.ecg.qrs.detector import STRIDE
+from protoserve.ecg.qrs.features import features, frame_quality, slopes_of
+from protoserve.ecg.qrs.frames import FRAME
 from protoserve.kinds.beat import FS
-from protoserve.signals.resample import State
+from protoserve.signals.resample import Quality
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.patients import Q
 from protoserve_training.ecg.scene import FASTEST, RUINED, TOO_FAST, Scene
@@ -69,10 +70,10 @@ class _Objective(nn.Module):
 
 
 def _example(scene: Scene, first: int, settings: Detection) -> tuple[Array, Array, Array]:
-    states = detector.frame_states(scene.states, settings)
-    slopes, _ = detector.features(
-        scene.signal.astype(np.float32), states, first, first + _FRAMES, settings
-    )
+    quality = frame_quality(scene.states, settings)
+    every = slopes_of(scene.signal.astype(np.float32), quality, settings)
+    memory = every.remembered[first - settings.memory : first + _FRAMES]
+    slopes = features(every, slice(first, first + _FRAMES), memory, settings)[0].reshape(2, -1)
     times = np.arange(first * FRAME, (first + _FRAMES) * FRAME, STRIDE) + STRIDE // 2
     apart = np.abs(times[:, None] - np.append(scene.places, -1e3)).min(axis=1)
     level, cycles = scene.level[times], scene.cycles()[times]
@@ -82,7 +83,7 @@ def _example(scene: Scene, first: int, settings: Detection) -> tuple[Array, Arra
     weights = np.stack(
         [
             np.where(apart <= 3, 2, apart > 7) * judged * ~scene.unsure[times],
-            0.4 * (scene.states[times] == State.READABLE),
+            0.4 * (scene.states[times] == Quality.READABLE),
             0.4 * ((cycles < TOO_FAST) | (cycles > FASTEST)) * ~scene.unsure[times],
         ]
     )

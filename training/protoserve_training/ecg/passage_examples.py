@@ -13,10 +13,9 @@ from scipy.ndimage import median_filter
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import read_annotations, within
-from protoserve.ecg.beats.context import Finished
-from protoserve.ecg.extraction import cut_signal
-from protoserve.ecg.rhythm.passages import passages_of, row_of
-from protoserve.ecg.signal.stages import Stages
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.recordings import CutRecording, cut_signal
+from protoserve.ecg.rhythm.passages import passage_beats, passages_of
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import FS
 from protoserve.kinds.passage import AF, BEATS, LABELS, OTHER, SINUS, PassageSpec
@@ -53,13 +52,16 @@ _UNTAUGHT = -1
 
 
 def _examples(
-    beats: Finished, ends: Array, longest: Array, labels: Array | int, name: str, real: bool
+    beats: CutRecording, ends: Array, longest: Array, labels: Array | int, name: str, real: bool
 ) -> Iterator[Examples]:
     labels = np.where(np.minimum(ends, longest) < _FEWEST, _UNTAUGHT, labels)
     if len(taught := np.flatnonzero(labels != _UNTAUGHT)):
         ends, longest = ends[taught], longest[taught]
         references = [f"{name}@{beats.samples[end - 1]}" * real for end in ends]
-        passages = passages_of(row_of(beats), ends, longest)
+        last = beats.cut.take(ends - 1)
+        lengths = np.minimum(ends, longest)
+        every = passage_beats(beats.cut, beats.samples)
+        passages = passages_of(every, ends, lengths, last.usual, last.lead, last.place[0, 0, 1])
         groups = np.full(len(ends), name.partition("/")[0])
         yield Examples(passages, labels[taught], np.array(references, str), groups)
 
@@ -70,7 +72,7 @@ def _lengths(count: int, rng: np.random.Generator) -> Array:
 
 
 def _handheld(
-    recording: Handheld, stages: Stages, studio: Studio, copies: int, rng: np.random.Generator
+    recording: Handheld, stages: EcgModel, studio: Studio, copies: int, rng: np.random.Generator
 ) -> Iterator[Examples]:
     label = _HANDHELD[recording.label]
     for copy in range(copies + 1):
@@ -94,7 +96,7 @@ def _handheld(
         )
 
 
-def _resting(lead: Resting, stages: Stages) -> Iterator[Examples]:
+def _resting(lead: Resting, stages: EcgModel) -> Iterator[Examples]:
     said, label = lead.diagnoses, _UNTAUGHT
     if "rhythm: atrial fibrillation" in said and "pacing" not in said:
         label = AF
@@ -109,13 +111,13 @@ def _resting(lead: Resting, stages: Stages) -> Iterator[Examples]:
 
 
 def _by_beats(
-    beats: Finished, fibrillating: Array, ectopic: Array, ends: Array, longest: Array
+    beats: CutRecording, fibrillating: Array, ectopic: Array, ends: Array, longest: Array
 ) -> Array:
     """Each passage's label, from what is known of its beats."""
     labels = []
     for end, length in zip(ends.tolist(), longest.tolist(), strict=True):
         own = slice(max(end - length, 0), end)
-        intervals_s = beats.before_s[own][beats.before_s[own] > 0]
+        intervals_s = beats.rr_previous_s[own][beats.rr_previous_s[own] > 0]
         share, count = fibrillating[own].mean(), ectopic[own].sum()
         bpm = 60 / intervals_s.mean() if len(intervals_s) else np.nan
         if share > 0.6:
@@ -135,7 +137,7 @@ def _by_beats(
     return np.array(labels, int)
 
 
-def _annotated(header: Path, stages: Stages, rng: np.random.Generator) -> Iterator[Examples]:
+def _annotated(header: Path, stages: EcgModel, rng: np.random.Generator) -> Iterator[Examples]:
     reference = annotations_of(header)
     for lead in leads_of(header):
         beats = cut_signal(lead.whole(), lead.fs, stages, reference.samples)
@@ -170,7 +172,7 @@ def _borrowed(timings: list[Rhythm], rng: np.random.Generator) -> Rhythm:
 
 
 def _made_up(
-    studio: Studio, stages: Stages, timings: list[Rhythm], rng: np.random.Generator
+    studio: Studio, stages: EcgModel, timings: list[Rhythm], rng: np.random.Generator
 ) -> Iterator[Examples]:
     borrow = timings and rng.random() < 0.45
     rhythm = _borrowed(timings, rng) if borrow else any_rhythm(_RHYTHMS, _MADE_UP_BEATS, rng)
@@ -188,7 +190,7 @@ def _made_up(
 
 
 def _part(
-    corpus: Corpus, part: Literal["train", "validation"], stages: Stages, scenes: int
+    corpus: Corpus, part: Literal["train", "validation"], stages: EcgModel, scenes: int
 ) -> Examples:
     studio, rng = Studio(corpus, part, stages.settings), np.random.default_rng(0)
     pieces: list[Examples] = []

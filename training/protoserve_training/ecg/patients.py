@@ -9,8 +9,8 @@ from scipy.ndimage import gaussian_filter1d, median_filter
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.ecg.annotations import LABELS, Reference, read_annotations, within
-from protoserve.ecg.signal.centring import centres
-from protoserve.ecg.signal.rate import ecg_resampler
+from protoserve.ecg.qrs.centring import centres
+from protoserve.ecg.qrs.rate import ecg_resampler
 from protoserve.errors import InputError
 from protoserve.signals.formats import Recording, open_recording
 from protoserve_training.ecg.corpus import Resting
@@ -35,7 +35,8 @@ class Patient(NamedTuple):
 def resampled(signal: Array, fs: float, settings: Pipeline) -> tuple[Array, float]:
     """The signal as scoring sees it, and how many of its samples make one of those."""
     resampler = ecg_resampler(fs, settings.resampling)
-    return np.concatenate([resampler.push(signal)[0], resampler.close()[0]]), resampler.step
+    pieces = [values[0] for values, _ in resampler.over([signal[:, None]], leads=1)]
+    return np.concatenate(pieces), resampler.step
 
 
 def patient_of(

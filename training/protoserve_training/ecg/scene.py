@@ -6,7 +6,7 @@ from scipy.ndimage import maximum_filter1d
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import within
 from protoserve.kinds.beat import FS
-from protoserve.signals.resample import State
+from protoserve.signals.resample import Quality
 from protoserve_training.ecg import noises
 from protoserve_training.ecg.noises import Noises, band_noise
 from protoserve_training.ecg.patients import Patient
@@ -52,7 +52,7 @@ class Scene:
         inside = (places >= 0) & (places < length - 1)
         self.places, self.labels = places[inside], patient.labels[inside]
         recorded = (times >= 0) & (times < len(patient.signal))
-        self.states = np.where(recorded, State.READABLE, State.OUTSIDE).astype(np.int8)
+        self.states = np.where(recorded, Quality.READABLE, Quality.OUTSIDE).astype(np.int8)
         self.unsure = within(times, patient.ignored) & recorded  # beats there are not known
         self.level = np.zeros(length)  # the steepest noise nearby, over the beats' slope
         slopes = maximum_filter1d(np.abs(np.diff(self.signal)), 15)[self.places.astype(int)]
@@ -143,7 +143,7 @@ class Scene:
             length = min(int(between(100, 500, rng)), len(self) - start)
             settling = (noises.swing if rng.random() < 0.6 else noises.step_response)(length, rng)
             self._add(start, settling * between(1, 12, rng), reach=FS // 2)
-        self.signal[:start], self.states[:start] = self.signal[start], State.OUTSIDE
+        self.signal[:start], self.states[:start] = self.signal[start], Quality.OUTSIDE
         self.level[:start] = 0
         self._drop_beats(0, start)
 
@@ -218,7 +218,7 @@ class Scene:
         self.signal[where] = (
             self.signal[where.start] + self._rng.choice([0, 5]) * self._rng.normal()
         )
-        self.states[where] = State.FLAT
+        self.states[where] = Quality.FLAT
         self.unsure[max(where.start - 24, 0) : where.stop + 24] = True
         self._drop_beats(where.start, where.stop)
 
@@ -238,7 +238,7 @@ class Scene:
 
     def become_another_channel(self) -> None:
         self.signal = noises.pulse_wave(len(self), self._rng) * self._rng.choice([-1, 1, 1])
-        self.states[:], self.unsure[:] = State.READABLE, False
+        self.states[:], self.unsure[:] = Quality.READABLE, False
         self._lose(slice(0, len(self)))
 
     def widths(self, where: slice) -> Array:

@@ -5,32 +5,34 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from protoserve._core.device import Session
-from protoserve.bundle import find_bundle, read_manifest
-from protoserve.bundle.opening import DETECTOR, PASSAGE, WINDOW
+from protoserve.bundle import find_bundle, format2, read_manifest
+from protoserve.bundle.opening import CALIPERS, DETECTOR, PASSAGE, WINDOW
 from protoserve.bundle.pipeline import Pipeline
-from protoserve.ecg.signal.stages import Stages
+from protoserve.ecg.networks import EcgModel
 from protoserve.model import load
 
 
 @dataclass(frozen=True)
 class StageFiles:
     settings: Pipeline
-    folder: Path  # with the detector and, as far as they are trained, the bundles within
+    folder: Path  # with the detector and, as far as they are trained, the other networks
 
     @property
     def files(self) -> dict[str, bytes]:
         """By their names in a bundle."""
         inner = [path for name in (WINDOW, PASSAGE) for path in (self.folder / name).glob("[!.]*")]
         paths = [self.folder / DETECTOR, *sorted(inner)]
-        return {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+        files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+        own = self.folder / CALIPERS  # which a folder of format 2 lacks
+        return files | {CALIPERS: (own if own.exists() else format2.CALIPERS).read_bytes()}
 
-    def running(self) -> Stages:
+    def running(self) -> EcgModel:
         networks = (
             load(path, device="cpu", threads=1).network if path.is_dir() else None
             for path in (self.folder / WINDOW, self.folder / PASSAGE)
         )
         detector = Session((self.folder / DETECTOR).read_bytes(), threads=1)
-        return Stages(self.settings, detector, *networks)
+        return EcgModel(self.settings, detector, *networks)
 
 
 def shipped_stages() -> StageFiles:

@@ -10,11 +10,11 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
 from protoserve.ecg.annotations import ARTEFACT, LABELS, read_annotations
 from protoserve.ecg.choice import open_leads
-from protoserve.ecg.extraction import Extractor, cut_blocks, cut_signal
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.recordings import cut_blocks, cut_signal
 from protoserve.ecg.review.amending import amended_beats
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.review.fingerprint import Fingerprint
-from protoserve.ecg.signal.stages import Stages
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
 from protoserve.kinds.beat import CENTRE, FS, WINDOW, CutBeats
@@ -47,7 +47,7 @@ _TURN, _HELD_OUT = 20, 5  # every fifth turn of so many beats is for validation
 _Labelled = tuple[CutBeats, Array, Array]  # with their samples and classes
 
 
-def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Labelled:
+def _corrected(leads: Leads, file: Path, start: Start, stages: EcgModel) -> _Labelled:
     """Where the person said nothing, the model's own label stands."""
     corrections, fingerprint = read_corrections(file), Fingerprint(len(leads.each))
 
@@ -56,19 +56,19 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Label
             fingerprint.push(block)
             yield block
 
-    extractor = Extractor(leads.fs, stages, leads.names)
-    cut, samples, before_s, *_ = cut_blocks(blocks(), extractor)
+    cut, samples, rr_previous_s = cut_blocks(blocks(), leads.fs, leads.names, stages)
     if not len(cut):
         return cut, samples, samples
     views = cut.views()
     logits = np.einsum("lbc,bl->bc", list(map(start.logits, views.each)), views.shares)
     said, no_trace = np.array(LABELS)[logits.argmax(axis=1)], np.zeros((1, 0))
     whole = Stretch(
-        leads.fs, leads.names, extractor.received, 1, 0, no_trace, [], samples, said, before_s
+        leads.fs, leads.names, fingerprint.count, 1, 0, no_trace, [], samples, said, rr_previous_s
     )
     try:
         corrections.check(str(fingerprint))
-        beats = amended_beats(whole, [c for c in corrections.each if c.action != "unreadable"])
+        of_beats = [one for one in corrections.each if one.action != "unreadable"]
+        beats = amended_beats(whole, of_beats, stages.settings.rules)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     labels = [Q if one == ARTEFACT else LABELS.index(one) for one in beats.labels[beats.rows >= 0]]
@@ -79,10 +79,10 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Label
     return cut.take(kept), samples[kept], np.array(labels)[kept]
 
 
-def _annotated(leads: Leads, file: Path, stages: Stages) -> _Labelled:
+def _annotated(leads: Leads, file: Path, stages: EcgModel) -> _Labelled:
     reference = read_annotations(file, leads.fs)
     given, first = np.unique(reference.samples, return_index=True)
-    cut, samples, *_ = cut_blocks(leads.blocks(), Extractor(leads.fs, stages, leads.names, given))
+    cut, samples, _ = cut_blocks(leads.blocks(), leads.fs, leads.names, stages, given)
     return cut, samples, reference.labels[first][: len(cut)]
 
 
@@ -102,7 +102,7 @@ def _label_files(data: Path) -> dict[Path, Path]:
 
 
 def _own(
-    files: dict[Path, Path], fs: float | None, start: Start, stages: Stages
+    files: dict[Path, Path], fs: float | None, start: Start, stages: EcgModel
 ) -> tuple[Examples, Array]:
     """An example for each beat in each lead that is read there, and which are for validation."""
     pieces, held, rng = [], [], np.random.default_rng(0)
@@ -142,7 +142,7 @@ def _remembered(prototypes: Sequence[Prototype]) -> list[Patient]:
     ]
 
 
-def _rehearsals(recipe: Recipe, start: Start, stages: Stages) -> Iterator[Examples]:
+def _rehearsals(recipe: Recipe, start: Start, stages: EcgModel) -> Iterator[Examples]:
     rng, remembered = np.random.default_rng(0), _remembered(start.catalogue.prototypes)
     donors = [patient for patient in remembered if len(patient.ventricular)]
     corpus = Corpus(Path(), recipe.data.model_copy(update={"sets": []}))

@@ -14,7 +14,7 @@ from protoserve.ecg.annotations import within
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows, WindowSpec
-from protoserve.signals.resample import State
+from protoserve.signals.resample import Quality
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus
 from protoserve_training.ecg.noises import band_noise, garbage, high_passed, pulse_wave
@@ -112,7 +112,7 @@ def _annotated(header: Path, apart: int, studio: Studio, settings: Pipeline) -> 
 
 
 def _label(scene: Scene, where: slice) -> int:
-    recorded = scene.states[where] == State.READABLE
+    recorded = scene.states[where] == Quality.READABLE
     if recorded.mean() < _LITTLE:
         return _UNTAUGHT
     level = scene.level[where][recorded]

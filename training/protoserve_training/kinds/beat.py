@@ -109,7 +109,8 @@ def _average(members: Elements) -> Any:
         "usual_s": members.usual_s,
         "rhythms": members.rhythms,
     }
-    return {name: v.mean(axis=0, dtype=float).round(3).tolist() for name, v in columns.items()}
+    means = {name: values[:, 0].mean(axis=0, dtype=float) for name, values in columns.items()}
+    return {name: mean.round(3).tolist() for name, mean in means.items()}
 
 
 KIND = Kind(load_ecg, _embedding, lambda spec: partial(features, spec), _average)

@@ -17,13 +17,14 @@ def centres(samples: Array, guesses: Array, settings: Centring) -> Array:
 
     Unlike the tallest peak it does not jump between R and S, and it ignores polarity.
     """
-    search, furthest = settings.search, settings.furthest
+    search = settings.search
+    furthest = settings.furthest
     around = sliding_window_view(samples, 2 * search + 2)[guesses - search]
     slopes = np.diff(around, axis=1)
     energy = np.square(slopes / (np.abs(slopes).max(axis=1, keepdims=True) + np.float32(1e-25)))
     places = np.arange(-search, search + 1, dtype=np.float32) + np.float32(0.5)
     shift = np.zeros((len(guesses), 1), dtype=np.float32)
-    for _ in range(2):
+    for _ in range(settings.rounds):
         weights = energy * (1 - np.square((places - shift) / settings.focus)).clip(min=0)
         total = weights.sum(axis=1, keepdims=True) + np.float32(1e-9)
         shift = (weights * places).sum(axis=1, keepdims=True) / total

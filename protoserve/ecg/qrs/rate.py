@@ -3,7 +3,7 @@
 from protoserve.bundle.pipeline import Resampling
 from protoserve.kinds.beat import FS
 from protoserve.signals.formats.recording import checked_rate
-from protoserve.signals.resample import Resampler
+from protoserve.signals.resample import Resampler, resampler_for
 
 LOWEST_FS, HIGHEST_FS = 50, 20_000
 
@@ -13,4 +13,4 @@ def checked_ecg_rate(fs: float) -> float:
 
 
 def ecg_resampler(fs: float, settings: Resampling) -> Resampler:
-    return Resampler(checked_ecg_rate(fs), settings, FS)
+    return resampler_for(checked_ecg_rate(fs), settings, FS)

@@ -4,14 +4,12 @@ A small network, fitted to the bounds that `ludb` annotates; thresholds on slope
 than a constant. It puts the evidence into words, and has no say in any label or contribution.
 """
 
-from functools import cache
-from pathlib import Path
+import io
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 
-WEIGHTS = Path(__file__).with_suffix(".npz")
 TYPICAL_MS = 100
 _CENTRE, _SEEN = 45, 72  # samples of a cut beat
 
@@ -28,18 +26,18 @@ def inputs_of(waves: Array) -> Array:
     return np.hstack([upright / (0.15 + 0.35 * np.abs(upright)), 3 * slopes / (0.04 + slopes) - 1])
 
 
-@cache
-def _layers() -> list[Array]:
-    with np.load(WEIGHTS) as file:
-        return [file[name].astype(np.float32) for name in file.files]
+class Calipers:
+    def __init__(self, weights: bytes) -> None:
+        """An `.npz` file with a matrix for each layer, whose last row is its biases."""
+        with np.load(io.BytesIO(weights)) as file:
+            self._layers = [file[name].astype(np.float32) for name in file.files]
 
-
-def measured(waves: Array) -> tuple[Array, Array]:
-    """Each beat's QRS in milliseconds, and the probability that a P wave comes before it."""
-    *hidden, last = _layers()  # each has its biases as its last row
-    seen = inputs_of(waves)
-    for layer in hidden:
-        seen = np.maximum(seen @ layer[:-1] + layer[-1], 0)
-    log_width, p_wave = (seen @ last[:-1] + last[-1]).T
-    width_ms = (TYPICAL_MS * np.exp(log_width.clip(-1, 1))).round()
-    return width_ms, (1 + np.tanh(p_wave / 2)) / 2
+    def measure(self, waves: Array) -> tuple[Array, Array]:
+        """Each beat's QRS in milliseconds, and the probability that a P wave comes before it."""
+        *hidden, last = self._layers
+        seen = inputs_of(waves)
+        for layer in hidden:
+            seen = np.maximum(seen @ layer[:-1] + layer[-1], 0)
+        log_width, p_wave = (seen @ last[:-1] + last[-1]).T
+        width_ms = (TYPICAL_MS * np.exp(log_width.clip(-1, 1))).round()
+        return width_ms, (1 + np.tanh(p_wave / 2)) / 2

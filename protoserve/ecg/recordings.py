@@ -1,0 +1,195 @@
+"""Scoring whole recordings."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from protoserve._core.arrays import Array
+from protoserve._core.threads import ahead
+from protoserve.ecg import engine
+from protoserve.ecg.choice import LeadChoice, named_leads, open_leads
+from protoserve.ecg.feeds import (
+    Feed,
+    advance,
+    beats_by_stream,
+    check_within,
+    described,
+    given_beats,
+)
+from protoserve.ecg.networks import EcgModel, ecg_model
+from protoserve.ecg.review.fingerprint import Fingerprint
+from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.stream import PAIR, by_lead, is_paired
+from protoserve.ecg.summary.stretches import About
+from protoserve.errors import InputWarning, UsageError
+from protoserve.kinds.beat import CutBeats
+from protoserve.model import Model
+from protoserve.signals.leads import Leads
+from protoserve.signals.resample import Samples
+from protoserve.signals.scheduler import block_size, in_steps
+from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
+
+_State = TypeVar("_State")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+class CutRecording(NamedTuple):
+    cut: CutBeats
+    samples: Array
+    rr_previous_s: Array  # NaN across an unreadable stretch
+
+
+def _folded(
+    step: Callable[[_State, _In], tuple[_State, _Out]], state: _State, inputs: Iterable[_In]
+) -> Iterator[_Out]:
+    for one in inputs:
+        state, output = step(state, one)
+        yield output
+
+
+def _steps(model: EcgModel, sources: engine.Sources, blocks: Iterable[Array]) -> Iterator[Samples]:
+    size = block_size(sources.fs[0], model.detector.device)
+    received = 0
+    for samples in in_steps(blocks, size, len(sources.leads[0])):
+        received += int(samples.counts[0])
+        if samples.closing[0]:
+            check_within(sources.given[0], received)
+        yield samples
+
+
+def _cuts(
+    model: EcgModel, state: engine.State, blocks: Iterable[Array], overlap: bool
+) -> Iterator[engine.Cut]:
+    """With `overlap`, each round of the step has a thread."""
+    staged = ahead if overlap else iter
+    samples = _steps(model, state.sources, blocks)
+    located = _folded(partial(engine.locate, model, state.sources), state.signal, samples)
+    return staged(
+        _folded(partial(engine.cut_out, model, state.sources), state.beats, staged(located))
+    )
+
+
+def cut_blocks(
+    blocks: Iterable[Array],
+    fs: float,
+    leads: Sequence[str],
+    model: EcgModel,
+    given: Array | None = None,
+) -> CutRecording:
+    """A recording's beats as scoring would give them to the beat model, which training makes."""
+    pieces = []
+    for cut in _cuts(model, engine.start(model, fs, tuple(leads), given), blocks, overlap=False):
+        table = cut.timeline.beats
+        cells = cut.timeline.cells()
+        pieces.append(CutRecording(cut.beats, table.sample[cells], table.rr_previous_s[cells]))
+    cuts, samples, rr_s = zip(*pieces, strict=True)
+    return CutRecording(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(rr_s))
+
+
+def cut_signal(
+    signal: Array, fs: float, model: EcgModel, given: Array | None = None
+) -> CutRecording:
+    """Of one lead."""
+    return cut_blocks([signal[:, None]], fs, [""], model, given)
+
+
+def score_chunks(
+    chunks: Iterable[Array],
+    fs: float,
+    leads: Sequence[str],
+    model: Model,
+    beats: ArrayLike | None = None,
+    about: Callable[[], About] = About,
+) -> Iterator[Beats]:
+    """`chunks` are (sample, lead). More is known `about` a file once it has been read."""
+    networks = ecg_model(model)
+    state = engine.start(networks, fs, tuple(leads), given_beats(beats))
+    fingerprint = Fingerprint(len(leads))
+
+    def fingerprinted() -> Iterator[Array]:
+        for chunk in chunks:
+            fingerprint.push(chunk)
+            yield chunk
+
+    overlap = model.threads > 1
+    cuts = _cuts(networks, state, fingerprinted(), overlap)
+    outputs = _folded(partial(engine.classify, networks, state.sources), state.episodes, cuts)
+    known = about()
+    for output in ahead(outputs) if overlap else outputs:
+        if output.frames.closing[0]:
+            known = about()._replace(fingerprint=str(fingerprint))
+        yield described(beats_by_stream(output, state.sources)[0], known)
+
+
+def about_leads(leads: Leads, fingerprint: str = "") -> About:
+    first = leads.each[0]
+    millivolts = [lead.millivolts for lead in leads.each]
+    return About(first.start, millivolts, leads.notes, fingerprint, 0, first.clock_changes)
+
+
+def score_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+    about = partial(about_leads, leads)
+    return score_chunks(leads.blocks(), leads.fs, leads.names, model, beats, about)
+
+
+def score_live_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+    """Each block is answered as soon as it is read."""
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats))
+    about = about_leads(leads)
+    for block in leads.blocks():
+        yield described(advance([feed], [block], [False])[0], about)
+    (last,) = advance([feed], [np.zeros((0, len(feed.leads)))], [True])
+    yield described(last, about_leads(leads, str(feed.fingerprint)))
+
+
+def score_blocks(
+    source: Source,
+    fs: float | None = None,
+    *,
+    lead: LeadChoice = None,
+    model: ModelSource | None = None,
+    beats: ArrayLike | None = None,
+    encoding: str | None = None,
+) -> Iterator[Beats]:
+    """Like `score`, a block of beats at a time, so that any length fits in memory."""
+    if isinstance(source, str | PathLike):
+        model = loaded(model)
+        leads = open_leads(Path(source), fs, lead, ecg_model(model), encoding)
+        return score_leads(leads, model, beats)
+    if fs is None:
+        raise UsageError("a signal needs its sampling rate. Pass fs.")
+    signal = samples_of(source)
+    names = named_leads(lead)
+    if len(names) < len(PAIR):
+        names = list(PAIR) if is_paired(signal) else [""]
+    return score_chunks([by_lead(signal, len(names))], fs, names, loaded(model), beats)
+
+
+def score(
+    source: Source,
+    fs: float | None = None,
+    *,
+    lead: LeadChoice = None,
+    model: ModelSource | None = None,
+    beats: ArrayLike | None = None,
+    encoding: str | None = None,
+) -> Beats:
+    """Find, classify and explain every beat of a signal or a file.
+
+    `fs` is needed for a signal, and for a file that does not state its rate. A signal is one lead,
+    or two as columns. `lead` picks one or two of a file's channels, by name or by number from 1;
+    left out, the best two are read. `model` is a loaded bundle, or what `load` takes. `beats` are
+    sample numbers to use in place of the detector. `encoding` is that of a text file.
+    """
+    blocks = score_blocks(source, fs, lead=lead, model=model, beats=beats, encoding=encoding)
+    scored = join(list(blocks))
+    for message in scored.summary["warnings"]:
+        warnings.warn(message, InputWarning, stacklevel=2)
+    return scored

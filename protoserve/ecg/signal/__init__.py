@@ -1,1 +1,0 @@
-"""A raw signal to unreadable stretches and located beats."""

@@ -1,0 +1,39 @@
+"""What a client keeps in order to resume a stream: a snapshot, and how far it has been answered.
+
+A step depends only on the samples so far. So a restored stream that is sent the samples since its
+snapshot arrives at exactly the state that was lost, and need only keep quiet until then.
+"""
+
+import base64
+import re
+from typing import NamedTuple, Self
+
+from protoserve.ecg.feeds import Feed
+from protoserve.ecg.snapshots import restore, snapshot
+from protoserve.errors import InputError
+
+_TOKEN = re.compile(r"([0-9]{1,14})\.([0-9]{1,14})\.([\w-]*)", re.ASCII)
+
+
+class Bookmark(NamedTuple):
+    answered: int = 0  # all that so many samples give has been sent,
+    after: int = 0  # and so has every beat before this sample
+    snapshot: str = ""  # in Base64; "" stands for the stream's start
+    resend_from: int = 0  # the samples that the snapshot has had
+
+    def token(self, with_snapshot: bool) -> str:
+        return f"{self.answered}.{self.after}.{self.snapshot * with_snapshot}"
+
+    def renewed(self, feed: Feed) -> Self:
+        encoded = base64.urlsafe_b64encode(snapshot(feed)).rstrip(b"=").decode()
+        return self._replace(snapshot=encoded, resend_from=feed.received)
+
+
+def resumed(token: str, new: Feed) -> tuple[Feed, Bookmark]:
+    """`new` is the stream that the connection's options would start."""
+    if not (parts := _TOKEN.fullmatch(token)) or len(parts[3]) % 4 == 1:
+        raise InputError("send it just as a reply gave it.")
+    feed = restore(base64.urlsafe_b64decode(f"{parts[3]}=="), new.model).feed if parts[3] else new
+    if (feed.fs, feed.leads) != (new.fs, new.leads) or feed.given is not None:
+        raise InputError("it is from a stream with another rate or other leads. Send the same.")
+    return feed, Bookmark(int(parts[1]), int(parts[2]), parts[3], feed.received)

@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pytest
+from websockets.exceptions import ConnectionClosedError
+from websockets.sync.client import connect
+
+import protoserve
+from protoserve.service import rounds
+from protoserve.service.messages import Refusal, StreamOptions
+from protoserve.service.replies import LiveStream
+
+
+def conversation(server, options, samples, done):
+    with connect(server.stream_url, max_queue=None) as socket:
+        socket.send(json.dumps(options))
+        for chunk in np.array_split(samples, 9):
+            socket.send(chunk.tobytes())
+        socket.send('{"done": true}')
+        replies = list(map(json.loads, socket))
+    return replies if done else replies[:-1]
+
+
+@pytest.mark.parametrize("with_input", [False, True])
+def test_resuming_from_any_reply_gives_the_files_beats_once(server, record, eventful, with_input):
+    signal = np.concatenate([record("104", 150), eventful, record("208", 100)]).astype("<f4")
+    signal[70_000:71_000] = np.nan
+    options, replies, start = {"fs": 360, "with_input": with_input}, [], 0
+    for cut in range(40_000, len(signal), 45_000):
+        heard = conversation(server, options, signal[start:cut], done=False)
+        replies += heard[: len(heard) // 2 + 1]
+        options["resume"], start = replies[-1]["resume"], replies[-1]["resend_from"]
+    replies += conversation(server, options, signal[start:], done=True)
+
+    whole = protoserve.ecg.score(signal, 360)
+    beats = [beat for reply in replies for beat in reply["beats"]]
+    assert start > 0
+    assert [beat["sample"] for beat in beats] == whole.samples.tolist()
+    logits = np.array([list(beat["logits"].values()) for beat in beats])
+    assert logits == pytest.approx(whole.logits, abs=2e-3)
+    assert [one for reply in replies for one in reply["unreadable"]] == whole.summary["unreadable"]
+    told = [one for reply in replies for one in reply["episodes"]]
+    for episode in whole.summary["episodes"]:
+        assert episode in [{key: one[key] for key in episode} for one in told]
+
+
+def test_a_snapshot_is_sent_once_if_the_client_asks(server, record):
+    signal = record("100", 300).astype("<f4")
+    replies = conversation(server, {"fs": 360, "repeat_snapshot": False}, signal, done=True)
+    long = [reply["resend_from"] for reply in replies if len(reply["resume"]) > 100]
+    assert long == sorted({reply["resend_from"] for reply in replies} - {0})
+    assert 3 < len(long) < len(replies)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda token: {"resume": token[:-20]}, "damaged|just as"),
+        (lambda token: {"resume": "eyJzdGFydCI6MH0"}, "just as"),
+        (lambda token: {"resume": token, "fs": 250}, "another rate"),
+        (lambda token: {"resume": token, "leads": 2}, "other leads"),
+    ],
+)
+def test_a_token_that_does_not_fit_is_refused(server, record, change, cause):
+    token = conversation(server, {"fs": 360}, record("100", 70).astype("<f4"), True)[-1]["resume"]
+    with connect(server.stream_url) as socket:
+        socket.send(json.dumps({"fs": 360} | change(token)))
+        refusal = json.loads(socket.recv(10))
+        with pytest.raises(ConnectionClosedError):
+            socket.recv(10)
+    assert refusal["field"] == "resume"
+    assert any(words in refusal["error"] for words in cause.split("|"))
+
+
+def test_a_client_that_never_reads_delays_no_other(server, record):
+    signal = record("119").astype("<f4")
+    with connect(server.stream_url + "?fs=360&with_input=true", close_timeout=0.1) as deaf:
+        for _ in range(3):
+            deaf.send(signal.tobytes())
+        replies = conversation(server, {"fs": 360}, signal[:20_000], done=True)
+    assert sum(len(reply["beats"]) for reply in replies) == len(
+        protoserve.ecg.score(signal[:20_000], 360)
+    )
+
+
+def test_a_stream_that_fails_in_a_step_spoils_no_other(ecg, record):
+    streams = [LiveStream("ecg", ecg, StreamOptions(fs=360)) for _ in range(3)]
+    streams[1].feed.state.beats.timeline.beats.waves.resize((1, 65, 1, 7), refcheck=False)
+    outcomes = rounds._scored(
+        [rounds.Turn(one, record("100", 20)[:, None], None) for one in streams]
+    )
+    assert [isinstance(one, Refusal) for one in outcomes] == [False, True, False]
+    assert len(outcomes[0]) == len(outcomes[2]) > 15
