@@ -3,9 +3,25 @@
 import sys
 from functools import partial
 
+import numpy as np
+from scipy.signal import resample_poly
+from sleepecg import get_toy_ecg
+from speed_streams import FS, in_packets
 from timing import race, row
 
 import protoserve
+
+STREAMS, STREAM_S = 2000, 30
+
+
+def live_streams(models: dict[str, protoserve.Model]) -> None:
+    signal = resample_poly(get_toy_ecg()[0], 25, 36)
+    starts = np.linspace(0, len(signal) - STREAM_S * FS, STREAMS).astype(int)
+    signals = signal[starts[:, None] + np.arange(STREAM_S * FS)]
+    seconds = race({name: partial(in_packets, one, signals) for name, one in models.items()}, 2)
+    work = f"Live streams kept up with, {STREAMS:,} at a time"
+    row(work, STREAMS * STREAM_S / seconds["cuda"], "CPU", STREAMS * STREAM_S / seconds["cpu"])
+
 
 for bundle in sys.argv[1:] or ["ecg"]:
     models = {device: protoserve.load(bundle, device=device) for device in ("cuda", "cpu")}
@@ -21,3 +37,5 @@ for bundle in sys.argv[1:] or ["ecg"]:
         "CPU",
         count / seconds["cpu"],
     )
+    if models["cpu"].manifest.ecg:
+        live_streams(models)

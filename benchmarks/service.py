@@ -22,6 +22,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import BIN, Server, serving
 
 CLIENTS, STREAM_S, PACKET_S = 32, 30, 0.5
+EARLIER = (
+    61 * 250
+)  # samples: each stream resumes after so many, so that its replies have a snapshot
 SIGNAL = resample_poly(get_toy_ecg()[0], 25, 36).astype(np.float32)  # 250 Hz
 
 
@@ -56,29 +59,44 @@ def rate() -> None:
     row("Single-beat requests a second", rates[1:, 0], "An empty endpoint", rates[1:, 1], "≥ 0.7")
 
 
+def _packets() -> list[np.ndarray]:
+    return np.split(SIGNAL[EARLIER:][: 250 * STREAM_S], int(STREAM_S / PACKET_S))
+
+
 def _due_s() -> dict[int, float]:
     """By sample, when an idle server has the packet that finishes each beat."""
-    stream, size = protoserve.ecg.Stream(250), int(250 * PACKET_S)
+    stream = protoserve.ecg.Stream(250)
+    stream.push(SIGNAL[:EARLIER])
     return {
-        sample: (packet + 1) * PACKET_S
-        for packet in range(int(STREAM_S / PACKET_S))
-        for sample in stream.push(SIGNAL[packet * size : (packet + 1) * size]).samples.tolist()
+        sample: number * PACKET_S
+        for number, packet in enumerate(_packets(), 1)
+        for sample in stream.push(packet).samples.tolist()
     }
 
 
+async def _resume_token(session: aiohttp.ClientSession, url: str) -> str:
+    async with session.ws_connect(f"{url}?fs=250") as socket:
+        await socket.send_bytes(SIGNAL[:EARLIER].tobytes())
+        while (reply := await socket.receive_json())["received"] < EARLIER:
+            pass
+    return reply["resume"]
+
+
 async def _live(
-    session: aiohttp.ClientSession, url: str, offset_s: float, due_s: dict[int, float]
+    session: aiohttp.ClientSession, url: str, options: dict, offset_s: float, due_s: dict
 ) -> list[float]:
     """How late each beat came."""
     await asyncio.sleep(offset_s)
-    size, lags, reply = int(250 * PACKET_S), [], {"done": False}
-    async with session.ws_connect(f"{url}?fs=250") as socket:
+    lags, reply = [], {"done": False}
+    async with session.ws_connect(url) as socket:
+        await socket.send_json(options)
+        await socket.send_bytes(SIGNAL[EARLIER - 250 : EARLIER].tobytes())
         start = time.perf_counter()
 
         async def send() -> None:
-            for packet in range(int(STREAM_S / PACKET_S)):
-                await asyncio.sleep(start + (packet + 1) * PACKET_S - time.perf_counter())
-                await socket.send_bytes(SIGNAL[packet * size : (packet + 1) * size].tobytes())
+            for number, packet in enumerate(_packets(), 1):
+                await asyncio.sleep(start + number * PACKET_S - time.perf_counter())
+                await socket.send_bytes(packet.tobytes())
             await socket.send_str('{"done": true}')
 
         sending = asyncio.create_task(send())
@@ -92,28 +110,32 @@ async def _live(
 
 
 def streams(counts: list[int]) -> None:
-    async def all_streams(url: str, count: int) -> list[list[float]]:
+    async def all_streams(url: str, count: int, repeat: bool) -> list[list[float]]:
         due_s = _due_s()
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+            resume = await _resume_token(session, url)
+            options = {"fs": 250, "resume": resume, "repeat_snapshot": repeat}
             return await asyncio.gather(
-                *(_live(session, url, 5 * i / count, due_s) for i in range(count))
+                *(_live(session, url, options, 10 * i / count, due_s) for i in range(count))
             )
 
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
         for count in counts:
-            lags = np.concatenate(asyncio.run(all_streams(server.stream_url, count)))
-            middle, most = np.quantile(lags, [0.5, 0.99])
-            print(
-                f"{count} streams: beats are {middle:.2f} s late, and 99 % under {most:.2f} s",
-                flush=True,
-            )
+            for repeat in (True, False):
+                lags = np.concatenate(asyncio.run(all_streams(server.stream_url, count, repeat)))
+                middle, most = np.quantile(lags, [0.5, 0.99])
+                print(
+                    f"{count} streams, repeat_snapshot {repeat}: beats are {middle:.2f} s late, "
+                    f"and 99 % under {most:.2f} s",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "streams"])
-    parser.add_argument("--streams", type=int, nargs="+", default=[100, 125, 200, 1000])
+    parser.add_argument("--streams", type=int, nargs="+", default=[500, 1000])
     options = parser.parse_args()
     for part in options.parts:
         {"rate": rate, "streams": lambda: streams(options.streams)}[part]()

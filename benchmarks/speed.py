@@ -19,6 +19,7 @@ import torch
 from captum.attr import IntegratedGradients, KernelShap
 from rival_cnn import Cnn, features_of, trained_cnn
 from speed_files import recordings, weeks
+from speed_streams import packets
 from text import MINILM, trained_on
 from timing import race, row
 
@@ -157,7 +158,9 @@ def texts(data: Path, work: Path) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (recordings, weeks, beats, neurokit, texts)}
+    groups = {
+        group.__name__: group for group in (recordings, weeks, packets, beats, neurokit, texts)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)

@@ -87,11 +87,11 @@ def recordings(data: Path, work: Path) -> None:
             rounds=3,
         )
     for work_name, ours, rival, theirs, goal in [
-        ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 0.8"),
+        ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 1.4"),
         ("the same", "day", "The same in one call", "serial", ""),
         ("the day on two leads", "two", "One lead", "day", "≤ 1.7"),
         ("the day to JSON lines", "json", "To Parquet", "day", "≤ 2"),
-        (f"the day as {_SHORT_FILES:,} files", "short", "One file", "day", "≤ 3"),
+        (f"the day as {_SHORT_FILES:,} files", "short", "One file", "day", "≤ 1.5"),
         ("MIT-BIH's 48 records", "archive", f"{_PEER_NAME}, on all cores", "archive's peer", ""),
     ]:
         row(f"Seconds for {work_name}", seconds[ours], rival, seconds[theirs], goal)
@@ -109,4 +109,4 @@ def weeks(data: Path, work: Path) -> None:
             ]
         ).transpose(1, 2, 0)
         row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")
-        row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.3")
+        row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.2")

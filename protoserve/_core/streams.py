@@ -12,8 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 
-# A named tuple whose fields are arrays, lists with an entry for each stream, None, or more such.
-Tree = TypeVar("Tree", bound=tuple[Any, ...])
+Table = TypeVar("Table", bound=tuple[Array, ...])  # a named tuple
 
 
 class Ragged(NamedTuple):
@@ -53,46 +52,15 @@ def rows_from(table: Array, starts: Array, count: int) -> Array:
     return table[np.arange(len(starts))[:, None], starts[:, None] + np.arange(count)]
 
 
-def extended(history: Tree, new: Tree) -> Tree:
+def extended(history: Table, new: Table) -> Table:
     """Tables whose columns are (stream, row, ...), one after the other."""
     return _like(history, [np.concatenate(pair, axis=1) for pair in zip(history, new, strict=True)])
 
 
-def shifted(table: Tree, added: Array, depth: int) -> Tree:
+def shifted(table: Table, added: Array, depth: int) -> Table:
     """The next history: the last `depth` rows, of a table to which each stream has `added` some."""
     return _like(table, [rows_from(column, added, depth) for column in table])
 
 
-def stacked(trees: Sequence[Tree]) -> Tree:
-    """The states of several streams as one."""
-    if len(trees) == 1:
-        return trees[0]
-    return _like(trees[0], list(map(_joined, zip(*trees, strict=True))))
-
-
-def unstacked(tree: Tree, count: int) -> list[Tree]:
-    """A state for each stream. They are copies, so an idle stream keeps no batch in memory."""
-    if count == 1:
-        return [tree]
-    columns = [_parted(field, count) for field in tree]
-    return [_like(tree, fields) for fields in zip(*columns, strict=True)]
-
-
-def _like(tree: Tree, fields: Sequence[Any]) -> Tree:
-    return tuple.__new__(type(tree), fields)
-
-
-def _joined(fields: Sequence[Any]) -> Any:
-    if isinstance(fields[0], np.ndarray):
-        return np.concatenate(fields)
-    if isinstance(fields[0], list):
-        return [entry for field in fields for entry in field]
-    return None if fields[0] is None else stacked(fields)
-
-
-def _parted(field: Any, count: int) -> list[Any]:
-    if isinstance(field, np.ndarray):
-        return [own.copy() for own in field[:, None]]
-    if isinstance(field, list):
-        return [[entry] for entry in field]
-    return [None] * count if field is None else unstacked(field, count)
+def _like(table: Table, fields: Sequence[Any]) -> Table:
+    return tuple.__new__(type(table), fields)

@@ -9,7 +9,7 @@ from typing import Any
 
 from protoserve.batch.job import Options
 from protoserve.batch.plan import Task
-from protoserve.batch.task import Outcome, killed, run_task
+from protoserve.batch.task import Outcome, after_a_kill, in_groups, run_tasks
 from protoserve.errors import ProtoserveError, UsageError, first_line
 
 
@@ -18,8 +18,8 @@ def _absolute(name: str) -> str:
 
 
 class _Actor:
-    def run(self, task: Task, options: Options) -> Outcome:
-        return run_task(task, options)
+    def run(self, tasks: list[Task], options: Options) -> list[Outcome]:
+        return run_tasks(tasks, options)
 
 
 def share_out(device: str, resources: dict[str, float]) -> tuple[int, int, str]:
@@ -71,15 +71,19 @@ def _run(ray: Any, tasks: list[Task], options: Options) -> Iterator[Outcome]:
         beats=options.beats and _absolute(options.beats),
     )
     start = ray.remote(num_cpus=1 - gpus, num_gpus=gpus)(_Actor).remote
-    left, busy, idle = tasks[::-1], dict[Any, tuple[Any, Task]](), list[Any]()
+    left = in_groups(tasks, options)[::-1]
+    busy: dict[Any, tuple[Any, list[Task]]] = {}
+    idle: list[Any] = []
     while left or busy:
         while left and len(busy) < count:
-            actor, task = idle.pop() if idle else start(), left.pop()
-            busy[actor.run.remote(task.absolute(), remote)] = actor, task
+            actor = idle.pop() if idle else start()
+            group = left.pop()
+            busy[actor.run.remote([task.absolute() for task in group], remote)] = actor, group
         (ready,), _ = ray.wait(list(busy))
-        actor, task = busy.pop(ready)
+        actor, group = busy.pop(ready)
         try:
-            yield ray.get(ready)._replace(task=task)
+            for task, outcome in zip(group, ray.get(ready), strict=True):
+                yield outcome._replace(task=task)
             idle.append(actor)
         except ray.exceptions.RayError:
-            yield killed(task)
+            yield from after_a_kill(group, left)

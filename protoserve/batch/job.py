@@ -9,7 +9,6 @@ import numpy as np
 
 from protoserve.ecg.summary.tables import TableName
 from protoserve.results import Results
-from protoserve.signals.formats import files_of
 from protoserve.writers import TABLES, write
 
 
@@ -72,7 +71,3 @@ def files_beside(path: Path, options: Options) -> dict[str, Path | None]:
         "beats": beats_file(path, options.beats) if options.beats else None,
         "corrections": Path(options.corrections) if options.corrections else None,
     }
-
-
-def files_read(path: Path, options: Options) -> list[Path]:
-    return [*files_of(path), *filter(None, files_beside(path, options).values())]

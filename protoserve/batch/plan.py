@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from protoserve.batch.corrections import match_corrections
 from protoserve.batch.guard import protect_annotations, protect_inputs
-from protoserve.batch.job import Options, files_read, shown
+from protoserve.batch.job import Options, files_beside, shown
 from protoserve.batch.receipts import SUMMARY, Receipt, is_result, is_unchanged
 from protoserve.errors import InputError, UsageError
 from protoserve.signals.formats import files_of, name_of, parts_of, recordings_in, resolve
@@ -20,6 +20,7 @@ class Task(NamedTuple):
     source: Path
     folder: Path
     name: str  # of the result, under `folder`
+    files: tuple[Path, ...]  # that make up the source
     corrections: Path | None = None
 
     def own(self, options: Options) -> Options:
@@ -27,11 +28,15 @@ class Task(NamedTuple):
         return replace(options, corrections=str(self.corrections) if self.corrections else None)
 
     def receipt(self) -> Receipt:
-        return Receipt(self.folder, self.name, files_of(self.source))
+        return Receipt(self.folder, self.name, self.files)
+
+    def files_read(self, options: Options) -> list[Path]:
+        return [*self.files, *filter(None, files_beside(self.source, self.own(options)).values())]
 
     def absolute(self) -> "Task":
         corrections = self.corrections and self.corrections.absolute()
-        return Task(self.source.absolute(), self.folder.resolve(), self.name, corrections)
+        files = tuple(path.absolute() for path in self.files)
+        return Task(self.source.absolute(), self.folder.resolve(), self.name, files, corrections)
 
 
 def _found(given: Path, recordings: bool, encoding: str | None) -> dict[Path, Path]:
@@ -70,12 +75,13 @@ def plan(
                 break
             name = f"{first}-{number}"
         taken.add(f"{name}{suffix}".casefold())
-        tasks.append(Task(path, folder, Path(name).as_posix() + suffix, corrections.get(path)))
+        result = Path(name).as_posix() + suffix
+        tasks.append(Task(path, folder, result, tuple(files_of(path)), corrections.get(path)))
     return tasks
 
 
 def _files_read(tasks: Sequence[Task], options: Options) -> list[Path]:
-    return [file for task in tasks for file in files_read(task.source, task.own(options))]
+    return [file for task in tasks for file in task.files_read(options)]
 
 
 def check_targets(tasks: Sequence[Task], targets: Sequence[Path], options: Options) -> None:

@@ -3,23 +3,31 @@
 import io
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from protoserve._core.arrays import Array
 from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.choice import PIPE, open_leads, piped_leads
 from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.positions import read_positions
-from protoserve.ecg.recordings import score_leads, score_live_leads
+from protoserve.ecg.recordings import (
+    ShortRecording,
+    read_if_short,
+    score_leads,
+    score_live_leads,
+    score_short,
+)
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
 from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.ecg.summary.tables import TableName, table_of
-from protoserve.errors import prefixed
+from protoserve.errors import ProtoserveError, prefixed
 from protoserve.model import Model
 from protoserve.signals.leads import Leads
 from protoserve.writers.tables import write_table
@@ -76,21 +84,42 @@ class Scoring(Job):
         write_table(table, path, recording and shown(recording))
 
 
-def score_file(path: Path, options: Options, model: Model) -> Scoring:
-    """`-` is standard input, whose beats are handed on as they come."""
-    stages, piped = ecg_model(model), str(path) == "-"
-    if piped:
-        pipe, most = cast(io.BufferedIOBase, sys.stdin.buffer), stages.settings.leads.count
+def _opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | None]:
+    """The leads, and any beats that are given for them."""
+    networks = ecg_model(model)
+    if str(path) == "-":
+        pipe = cast(io.BufferedIOBase, sys.stdin.buffer)
+        most = networks.settings.leads.count
         leads = piped_leads(pipe, options.fs, options.lead, most, options.encoding)
     else:
-        leads = open_leads(path, options.fs, options.lead, stages, options.encoding)
+        leads = open_leads(path, options.fs, options.lead, networks, options.encoding)
     if options.start:
         leads = Leads([replace(one, start=options.start, start_note=None) for one in leads.each])
-    given, name = options.beats, PIPE if piped else str(path)
-    beats = None if given is None else read_positions(beats_file(path, given), leads.fs)
+    if options.beats is None:
+        return leads, None
+    return leads, read_positions(beats_file(path, options.beats), leads.fs)
+
+
+def score_file(path: Path, options: Options, model: Model) -> Scoring:
+    """`-` is standard input, whose beats are handed on as they come."""
+    leads, beats = _opened(path, options, model)
+    piped = str(path) == "-"
 
     def blocks() -> Iterator[Beats]:
-        with prefixed(name):
+        with prefixed(PIPE if piped else path):
             yield from (score_live_leads if piped else score_leads)(leads, model, beats)
 
     return Scoring(blocks(), options, files_beside(path, options)["corrections"])
+
+
+def score_together(inputs: Mapping[Path, Options], model: Model) -> dict[Path, Scoring]:
+    """Those that are short. One that is long, or at fault, is left to `score_file`."""
+    short: dict[Path, ShortRecording] = {}
+    for path, options in inputs.items():
+        with suppress(ProtoserveError, OSError):
+            if recording := read_if_short(*_opened(path, options, model), model):
+                short[path] = recording
+    return {
+        path: Scoring([beats], inputs[path], files_beside(path, inputs[path])["corrections"])
+        for path, beats in zip(short, score_short(list(short.values())), strict=True)
+    }

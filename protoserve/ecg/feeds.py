@@ -1,7 +1,7 @@
 """Recordings whose samples are fed to the engine as they come, many at a time."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
+from protoserve._core.states import Packed, pack, unpack
 from protoserve.ecg import engine
 from protoserve.ecg.findings import positions
 from protoserve.ecg.networks import EcgModel
@@ -45,18 +46,15 @@ def described(beats: Beats, about: About) -> Beats:
 
 
 def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beats]:
-    """Each stream's are copies, which keep no other's alive."""
     frames = output.frames
     every = output.beats
     silences: dict[int, list[tuple[int, float]]] = {}
     for silence in output.silences:
         silences.setdefault(silence.stream, []).append((silence.sample, silence.until))
-    numbers = np.arange(len(every))
     received = frames.received.tolist()
     starts = (frames.first * FRAME).tolist()
     parts = []
-    for stream, (own, trace) in enumerate(zip(output.rows.slices(), frames.traces(), strict=True)):
-        rows = numbers[own] if len(received) > 1 else own
+    for stream, (rows, trace) in enumerate(zip(output.rows.slices(), frames.traces(), strict=True)):
         leading = {name: column[rows] for name, column in every.leading.items()}
         stretch = Stretch(
             frames.fs,
@@ -70,7 +68,7 @@ def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beat
             output.labelled.labels[rows],
             output.labelled.rr_previous_s[rows],
             output.episodes.get(stream, []),
-            output.votes[stream].copy(),
+            output.votes[stream],
             silences.get(stream, []),
         )
         columns = every.elements.take(rows), every.outputs.take(rows), leading
@@ -78,39 +76,29 @@ def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beat
     return parts
 
 
-@dataclass
 class Feed:
-    model: EcgModel
-    state: engine.State  # of this stream alone
-    waiting: Array  # (sample, lead): too few to decide another frame, so no step has had them
-    fingerprint: Fingerprint = field(init=False)
-
-    def __post_init__(self) -> None:
+    def __init__(self, model: EcgModel, state: engine.State, waiting: Array | None = None) -> None:
+        """`state` is of this stream alone."""
+        self.model = model
+        (self.fs,), (self.leads,), (self.given,) = state.sources
+        (self.packed,) = pack(state)
+        self.stepped = int(state.signal.framer.resampler.received[0])  # samples
+        # (sample, lead): too few to decide another frame, so no step has had them.
+        self.waiting = np.zeros((0, len(self.leads))) if waiting is None else waiting
         self.fingerprint = Fingerprint(len(self.leads))
-        self._framer = Framer(self.model.settings, self.fs)
+        # Feeds for which this is equal can take a step together.
+        self.company = id(model.beat), self.fs, state.beats.timeline.beats.valid.shape
+        self._framer = Framer(model.settings, self.fs)
 
     @classmethod
     def new(
         cls, model: EcgModel, fs: float, leads: Sequence[str], given: Array | None = None
     ) -> Self:
-        return cls(model, engine.start(model, fs, tuple(leads), given), np.zeros((0, len(leads))))
+        return cls(model, engine.start(model, fs, tuple(leads), given))
 
     @property
-    def fs(self) -> float:
-        return self.state.sources.fs[0]
-
-    @property
-    def leads(self) -> tuple[str, ...]:
-        return self.state.sources.leads[0]
-
-    @property
-    def given(self) -> Array | None:
-        return self.state.sources.given[0]
-
-    @property
-    def stepped(self) -> int:
-        """The samples that the engine has had."""
-        return int(self.state.signal.framer.resampler.received[0])
+    def state(self) -> engine.State:
+        return unpack([self.packed])
 
     @property
     def received(self) -> int:
@@ -119,10 +107,6 @@ class Feed:
     def is_due(self, count: int) -> bool:
         """Whether so many more samples decide another frame."""
         return self.received + count >= self._framer.next_due(self.stepped)
-
-    def company(self) -> Hashable:
-        """Feeds for which this is equal can take a step together."""
-        return id(self.model.beat), self.fs, self.state.beats.timeline.beats.valid.shape
 
     def nothing(self) -> Beats:
         assert self.model.beat is not None
@@ -159,10 +143,10 @@ def advance(feeds: Sequence[Feed], chunks: Sequence[Array], closing: Sequence[bo
             check_within(feed.given, feed.received + len(chunk))
         if closes or feed.is_due(len(chunk)):
             samples = np.concatenate([feed.waiting, chunk]) if len(feed.waiting) else chunk
-            turn = scheduler.Turn(feed.state, samples, closes)
-            companies.setdefault(feed.company(), {})[i] = turn
+            turn = scheduler.Turn(feed.packed, samples, closes)
+            companies.setdefault(feed.company, {})[i] = turn
 
-    moved: dict[int, tuple[engine.State, list[Beats]]] = {}
+    moved: dict[int, tuple[Packed[engine.State], list[Beats]]] = {}
     for turns in companies.values():
         first = feeds[next(iter(turns))]
         step = partial(_step, first.model)
@@ -175,7 +159,8 @@ def advance(feeds: Sequence[Feed], chunks: Sequence[Array], closing: Sequence[bo
     for i, (feed, chunk, closes) in enumerate(zip(feeds, chunks, closing, strict=True)):
         feed.fingerprint.push(chunk)
         if i in moved:
-            feed.state, pieces = moved[i]
+            feed.packed, pieces = moved[i]
+            feed.stepped = feed.received + len(chunk)
             feed.waiting = np.zeros((0, len(feed.leads)))
             beats = join(pieces)
         else:

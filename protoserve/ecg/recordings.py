@@ -46,6 +46,14 @@ class CutRecording(NamedTuple):
     rr_previous_s: Array  # NaN across an unreadable stretch
 
 
+class ShortRecording(NamedTuple):
+    """One that fits in a step, and has been read."""
+
+    feed: Feed
+    samples: Array  # (sample, lead)
+    leads: Leads
+
+
 def _folded(
     step: Callable[[_State, _In], tuple[_State, _Out]], state: _State, inputs: Iterable[_In]
 ) -> Iterator[_Out]:
@@ -147,6 +155,24 @@ def score_live_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Ite
         yield described(advance([feed], [block], [False])[0], about)
     (last,) = advance([feed], [np.zeros((0, len(feed.leads)))], [True])
     yield described(last, about_leads(leads, str(feed.fingerprint)))
+
+
+def read_if_short(leads: Leads, beats: ArrayLike | None, model: Model) -> ShortRecording | None:
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats))
+    samples = next(
+        _steps(feed.model, engine.Sources([feed.fs], [feed.leads], [feed.given]), leads.blocks())
+    )
+    return ShortRecording(feed, samples.values[0].T, leads) if samples.closing[0] else None
+
+
+def score_short(recordings: Sequence[ShortRecording]) -> list[Beats]:
+    """All the beats of each, from steps that they share."""
+    feeds = [one.feed for one in recordings]
+    scored = advance(feeds, [one.samples for one in recordings], [True] * len(feeds))
+    return [
+        described(beats, about_leads(one.leads, str(one.feed.fingerprint)))
+        for one, beats in zip(recordings, scored, strict=True)
+    ]
 
 
 def score_blocks(

@@ -10,7 +10,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import orjson
@@ -19,6 +19,7 @@ from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 from safetensors import SafetensorError
 
 from protoserve._core.arrays import Array
+from protoserve._core.states import leaves, mapped
 from protoserve.bundle.manifest import FORMAT_VERSION
 from protoserve.ecg import engine
 from protoserve.ecg.choice import MOST_LEADS
@@ -78,12 +79,8 @@ def _version(model: EcgModel) -> str:
     return model.beat.bundle.manifest.version
 
 
-def _named(tree: Any, path: str) -> Iterator[tuple[str, Array]]:
-    if isinstance(tree, np.ndarray):
-        yield path, tree
-    elif isinstance(tree, tuple):
-        for name, branch in zip(tree._fields, tree, strict=True):  # type: ignore[attr-defined]
-            yield from _named(branch, f"{path}.{name}")
+def _arrays_in(state: engine.State) -> dict[str, Array]:
+    return {path: leaf for path, leaf in leaves(state) if isinstance(leaf, np.ndarray)}
 
 
 def _checksum(arrays: dict[str, Array]) -> bytes:
@@ -123,8 +120,9 @@ class _Examples:
 def snapshot(feed: Feed, episodes: Sequence[Episode] = ()) -> bytes:
     """`episodes` are those so far, if the stream keeps a list of them."""
     examples = _Examples()
-    (last_beat,) = feed.state.episodes.silence.last_beat
-    (still_open,) = feed.state.episodes.tracker.episodes
+    state = feed.state
+    (last_beat,) = state.episodes.silence.last_beat
+    (still_open,) = state.episodes.tracker.episodes
     about = _About(
         format_version=FORMAT_VERSION,
         model=_version(feed.model),
@@ -137,7 +135,7 @@ def snapshot(feed: Feed, episodes: Sequence[Episode] = ()) -> bytes:
             for one in episodes
         ],
     )
-    arrays = dict(_named(feed.state, "state")) | dict(examples.arrays(feed.leads))
+    arrays = _arrays_in(state) | dict(examples.arrays(feed.leads))
     arrays["waiting"] = feed.waiting.astype(np.float64)
     arrays["about"] = np.frombuffer(about.model_dump_json().encode(), np.uint8)
     if feed.given is not None:
@@ -186,16 +184,13 @@ def _like(values: Array, model: Array, first_axis: int | None) -> Array:
     return values
 
 
-def _filled(blank: Any, path: str, arrays: dict[str, Array]) -> Any:
-    if isinstance(blank, np.ndarray):
-        values = _like(arrays[path], blank, 1)
-        if np.isfinite(blank).all():  # elsewhere NaN or infinity means that there is none
-            _require((np.abs(values) < _LARGEST).all())
-        return values
-    if not isinstance(blank, tuple):
-        return blank
-    branches = zip(blank._fields, blank, strict=True)  # type: ignore[attr-defined]
-    return type(blank)(*(_filled(branch, f"{path}.{name}", arrays) for name, branch in branches))
+def _filled(blank: engine.State, arrays: dict[str, Array]) -> engine.State:
+    stored = []
+    for path, like in _arrays_in(blank).items():
+        stored.append(_like(arrays[path], like, 1))
+        if np.isfinite(like).all():  # elsewhere NaN or infinity means that there is none
+            _require((np.abs(stored[-1]) < _LARGEST).all())
+    return mapped(lambda leaf: stored.pop(0) if isinstance(leaf, np.ndarray) else leaf, blank)
 
 
 def _explained(network: Network, arrays: dict[str, Array], about: _About) -> Results:
@@ -218,7 +213,7 @@ def _explained(network: Network, arrays: dict[str, Array], about: _About) -> Res
 
 def _restored(about: _About, arrays: dict[str, Array], model: EcgModel) -> Restored:
     blank = Feed.new(model, about.fs, about.leads, given_beats(arrays.get("given")))
-    state: engine.State = _filled(blank.state, "state", arrays)
+    state = _filled(blank.state, arrays)
     networks = filter(None, (model.beat, model.window, model.passage))
     examples = {
         kind: _explained(network, arrays, about)
@@ -245,10 +240,11 @@ def _restored(about: _About, arrays: dict[str, Array], model: EcgModel) -> Resto
 
 def _try_out(feed: Feed) -> None:
     """The counts that size a step's arrays must be in range, and a copy must take a step."""
-    timeline = feed.state.beats.timeline
+    state = feed.state
+    timeline = state.beats.timeline
     unfinished = timeline.found[0] - timeline.finished[0]
     _require(0 <= feed.stepped < _LONGEST and not feed.is_due(0))
     _require(timeline.finished[0] >= 0 and 0 <= unfinished <= timeline.beats.place.shape[1])
-    _require((feed.state.signal.detector.slopes > 0).all())
+    _require((state.signal.detector.slopes > 0).all())
     flat_line = np.zeros((int(_TRIAL_S * feed.fs), len(feed.leads)))
-    advance([Feed(feed.model, feed.state, feed.waiting)], [flat_line], [False])
+    advance([Feed(feed.model, state, feed.waiting)], [flat_line], [False])

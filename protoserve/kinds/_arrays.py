@@ -18,7 +18,7 @@ class Arrays:
     elements: ClassVar[int]
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     @property
     def lengths(self) -> Array:
@@ -29,7 +29,7 @@ class Arrays:
         return np.zeros(len(self), dtype=bool)
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        return type(self)(*[column[rows] for column in vars(self).values()])
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:

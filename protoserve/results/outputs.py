@@ -23,7 +23,7 @@ class Outputs(NamedTuple):
     typicality: Array | None = None  # (row,): familiarity, where the slots no longer tell it
 
     def take(self, rows: Array | slice) -> "Outputs":
-        return Outputs._make(None if column is None else column[rows] for column in self)
+        return Outputs._make([None if column is None else column[rows] for column in self])
 
     def fitted(self, elements: int) -> "Outputs":
         def padded(masks: Array | None) -> Array | None:

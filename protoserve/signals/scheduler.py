@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve._core.streams import Tree, stacked, unstacked
+from protoserve._core.states import Packed, Tree, pack, unpack
 from protoserve.kinds import batches_by_length
 from protoserve.signals.resample import Samples
 
@@ -23,7 +23,7 @@ _STATE_S = 4  # a stream's state costs a step about as much as this much signal
 class Turn(NamedTuple, Generic[Tree]):
     """One stream's part in a round."""
 
-    state: Tree
+    state: Packed[Tree]
     samples: Array  # (sample, lead)
     closing: bool
 
@@ -66,7 +66,7 @@ def advance(
     turns: Sequence[Turn[Tree]],
     fs: float,
     device: str,
-) -> list[tuple[Tree, list[_Result]]]:
+) -> list[tuple[Packed[Tree], list[_Result]]]:
     """Each stream's next state, and the results of its steps. A long chunk takes several.
 
     The streams' states must be of one shape. `step` gives a result for each of its streams.
@@ -83,10 +83,8 @@ def advance(
             streams = waiting[batch].tolist()
             chunks = [turns[i].samples[start : start + size] for i in streams]
             closing = [turns[i].closing and left[i] <= size for i in streams]
-            state, outputs = step(stacked([states[i] for i in streams]), _samples(chunks, closing))
-            for i, own, output in zip(
-                streams, unstacked(state, len(streams)), outputs, strict=True
-            ):
+            state, outputs = step(unpack([states[i] for i in streams]), _samples(chunks, closing))
+            for i, own, output in zip(streams, pack(state), outputs, strict=True):
                 states[i] = own
                 results[i].append(output)
         left -= size

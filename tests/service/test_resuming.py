@@ -85,7 +85,7 @@ def test_a_client_that_never_reads_delays_no_other(server, record):
 
 def test_a_stream_that_fails_in_a_step_spoils_no_other(ecg, record):
     streams = [LiveStream("ecg", ecg, StreamOptions(fs=360)) for _ in range(3)]
-    streams[1].feed.state.beats.timeline.beats.waves.resize((1, 65, 1, 7), refcheck=False)
+    streams[1].feed.packed = streams[1].feed.packed._replace(arrays=np.zeros(9, np.uint8))
     outcomes = rounds._scored(
         [rounds.Turn(one, record("100", 20)[:, None], None) for one in streams]
     )

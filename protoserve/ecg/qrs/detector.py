@@ -23,6 +23,7 @@ OUTPUTS = FRAME // STRIDE
 
 class DetectorState(NamedTuple):
     slopes: Array  # (stream, lead, frame): the steepest near each; infinite where unreadable
+    logits: Array  # (stream, lead, kind, output): the network's, over the last frames
 
 
 class Reading(NamedTuple):
@@ -39,9 +40,14 @@ class QrsDetector:
     def __init__(self, session: Session, settings: Detection) -> None:
         self._session = session
         self._settings = settings
+        self._kinds = 2 if settings.fast_logit is None else 3  # of logit: beat, noise and too fast
+        # The outputs of a reading's margin that matter, and that earlier steps have given.
+        self._kept = slice(settings.reach_back * OUTPUTS, settings.frames_before * OUTPUTS)
 
     def start(self, leads: int) -> DetectorState:
-        return DetectorState(np.full((1, leads, self._settings.memory), np.inf, np.float32))
+        slopes = np.full((1, leads, self._settings.memory), np.inf, np.float32)
+        outputs = self._kept.stop - self._kept.start
+        return DetectorState(slopes, np.zeros((1, leads, self._kinds, outputs), np.float32))
 
     def step_over(self, state: DetectorState, frames: Frames) -> tuple[DetectorState, Reading]:
         settings = self._settings
@@ -57,23 +63,39 @@ class QrsDetector:
         streams, blank = np.nonzero(np.arange(width) >= frames.counts[:, None] + margins)
         inputs[:, streams, :, blank] = 0
 
-        columns = self._read(inputs.reshape(2, -1), quality[..., read].flatten(), quiet.ravel())
+        logits = self._logits(inputs, state.logits, frames.first == 0)
+        end_to_end = np.moveaxis(logits, 2, 0).reshape(self._kinds, -1).copy()
+        columns = self._read(
+            end_to_end, inputs.reshape(2, -1), quality[..., read].flatten(), quiet.ravel()
+        )
         reading = Reading._make(column.reshape(*quiet.shape[:2], -1) for column in columns)
-        return DetectorState(samples_from(memory, frames.counts, settings.memory).copy()), reading
+        starts = self._kept.start + frames.counts * OUTPUTS
+        state = DetectorState(
+            samples_from(memory, frames.counts, settings.memory).copy(),
+            samples_from(logits, starts, state.logits.shape[3]).copy(),
+        )
+        return state, reading
 
-    def _logits(self, inputs: Array) -> Array:
-        """(2, sample) to (kind, output): a beat, noise and, if it can tell, a fast rate."""
-        count = inputs.shape[1]
+    def _logits(self, inputs: Array, kept: Array, opening: Array) -> Array:
+        """(stream, lead, kind, output). Streams that are `opening` have kept none yet."""
+        _, streams, leads, width, _ = inputs.shape
+        skipped = 0 if opening.any() else kept.shape[3] // OUTPUTS  # frames
+        signal = inputs[..., skipped:, :].reshape(1, 2, -1)
+        count = signal.shape[2]
         if spare := padded_size(count, self._session) - count:
-            inputs = np.pad(inputs, ((0, 0), (0, spare)))
-        (logits,) = self._session.run(["logits"], {"slopes": inputs[None]})
-        return logits[0, :, : count // STRIDE]
+            signal = np.pad(signal, ((0, 0), (0, 0), (0, spare)))
+        (new,) = self._session.run(["logits"], {"slopes": signal})
+        new = new[0, : self._kinds, : count // STRIDE].reshape(self._kinds, streams, leads, -1)
+        logits = np.zeros((streams, leads, self._kinds, width * OUTPUTS), np.float32)
+        logits[..., skipped * OUTPUTS :] = np.moveaxis(new, 0, 2)
+        logits[~opening, ..., self._kept] = kept[~opening]
+        return logits
 
-    def _read(self, inputs: Array, quality: Array, quiet: Array) -> Reading:
+    def _read(self, logits: Array, inputs: Array, quality: Array, quiet: Array) -> Reading:
         """Of one long signal."""
         settings = self._settings
-        beat, *others = self._logits(inputs)
-        noise, *fast = (logits.reshape(-1, OUTPUTS).mean(axis=1) for logits in others)
+        beat, *others = logits
+        noise, *fast = (one.reshape(-1, OUTPUTS).mean(axis=1) for one in others)
         tops = beat == sliding_max(beat, settings.refractory, settings.refractory)
         tops[1:] &= beat[1:] != beat[:-1]
         beat = self._favoured(tops, beat, noise, inputs)
