@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import aiohttp
@@ -21,10 +22,9 @@ import protoserve
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import BIN, Server, serving
 
+Socket = aiohttp.ClientWebSocketResponse
 CLIENTS, STREAM_S, PACKET_S = 32, 30, 0.5
-EARLIER = (
-    61 * 250
-)  # samples: each stream resumes after so many, so that its replies have a snapshot
+EARLIER = 61 * 250  # samples. A stream that has had so many has a snapshot in its replies
 SIGNAL = resample_poly(get_toy_ecg()[0], 25, 36).astype(np.float32)  # 250 Hz
 
 
@@ -59,77 +59,71 @@ def rate() -> None:
     row("Single-beat requests a second", rates[1:, 0], "An empty endpoint", rates[1:, 1], "≥ 0.7")
 
 
-def _packets() -> list[np.ndarray]:
-    return np.split(SIGNAL[EARLIER:][: 250 * STREAM_S], int(STREAM_S / PACKET_S))
+def _packets(earlier: int) -> list[bytes]:
+    packets = np.split(SIGNAL[earlier:][: 250 * STREAM_S], int(STREAM_S / PACKET_S))
+    return [packet.tobytes() for packet in packets]
 
 
-def _due_s() -> dict[int, float]:
+def _due_s(earlier: int) -> dict[int, float]:
     """By sample, when an idle server has the packet that finishes each beat."""
     stream = protoserve.ecg.Stream(250)
-    stream.push(SIGNAL[:EARLIER])
+    stream.push(SIGNAL[:earlier])
     return {
         sample: number * PACKET_S
-        for number, packet in enumerate(_packets(), 1)
-        for sample in stream.push(packet).samples.tolist()
+        for number, packet in enumerate(_packets(earlier), 1)
+        for sample in stream.push(np.frombuffer(packet, np.float32)).samples.tolist()
     }
 
 
-async def _resume_token(session: aiohttp.ClientSession, url: str) -> str:
-    async with session.ws_connect(f"{url}?fs=250") as socket:
-        await socket.send_bytes(SIGNAL[:EARLIER].tobytes())
-        while (reply := await socket.receive_json())["received"] < EARLIER:
-            pass
-    return reply["resume"]
+async def _opened(session: aiohttp.ClientSession, url: str, earlier: int) -> Socket:
+    socket = await session.ws_connect(url)
+    if earlier:
+        await socket.send_bytes(SIGNAL[:earlier].tobytes())
+        await socket.receive()
+    return socket
 
 
-async def _live(
-    session: aiohttp.ClientSession, url: str, options: dict, offset_s: float, due_s: dict
-) -> list[float]:
+async def _live(socket: Socket, start: float, packets: list[bytes], due_s: dict) -> list[float]:
     """How late each beat came."""
-    await asyncio.sleep(offset_s)
-    lags, reply = [], {"done": False}
-    async with session.ws_connect(url) as socket:
-        await socket.send_json(options)
-        await socket.send_bytes(SIGNAL[EARLIER - 250 : EARLIER].tobytes())
-        start = time.perf_counter()
 
-        async def send() -> None:
-            for number, packet in enumerate(_packets(), 1):
-                await asyncio.sleep(start + number * PACKET_S - time.perf_counter())
-                await socket.send_bytes(packet.tobytes())
-            await socket.send_str('{"done": true}')
+    async def send() -> None:
+        for number, packet in enumerate(packets, 1):
+            await asyncio.sleep(start + number * PACKET_S - time.perf_counter())
+            await socket.send_bytes(packet)
+        await socket.send_str('{"done": true}')
 
-        sending = asyncio.create_task(send())
-        async for message in socket:
-            reply, now_s = orjson.loads(message.data), time.perf_counter() - start
-            lags += [now_s - due_s[b["sample"]] for b in reply["beats"] if b["sample"] in due_s]
-        await sending
+    lags, reply, sending = [], {"done": False}, asyncio.create_task(send())
+    async for message in socket:
+        reply, now_s = orjson.loads(message.data), time.perf_counter() - start
+        lags += [now_s - due_s[b["sample"]] for b in reply["beats"] if b["sample"] in due_s]
+    await sending
     if not reply["done"]:
         raise RuntimeError(f"a stream ended early, with the code {socket.close_code}")
     return lags
 
 
-def streams(counts: list[int]) -> None:
-    async def all_streams(url: str, count: int, repeat: bool) -> list[list[float]]:
-        due_s = _due_s()
-        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            resume = await _resume_token(session, url)
-            options = {"fs": 250, "resume": resume, "repeat_snapshot": repeat}
-            return await asyncio.gather(
-                *(_live(session, url, options, 10 * i / count, due_s) for i in range(count))
-            )
+async def _lateness(url: str, count: int, earlier: int) -> np.ndarray:
+    """The streams start over five seconds, once all have been sent their `earlier` samples."""
+    packets, due_s = _packets(earlier), _due_s(earlier)
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        sockets = await asyncio.gather(*(_opened(session, url, earlier) for _ in range(count)))
+        starts = time.perf_counter() + 2 + np.linspace(0, 5, count)
+        each = (_live(*own, packets, due_s) for own in zip(sockets, starts, strict=True))
+        return np.concatenate(await asyncio.gather(*each))
 
+
+def streams(counts: list[int]) -> None:
+    kinds = {
+        "new streams": ("", 0),
+        "in their second minute": ("", EARLIER),
+        "the same, with repeat_snapshot=false": ("&repeat_snapshot=false", EARLIER),
+    }
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
-        for count in counts:
-            for repeat in (True, False):
-                lags = np.concatenate(asyncio.run(all_streams(server.stream_url, count, repeat)))
-                middle, most = np.quantile(lags, [0.5, 0.99])
-                print(
-                    f"{count} streams, repeat_snapshot {repeat}: beats are {middle:.2f} s late, "
-                    f"and 99 % under {most:.2f} s",
-                    flush=True,
-                )
+        for count, (kind, (query, earlier)) in product(counts, kinds.items()):
+            lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250{query}", count, earlier))
+            middle, most = np.quantile(lags, [0.5, 0.99])
+            print(f"{count} {kind}: {middle:.2f} s late, and 99 % under {most:.2f} s", flush=True)
 
 
 if __name__ == "__main__":

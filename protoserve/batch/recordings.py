@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from protoserve._core.arrays import Array
 from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
@@ -23,12 +25,12 @@ from protoserve.ecg.recordings import (
     score_short,
 )
 from protoserve.ecg.review.corrections import read_corrections
-from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
-from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
+from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.ecg.summary.tables import TableName, table_of
 from protoserve.errors import ProtoserveError, prefixed
 from protoserve.model import Model
+from protoserve.results import Results
 from protoserve.signals.leads import Leads
 from protoserve.writers.tables import write_table
 
@@ -45,6 +47,18 @@ def _corrected(blocks: Iterable[Beats], path: Path) -> Iterator[Beats]:
         yield corrected(beats, corrections)
 
 
+def _figures_of(stretch: Stretch, beats: Beats) -> Stretch:
+    """What the summary needs. The episodes' examples would take most of a long run's memory."""
+    no_rows = np.zeros(0, int)
+    none = Results(
+        beats.bundle, beats.bias, beats.elements.take(no_rows), beats.outputs.take(no_rows)
+    )
+    episodes = [
+        replace(one, finding=one.finding._replace(example=none)) for one in stretch.episodes
+    ]
+    return stretch.without_trace()._replace(episodes=episodes)
+
+
 class Scoring(Job):
     def __init__(
         self, blocks: Iterable[Beats], options: Options, corrections: Path | None = None
@@ -57,18 +71,15 @@ class Scoring(Job):
     def __iter__(self) -> Iterator[Beats]:
         for beats in self._blocks:
             self._manifest = beats.bundle.manifest
-            self._stretches += [stretch.without_trace() for stretch in beats.stretches]
+            self._stretches += [_figures_of(stretch, beats) for stretch in beats.stretches]
             if len(self._stretches) > _MOST_STRETCHES:  # a pipe brings one with every read
                 self._stretches = [merged(self._stretches)]
             yield selected(beats, self._options.abnormal, self._options.top)
 
     @property
-    def episodes(self) -> list[Episode]:
-        return episodes_in(self._stretches)
-
-    @property
     def summary(self) -> dict[str, Any]:
         assert self._manifest is not None
+        self._stretches = [merged(self._stretches)]
         return summary_of(self._stretches, self._manifest)
 
     def table(self, name: TableName) -> "pd.DataFrame":

@@ -29,7 +29,11 @@ def positions(samples: Array, fs: float) -> dict[str, Array]:
 
 def one_row(results: Results, row: int) -> Results:
     """A copy, which keeps none of the other rows alive."""
-    return results[np.array([row])]
+    rows = np.array([row])
+    leading = {name: column[rows] for name, column in results.leading.items()}
+    corrected = None if results.corrected is None else results.corrected[rows]
+    columns = results.elements.take(rows), results.outputs.take(rows), leading
+    return Results(results.bundle, results.bias, *columns, corrected=corrected)
 
 
 def margins(logits: Array, label: int) -> Array:

@@ -29,7 +29,7 @@ from protoserve.ecg.summary.tables import TableName, table_of
 from protoserve.errors import UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import CutBeats
-from protoserve.results import Results
+from protoserve.results import Results, joined
 from protoserve.results.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -155,12 +155,5 @@ def selected(beats: Beats, abnormal: bool, top: int | None) -> Beats:
 def join(pieces: Sequence[Beats]) -> Beats:
     if len(pieces) == 1:
         return pieces[0]
-    return replace(
-        pieces[0],
-        elements=CutBeats.join([p.elements for p in pieces if isinstance(p.elements, CutBeats)]),
-        outputs=Outputs.join([piece.outputs for piece in pieces]),
-        leading={
-            name: np.concatenate([p.leading[name] for p in pieces]) for name in ("sample", "time")
-        },
-        stretches=[stretch for piece in pieces for stretch in piece.stretches],
-    )
+    stretches = [stretch for piece in pieces for stretch in piece.stretches]
+    return replace(joined(pieces), stretches=stretches)

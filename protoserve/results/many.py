@@ -242,3 +242,16 @@ def in_blocks(results: _Some) -> Iterator[_Some]:
     """Few enough rows at a time to hold as Python objects."""
     for start in range(0, len(results), _ROWS_AT_ONCE):
         yield results[start : start + _ROWS_AT_ONCE]
+
+
+def joined(pieces: Sequence[_Some]) -> _Some:
+    """Rows of one model, with the same leading columns and no corrections."""
+    first = pieces[0]
+    return replace(
+        first,
+        elements=type(first.elements).join([piece.elements for piece in pieces]),
+        outputs=Outputs.join([piece.outputs for piece in pieces]),
+        leading={
+            name: np.concatenate([one.leading[name] for one in pieces]) for name in first.leading
+        },
+    )

@@ -31,6 +31,7 @@ from protoserve.service.store import is_tag, locate
 from protoserve.service.worker import Worker
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+_STREAM = "/ecg/stream"
 _ROOT = Path(__file__).parents[2]
 stop_usage_reports()
 allow_long_queries()
@@ -61,6 +62,9 @@ def _image() -> Any:
     workers=_settings.worker_count,
     traffic={"timeout": TIMEOUT_S},
     http={"host": default_host()},
+    # BentoML would trace and count each message of a stream as a request.
+    tracing={"excluded_urls": _STREAM},
+    logging={"access": {"skip_paths": ["/metrics", "/healthz", "/livez", "/readyz", _STREAM]}},
     # A Bento remembers the bundles that it was built with.
     envs=[{"name": "PROTOSERVE_MODEL", "value": _settings.model}],
 )

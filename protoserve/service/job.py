@@ -19,6 +19,7 @@ import orjson
 from protoserve.batch.job import Options
 from protoserve.batch.recordings import Scoring, score_file
 from protoserve.ecg.recordings import score_blocks
+from protoserve.ecg.rhythm.episodes import Log
 from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.errors import InputError, UsageError
 from protoserve.model import Model, load
@@ -54,12 +55,14 @@ def _answer(
     title: str,
 ) -> Observed:
     seen = []
+    log = Log()
 
     def blocks() -> Iterator[Beats]:
         for beats in scoring:
             if beats.stretches[-1].received > hours * 3600 * beats.stretches[-1].fs:
                 raise _too_long(hours, "file")
             seen.append(observed(uncorrected(beats)))
+            log.add(beats.episodes)
             yield selected(beats, request.abnormal, request.top)
 
     def rows(pieces: Iterable[Beats]) -> Iterator[bytes]:
@@ -75,7 +78,7 @@ def _answer(
     else:
         for i, text in enumerate(rows(blocks())):
             out.write(b"," * (i > 0) + text)
-        episodes = [e.to_dict(inputs=request.with_input, top=request.top) for e in scoring.episodes]
+        episodes = [e.to_dict(inputs=request.with_input, top=request.top) for e in log.in_order()]
     out.write(b"]," + orjson.dumps({"episodes": episodes, "summary": scoring.summary, **rest})[1:])
     return Observed._make(map(np.concatenate, zip(*seen, strict=True)))
 

@@ -1,7 +1,8 @@
 """Live streams' beats as messages that any client takes."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import orjson
@@ -9,10 +10,12 @@ import orjson
 from protoserve._core.arrays import Array
 from protoserve.ecg.feeds import Feed
 from protoserve.ecg.networks import ecg_model
+from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.stream import PAIR
 from protoserve.errors import InputError
 from protoserve.model import Model
+from protoserve.results import Results, joined
 from protoserve.service.messages import Refusal, StreamOptions
 from protoserve.service.resuming import Bookmark, resumed
 
@@ -24,12 +27,17 @@ _SNAPSHOT_S = 60
 _SAME_BEAT_S = 0.12  # a flushed beat may lie a little elsewhere, once more signal has come
 
 
+def _episodes_of(beats: Beats) -> list[Episode]:
+    return beats.episodes if any(one.episodes for one in beats.stretches) else []
+
+
 class LiveStream:
     """One connection's stream, and what its client has been sent."""
 
     def __init__(self, name: str, model: Model, options: StreamOptions) -> None:
         self.name = name
         self.options = options
+        self.form = name, options.leads, options.top, options.with_input  # of its rows
         self._version = model.version
         self.feed = Feed.new(ecg_model(model), options.fs, PAIR if options.leads > 1 else [""])
         self._bookmark = Bookmark()
@@ -39,6 +47,9 @@ class LiveStream:
             except InputError as error:
                 raise Refusal(422, f"resume: {error}", "resume") from None
         self._sent_from = -1  # `resend_from` in the last reply
+        self.ended = False
+        # The JSON of its open episodes' examples, which is sent again whenever they grow.
+        self.explained = WeakKeyDictionary[Results, orjson.Fragment]()
 
     @property
     def unanswered(self) -> int:
@@ -58,6 +69,7 @@ class LiveStream:
 
     def replies(self, beats: Beats | None, rows: list[Row], ending: Ending | None) -> list[str]:
         """For a step's beats, of which `rows` are shown; None if the step held nothing new."""
+        self.ended = ending is not None
         before = bookmark = self._bookmark
         news: dict[str, Any] = {"unreadable": [], "episodes": []}
         if beats is not None:
@@ -88,14 +100,11 @@ class LiveStream:
         return bookmark.renewed(self.feed) if snapshot_is_due else bookmark
 
     def _news(self, beats: Beats) -> dict[str, Any]:
-        options = self.options
-        episodes = beats.episodes if any(one.episodes for one in beats.stretches) else []
-        return {
-            "unreadable": [span._asdict() for span in beats.unreadable],
-            "episodes": [
-                one.to_dict(inputs=options.with_input, top=options.top) for one in episodes
-            ],
-        }
+        episodes = [
+            one.figures() | {"rule": one.rule, "explanation": self.explained[one.example]}
+            for one in _episodes_of(beats)
+        ]
+        return {"unreadable": [span._asdict() for span in beats.unreadable], "episodes": episodes}
 
     def _reply(
         self, rows: list[Row], news: dict[str, Any], bookmark: Bookmark, ending: Ending | None
@@ -119,6 +128,26 @@ def rows_of(every: Beats, streams: Sequence[LiveStream], parts: Sequence[Beats])
     options = streams[0].options
     flags = [stream.shown(beats) for stream, beats in zip(streams, parts, strict=True)]
     shown = every[np.flatnonzero(np.concatenate(flags))].top(options.top)
-    texts = map(orjson.dumps, shown.to_dicts(inputs=options.with_input))
+    if options.with_input:
+        texts = list(map(orjson.dumps, shown.to_dicts(inputs=True)))
+    else:
+        texts = shown.to_jsonl().splitlines()
     rows = zip(shown.samples.tolist(), texts, strict=True)
     return [[next(rows) for _ in range(np.count_nonzero(own))] for own in flags]
+
+
+def explain_episodes(news: Sequence[tuple[LiveStream, Beats]]) -> None:
+    """Give each stream the JSON of its episodes' new examples. Those of one form go together."""
+    forms: dict[Hashable, list[tuple[LiveStream, Results]]] = {}
+    for stream, beats in news:
+        for episode in _episodes_of(beats):
+            if episode.example not in stream.explained:
+                form = stream.form, id(episode.example.bundle)
+                forms.setdefault(form, []).append((stream, episode.example))
+    for alike in forms.values():
+        options = alike[0][0].options
+        examples = joined([example for _, example in alike]).top(options.top)
+        for (stream, example), row in zip(
+            alike, examples.to_dicts(inputs=options.with_input), strict=True
+        ):
+            stream.explained[example] = orjson.Fragment(orjson.dumps(row))

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Hashable, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
@@ -14,10 +15,10 @@ from protoserve.ecg.feeds import advance
 from protoserve.ecg.scored import Beats, join
 from protoserve.service.messages import Refusal
 from protoserve.service.metrics import Metrics, observed
-from protoserve.service.replies import Ending, LiveStream, Row, rows_of
+from protoserve.service.replies import Ending, LiveStream, Row, explain_episodes, rows_of
 
 _PERIOD_S = 0.2  # from one round's start to the next, so that each has many streams
-_BACKLOG_S = 2  # a stream that brings this much signal does not wait for that
+_FULL_ROUND = 200  # streams. With more, the first would wait long for the last
 _log = logging.getLogger("bentoml.protoserve")
 Answer = list[str] | Refusal
 
@@ -47,9 +48,7 @@ def _rows(turns: Sequence[Turn], news: dict[int, Beats], metrics: Metrics) -> di
     forms: dict[Hashable, list[int]] = {}
     for i, beats in news.items():
         if len(beats):
-            stream = turns[i].stream
-            form = stream.name, stream.options.leads, stream.options.top, stream.options.with_input
-            forms.setdefault(form, []).append(i)
+            forms.setdefault(turns[i].stream.form, []).append(i)
     rows: dict[int, list[Row]] = {}
     for alike in forms.values():
         streams = [turns[i].stream for i in alike]
@@ -65,6 +64,7 @@ def answer_round(turns: Sequence[Turn], metrics: Metrics) -> list[Answer]:
     scored = _scored(turns)
     news = {i: one for i, one in enumerate(scored) if caught_up[i] and isinstance(one, Beats)}
     rows = _rows(turns, news, metrics)
+    explain_episodes([(turns[i].stream, beats) for i, beats in news.items()])
     return [
         outcome
         if isinstance(outcome, Refusal)
@@ -77,15 +77,15 @@ class Rounds:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, "streams")
-        self._waiting: list[tuple[Turn, asyncio.Future[Answer]]] = []
+        self._waiting = deque[tuple[Callable[[], Turn], asyncio.Future[Answer]]]()
         self._hurry = asyncio.Event()
         self._running: asyncio.Task[None] | None = None
 
-    async def take(self, turn: Turn) -> list[str]:
-        """The replies for a stream's next samples. It takes one turn at a time."""
+    async def take(self, turn: Callable[[], Turn], hurry: bool) -> list[str]:
+        """A stream's next replies. `turn` is called as its round starts, for all that has come."""
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((turn, answer))
-        if len(turn.samples) >= _BACKLOG_S * turn.stream.options.fs or turn.stream.unanswered < 0:
+        if hurry or len(self._waiting) >= _FULL_ROUND:
             self._hurry.set()
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run(), context=Context())
@@ -94,20 +94,21 @@ class Rounds:
         return replies
 
     async def _run(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
             began = time.monotonic()
-            turns, futures = zip(*self._waiting, strict=True)
-            self._waiting = []
-            self._hurry.clear()
-            try:
-                answers = await loop.run_in_executor(
-                    self._thread, answer_round, turns, self._metrics
-                )
-            except Exception:
-                answers = [_failure()] * len(turns)
-            for future, answer in zip(futures, answers, strict=True):
+            first = [self._waiting.popleft() for _ in range(min(len(self._waiting), _FULL_ROUND))]
+            if not self._waiting:
+                self._hurry.clear()
+            answers = await self._answers([turn() for turn, _ in first])
+            for (_, future), answer in zip(first, answers, strict=True):
                 if not future.done():
                     future.set_result(answer)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), began + _PERIOD_S - time.monotonic())
+
+    async def _answers(self, turns: list[Turn]) -> Sequence[Answer]:
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._thread, answer_round, turns, self._metrics)
+        except Exception:
+            return [_failure()] * len(turns)

@@ -1,11 +1,12 @@
 """The WebSocket at /ecg/stream.
 
-Only a few messages are read ahead of the answers, which is the back-pressure. Those that wait are
-scored together, so a busy worker catches up by doing less work for each.
+Only so much is read ahead of the answers, which is the back-pressure. Samples that wait are scored
+together, so a busy worker catches up by doing less work for each.
 """
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import orjson
@@ -18,19 +19,62 @@ from protoserve.service.rounds import Turn
 from protoserve.service.worker import Worker
 
 _LARGEST_MESSAGE_BYTES = 4 << 20
-_READ_AHEAD = 8  # messages
+_READ_AHEAD = 1 << 16  # samples
+_BACKLOG_S = 2  # a stream with this much signal waiting is scored without delay
 _CLOSE_CODES = {408: 1001, 413: 1009, 429: 1013, 500: 1011, 503: 1012}
 _FLUSHING = (408, 503)  # when idle, and when the server stops
-# Samples, and then None for a proper end or the reason for another.
-Inbox = asyncio.Queue[Array | Exception | None]
 
 
-async def _receive(socket: WebSocket, idle_s: float) -> bytes | str:
-    try:
-        async with asyncio.timeout(idle_s):
-            message = await socket.receive()
-    except TimeoutError:
-        raise Refusal(408, f"nothing arrived for {idle_s:g} s. Reconnect, and resume.") from None
+class Inbox:
+    """The samples that have arrived and not been scored, and why no more will."""
+
+    def __init__(self, leads: int) -> None:
+        self._none = np.zeros((0, leads), np.float32)
+        self._chunks: list[Array] = []
+        self.count = 0
+        self.done = False  # the client said so
+        self.error: Refusal | WebSocketDisconnect | None = None
+        self.arrived = asyncio.Event()
+        self.taken = asyncio.Event()
+
+    @property
+    def ended(self) -> bool:
+        return self.done or self.error is not None
+
+    @property
+    def ending(self) -> Ending | None:
+        if self.done:
+            return "done"
+        return "flushed" if getattr(self.error, "status", 0) in _FLUSHING else None
+
+    def put(self, samples: Array, done: bool) -> None:
+        if not self.ended:
+            self._chunks += [samples] * bool(len(samples))
+            self.count += len(samples)
+            self.done = done
+            self.arrived.set()
+
+    def fail(self, error: Refusal | WebSocketDisconnect) -> None:
+        """What did arrive is still answered."""
+        if not self.ended:
+            self.error = error
+            self.arrived.set()
+
+    def take(self, most: int) -> Array:
+        chunks = self._chunks
+        samples = chunks[0] if len(chunks) == 1 else np.concatenate([self._none, *chunks])
+        self._chunks = [samples[most:]] if len(samples) > most else []
+        self.count = max(len(samples) - most, 0)
+        self.taken.set()
+        return samples[:most]
+
+
+def _idle(idle_s: float) -> Refusal:
+    return Refusal(408, f"nothing arrived for {idle_s:g} s. Reconnect, and resume.")
+
+
+async def _receive(socket: WebSocket) -> bytes | str:
+    message = await socket.receive()
     if message["type"] == "websocket.disconnect":
         raise WebSocketDisconnect
     content: bytes | str = message["bytes"] if message.get("bytes") is not None else message["text"]
@@ -55,64 +99,70 @@ def _samples(content: bytes | str, leads: int) -> tuple[Array, bool]:
     return samples.reshape(-1, leads), message.done
 
 
-async def _read(socket: WebSocket, idle_s: float, leads: int, inbox: Inbox) -> None:
-    done = False
+async def _read(socket: WebSocket, leads: int, inbox: Inbox) -> None:
     try:
-        while not done:
-            samples, done = _samples(await _receive(socket, idle_s), leads)
-            await inbox.put(samples)
-        await inbox.put(None)
-    except (Refusal, WebSocketDisconnect) as end:
-        await inbox.put(end)  # what did arrive is still answered
+        while not inbox.ended:
+            inbox.put(*_samples(await _receive(socket), leads))
+            while inbox.count > _READ_AHEAD:
+                inbox.taken.clear()
+                await inbox.taken.wait()
+    except (Refusal, WebSocketDisconnect) as error:
+        inbox.fail(error)
 
 
-async def _answer(
-    worker: Worker, socket: WebSocket, live: LiveStream, samples: Array, ending: Ending | None
-) -> None:
-    """An ending gets a turn of its own if the stream has yet to catch up with its answers."""
-    while len(samples) or ending:
-        piece, samples = np.split(samples, [live.room])
-        ends_now = not len(samples) and not (len(piece) and live.unanswered < 0)
-        for reply in await worker.rounds.take(Turn(live, piece, ending if ends_now else None)):
-            async with asyncio.timeout(worker.settings.idle_s):  # not reading is idling too
-                await socket.send_text(reply)
-        if ends_now:
+async def _options(socket: WebSocket, idle_s: float) -> StreamOptions:
+    query = dict(socket.query_params)
+    if "fs" not in query:
+        try:
+            first = decoded(await asyncio.wait_for(_receive(socket), idle_s))
+        except TimeoutError:
+            raise _idle(idle_s) from None
+        query |= first if isinstance(first, dict) else {}
+    return checked(StreamOptions, query)
+
+
+def _turn(live: LiveStream, inbox: Inbox) -> Turn:
+    """A stream that is catching up with its answers ends only in a later turn."""
+    samples = inbox.take(live.room)
+    more = inbox.count or (len(samples) and live.unanswered < 0)
+    return Turn(live, samples, None if more else inbox.ending)
+
+
+async def _answer(worker: Worker, socket: WebSocket, live: LiveStream, inbox: Inbox) -> None:
+    idle_s = worker.settings.idle_s
+    while not live.ended and not isinstance(inbox.error, WebSocketDisconnect):
+        if inbox.count or inbox.ending:
+            behind = inbox.count >= _BACKLOG_S * live.options.fs
+            for reply in await worker.rounds.take(partial(_turn, live, inbox), hurry=behind):
+                async with asyncio.timeout(idle_s):  # a client that stops reading is idle too
+                    await socket.send_text(reply)
+        elif inbox.ended:
             return
+        else:
+            inbox.arrived.clear()
+            timer = asyncio.get_running_loop().call_later(idle_s, lambda: inbox.fail(_idle(idle_s)))
+            await inbox.arrived.wait()
+            timer.cancel()
 
 
 async def _converse(worker: Worker, socket: WebSocket) -> None:
-    idle_s, query = worker.settings.idle_s, dict(socket.query_params)
-    if "fs" not in query:
-        first = decoded(await _receive(socket, idle_s))
-        query |= first if isinstance(first, dict) else {}
-    options = checked(StreamOptions, query)
+    options = await _options(socket, worker.settings.idle_s)
     served = worker.served(options.model, ecg=True)
     live = await asyncio.to_thread(LiveStream, served.name, served.model, options)
-    inbox = Inbox(_READ_AHEAD)
+    inbox = Inbox(options.leads)
 
     async def stop() -> None:
         await worker.stopping.wait()
-        await inbox.put(Refusal(503, "the server is stopping. Reconnect, and resume."))
+        inbox.fail(Refusal(503, "the server is stopping. Reconnect, and resume."))
 
-    tasks = list(map(asyncio.create_task, [_read(socket, idle_s, options.leads, inbox), stop()]))
+    tasks = list(map(asyncio.create_task, [_read(socket, options.leads, inbox), stop()]))
     try:
-        ends: list[Exception | None] = []
-        while not ends:
-            waiting = [await inbox.get(), *(inbox.get_nowait() for _ in range(inbox.qsize()))]
-            ends = [one for one in waiting if not isinstance(one, np.ndarray)]
-            if ends and isinstance(ends[0], WebSocketDisconnect):
-                raise ends[0]
-            arrived = [one for one in waiting if isinstance(one, np.ndarray)]
-            samples = np.concatenate([np.zeros((0, options.leads), np.float32), *arrived])
-            ending: Ending | None = "done" if None in ends else None
-            if ends and not ending and getattr(ends[0], "status", 0) in _FLUSHING:
-                ending = "flushed"
-            await _answer(worker, socket, live, samples, ending)
-        if None not in ends and ends[0]:
-            raise ends[0]
+        await _answer(worker, socket, live, inbox)
     finally:
         for task in tasks:
             task.cancel()
+    if inbox.error:
+        raise inbox.error
 
 
 async def stream(worker: Worker, socket: WebSocket) -> None:

@@ -1,6 +1,7 @@
 """One worker's models, and its life."""
 
 import asyncio
+import gc
 import logging
 import signal
 import threading
@@ -52,6 +53,7 @@ class Worker:
             model.explain([model.manifest.example] * 8).to_dicts()
             if model.manifest.ecg:
                 Stream(250, model=model).push([0.0] * 2500)
+                model.explain([model.manifest.example] * 100).to_jsonl()  # as a busy round does
             self.batchers[name] = Batcher(name, model, self.metrics)
             _log.info("Model %s, version %s, runs on %s", name, model.version, model.device)
 
@@ -73,6 +75,7 @@ class Worker:
         """In the event loop, once uvicorn has its signal handlers."""
         loop = asyncio.get_running_loop()
         self._sweep()
+        gc.freeze()  # or every full collection stops all streams, to look through the libraries
         if threading.current_thread() is not threading.main_thread():
             return
         for number in (signal.SIGTERM, signal.SIGINT):

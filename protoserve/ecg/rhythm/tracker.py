@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -117,17 +116,21 @@ class EpisodeTracker:
             starts = columns - rule.back[streams, columns]
             sure = np.ones(len(hits), bool) if rule.sure is None else rule.sure[streams, columns]
             apart = (starts[1:] > columns[:-1]) | (streams[1:] != streams[:-1])
-            for low, high in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(hits)]):
-                stream = int(streams[low])
-                first = starts[low:high].min()
-                last = columns[high - 1]
-                is_sure = bool(sure[low:high].any())
-                may_join = first < self._depth or last == self._depth + rows.counts[stream] - 1
-                if is_sure or may_join:
-                    best = int(hits[low + new.merits[hits[low:high]].argmax()])
-                    span_s = float(beats.times[stream, first]), float(beats.times[stream, last])
-                    example = float(new.merits[best]), new.example(best)
-                    yield stream, Finding(rule.label, *span_s, *example, is_sure, rule.words)
+            lows = np.flatnonzero(np.append(True, apart))
+            highs = np.append(lows[1:], len(hits))
+
+            streams = streams[lows]
+            first = np.minimum.reduceat(starts, lows)
+            last = columns[highs - 1]
+            sure = np.logical_or.reduceat(sure, lows)
+            may_join = (first < self._depth) | (last == self._depth + rows.counts[streams] - 1)
+            groups = np.append(0, apart).cumsum()
+            best = hits[np.lexsort((-new.merits[hits], groups))[lows]]
+            spans_s = beats.times[streams, first], beats.times[streams, last]
+            figures = (one[sure | may_join].tolist() for one in (streams, *spans_s, best, sure))
+            for stream, start_s, end_s, row, is_sure in zip(*figures, strict=True):
+                example = float(new.merits[row]), new.example(row)
+                yield stream, Finding(rule.label, start_s, end_s, *example, is_sure, rule.words)
 
     def _pauses(
         self, beats: RecentBeats, new: Labelled, rows: Ragged

@@ -24,9 +24,8 @@ _CAUSES = {
 
 def moving_rates(rr_previous_s: Array, intervals: int) -> Array:
     """Beats a minute at each beat; NaN where the intervals behind it are not all sound."""
-    total = moving_sum(
-        rr_previous_s, intervals
-    )  # the first beat has no interval, and spoils its sums
+    # The first beat has no interval, and spoils its sums.
+    total = moving_sum(rr_previous_s, intervals)
     return np.asarray(60 * intervals / np.maximum(total, 1e-3))
 
 
@@ -91,6 +90,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     def counts(rows: slice) -> dict[str, int]:
         return {label: int((labels[rows] == label).sum()) for label in classes}
 
+    hrv = variability(whole, rules)  # first, while few other long arrays are held
     rates, linked = moving_rates(rr_previous_s, rules.rate_intervals), ~np.isnan(rr_previous_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
@@ -113,7 +113,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
         "heart_rate": _heart_rate(rr_previous_s, rates),
-        "hrv": variability(whole, rules),
+        "hrv": hrv,
         "counts": counts(slice(None)),
         "burden": {
             label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()

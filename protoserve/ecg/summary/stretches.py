@@ -55,6 +55,8 @@ def episodes_in(stretches: Sequence[Stretch]) -> list[Episode]:
 
 def merged(stretches: Sequence[Stretch]) -> Stretch:
     """Consecutive stretches as one, less the trace."""
+    if len(stretches) == 1:
+        return stretches[0].without_trace()._replace(episodes=episodes_in(stretches))
     return (
         stretches[-1]
         .without_trace()

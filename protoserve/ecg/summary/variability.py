@@ -18,7 +18,7 @@ _GRID_HZ, _LEAST_COVERED = 4, 0.8
 
 def _in_parts(rows: Array, values: int) -> list[Array]:
     """Work on so many `values` is split, so that a week takes little more memory than a day."""
-    return np.array_split(rows, 1 + values // 500_000)
+    return np.array_split(rows, 1 + values // 100_000)
 
 
 def intervals_ms(whole: Stretch) -> Array:
@@ -27,19 +27,33 @@ def intervals_ms(whole: Stretch) -> Array:
     return np.where(np.isnan(whole.rr_previous_s), np.nan, apart)
 
 
+def _in_line(seconds: Array) -> Array:
+    """Which intervals are near their neighbours'. One missed or false beat would swamp the rest."""
+    around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
+    parts = _in_parts(around, around.size)
+    ratios = (some[:, _AROUND].clip(1e-3) / np.median(some, axis=1) for some in parts)
+    return np.concatenate([np.abs(np.log(some)) < _STRAY for some in ratios])
+
+
 def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     """Which beats end an interval between two N beats that is no pause, in sinus rhythm."""
-    normal, times = whole.labels == "N", whole.samples / whole.fs
+    normal = whole.labels == "N"
     for episode in whole.episodes:
         if episode.label in _NOT_SINUS:
-            ends = episode.time - 1e-3, episode.time + episode.duration_s + 1e-3
-            normal[slice(*np.searchsorted(times, ends))] = False
+            ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
+            ends = np.ceil(ends_s * whole.fs).astype(np.int64)
+            normal[slice(*np.searchsorted(whole.samples, ends))] = False
     normal = normal & np.roll(normal, 1) & (whole.rr_previous_s < rules.pause_s)
-    if len(seconds := whole.rr_previous_s[normal]):  # one missed or false beat would swamp the rest
-        around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
-        usual = np.concatenate([np.median(some, axis=1) for some in _in_parts(around, around.size)])
-        normal[normal] = np.abs(np.log(seconds.clip(1e-3) / usual)) < _STRAY
+    if normal.any():
+        normal[normal] = _in_line(whole.rr_previous_s[normal])
     return np.asarray(normal)
+
+
+def _successive(steps_ms: Array) -> dict[str, float]:
+    if len(steps_ms) < _LEAST_S["rmssd_ms"] / 2:
+        return {}
+    large = np.abs(steps_ms) > 50 + 1e-6
+    return {"rmssd_ms": np.sqrt(np.mean(steps_ms**2)), "pnn50": 100 * np.mean(large)}
 
 
 def _sdann(times: Array, normal_ms: Array, duration_s: float) -> float | None:
@@ -69,7 +83,7 @@ def _powers(times: Array, normal_ms: Array) -> dict[str, float]:
     size = min(_SEGMENT_S * _GRID_HZ, points)
     starts = times[0] + np.arange(0, points - size + 1, size // 2)[:, None] / _GRID_HZ
     grid, hertz = np.arange(size) / _GRID_HZ, np.fft.rfftfreq(size, 1 / _GRID_HZ)
-    filled_s = np.diff(np.interp(starts + grid[[0, -1]], times, normal_ms.cumsum() / 1000))[:, 0]
+    filled_s = np.diff(np.interp(starts + grid[[0, -1]], times, normal_ms.cumsum()))[:, 0] / 1000
     if not len(starts := starts[filled_s * _GRID_HZ / size >= _LEAST_COVERED]):
         return {}
     parts = (some + grid for some in _in_parts(starts, len(starts) * size))
@@ -83,17 +97,16 @@ def _powers(times: Array, normal_ms: Array) -> dict[str, float]:
 
 def variability(whole: Stretch, rules: Rules) -> dict[str, float | None]:
     """A figure is None where the recording has too little sinus rhythm for it."""
-    normal, every_ms = normal_to_normal(whole, rules), intervals_ms(whole)
-    times, normal_ms = whole.samples[normal] / whole.fs, every_ms[normal]
-    steps_ms, normal_s = np.diff(every_ms)[normal[1:] & normal[:-1]], normal_ms.sum() / 1000
+    normal = normal_to_normal(whole, rules)
     found: dict[str, float | None] = {}
+    found |= _successive(np.diff(intervals_ms(whole))[normal[1:] & normal[:-1]])
+    normal_ms = intervals_ms(whole)[normal]
+    times = whole.samples[normal] / whole.fs
+    normal_s = normal_ms.sum() / 1000
     if normal_s >= min(filter(None, _LEAST_S.values())):
         found["sdnn_ms"] = normal_ms.std(ddof=1)
         found["sdann_ms"] = _sdann(times, normal_ms, whole.received / whole.fs)
         found |= _powers(times, normal_ms)
-    if len(steps_ms) >= _LEAST_S["rmssd_ms"] / 2:
-        found["rmssd_ms"] = np.sqrt(np.mean(steps_ms**2))
-        found["pnn50"] = 100 * np.mean(np.abs(steps_ms) > 50 + 1e-6)
     figures = {name: found.get(name) if normal_s >= s else None for name, s in _LEAST_S.items()}
     figures["normal_s"] = normal_s
     return {name: None if x is None else round(float(x), 2) for name, x in figures.items()}
