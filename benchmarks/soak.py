@@ -1,7 +1,8 @@
 """Streams, uploads and small requests together on loopback, while workers are killed and the
 server restarts: `python benchmarks/soak.py DATA/mitdb [--minutes 10]`.
 
-It fails unless every stream's beats are its file's, no answer is a 500, and memory is flat.
+It fails unless every stream has its file's beats, logits and episodes, no answer is a 500, and
+memory is flat.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import httpx
 import numpy as np
 
 import protoserve
+from protoserve.ecg.rhythm.episodes import FIELDS
 from protoserve.signals.formats import open_recording
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -33,8 +35,11 @@ def _stream(url: str, signal: np.ndarray) -> bool:
             beats += stream.push(signal[first : first + size]).beats
         beats += stream.close().beats
     whole = protoserve.ecg.score(signal, 360)
-    return [(b.sample, b.label) for b in beats] == list(
-        zip(whole.samples, whole.labels, strict=True)
+    episodes = [{name: one[name] for name in FIELDS} for one in stream.episodes]
+    return (
+        [(b.sample, b.label) for b in beats] == list(zip(whole.samples, whole.labels, strict=True))
+        and np.allclose([list(b.logits.values()) for b in beats], whole.logits, atol=2e-3)
+        and sorted(map(str, episodes)) == sorted(map(str, whole.summary["episodes"]))
     )
 
 

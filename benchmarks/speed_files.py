@@ -1,5 +1,6 @@
 """Whole processes, from a file on disk to results on disk."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import numpy as np
 import psutil
 from timing import race, row
 
+import protoserve
 from protoserve._core.device import core_count
 from protoserve.signals.formats import open_recording
 
@@ -62,6 +64,7 @@ def _record(path: Path, samples: np.ndarray, repeats: int = 1) -> Path:
 
 
 def recordings(data: Path, work: Path) -> None:
+    compileall.compile_dir(protoserve.__path__[0], quiet=1)  # as pip has done for the peer
     records, day = [h.with_suffix("") for h in sorted((data / "mitdb").glob("*.hea"))], _day(data)
     with tempfile.TemporaryDirectory(dir=work) as name:
         folder, cores = Path(name), core_count()

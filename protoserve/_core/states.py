@@ -25,13 +25,19 @@ class Packed(NamedTuple, Generic[Tree]):
     entries: tuple[Any, ...]  # of its lists
 
 
-def leaves(tree: Any, path: str = "state") -> Iterator[tuple[str, Any]]:
-    """Every array and list, by its path."""
+def leaves(tree: Any) -> list[Any]:
+    """Every array and list."""
     if isinstance(tree, tuple):
-        for name, branch in zip(tree._fields, tree, strict=True):  # type: ignore[attr-defined]
-            yield from leaves(branch, f"{path}.{name}")
-    elif tree is not None:
-        yield path, tree
+        return [leaf for branch in tree for leaf in leaves(branch)]
+    return [] if tree is None else [tree]
+
+
+def paths(tree: Any, root: str) -> list[str]:
+    """The name of each of the `leaves`."""
+    if isinstance(tree, tuple):
+        branches = zip(tree._fields, tree, strict=True)  # type: ignore[attr-defined]
+        return [path for name, branch in branches for path in paths(branch, f"{root}.{name}")]
+    return [] if tree is None else [root]
 
 
 def mapped(change: Callable[[Any], Any], tree: Tree) -> Tree:
@@ -63,7 +69,7 @@ def _views(rows: Array, arrays: Sequence[Array]) -> Iterator[Array]:
 
 
 def pack(state: Tree) -> list[Packed[Tree]]:
-    every = [leaf for _, leaf in leaves(state)]
+    every = leaves(state)
     arrays = [leaf for leaf in every if isinstance(leaf, np.ndarray)]
     lists = [leaf for leaf in every if isinstance(leaf, list)]
     rows = np.empty((len(arrays[0]), sum(map(_room, arrays))), np.uint8)
@@ -77,6 +83,6 @@ def unpack(streams: Sequence[Packed[Tree]]) -> Tree:
     """They must be of one form."""
     form = streams[0].form
     rows = np.array([stream.arrays for stream in streams])
-    arrays = _views(rows, [leaf for _, leaf in leaves(form) if isinstance(leaf, np.ndarray)])
+    arrays = _views(rows, [leaf for leaf in leaves(form) if isinstance(leaf, np.ndarray)])
     lists = map(list, zip(*(stream.entries for stream in streams), strict=True))
     return mapped(lambda leaf: next(lists if isinstance(leaf, list) else arrays), form)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from protoserve.batch.corrections import match_corrections
@@ -22,6 +22,11 @@ class Task(NamedTuple):
     name: str  # of the result, under `folder`
     files: tuple[Path, ...]  # that make up the source
     corrections: Path | None = None
+
+    @property
+    def recording(self) -> str:
+        """As the results' column of that name has it."""
+        return self.name.removesuffix(PurePosixPath(self.name).suffix)
 
     def own(self, options: Options) -> Options:
         """The command's options, as they hold for this input."""

@@ -3,8 +3,7 @@
 import io
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -18,17 +17,14 @@ from protoserve.ecg.choice import PIPE, open_leads, piped_leads
 from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.positions import read_positions
 from protoserve.ecg.recordings import (
-    ShortRecording,
-    read_if_short,
     score_leads,
     score_live_leads,
-    score_short,
 )
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.ecg.summary.tables import TableName, table_of
-from protoserve.errors import ProtoserveError, prefixed
+from protoserve.errors import prefixed
 from protoserve.model import Model
 from protoserve.results import Results
 from protoserve.signals.leads import Leads
@@ -37,7 +33,9 @@ from protoserve.writers.tables import write_table
 if TYPE_CHECKING:
     import pandas as pd
 
-_MOST_STRETCHES = 1000
+# Apart, before they are merged. A pipe brings a stretch with every read, and the memory of many
+# small arrays is not given back.
+_MOST_STRETCHES, _MOST_BEATS = 1000, 50_000
 
 
 def _corrected(blocks: Iterable[Beats], path: Path) -> Iterator[Beats]:
@@ -47,8 +45,8 @@ def _corrected(blocks: Iterable[Beats], path: Path) -> Iterator[Beats]:
         yield corrected(beats, corrections)
 
 
-def _figures_of(stretch: Stretch, beats: Beats) -> Stretch:
-    """What the summary needs. The episodes' examples would take most of a long run's memory."""
+def _unexplained(stretch: Stretch, beats: Beats) -> Stretch:
+    """Less its episodes' examples, which would take most of a long run's memory."""
     no_rows = np.zeros(0, int)
     none = Results(
         beats.bundle, beats.bias, beats.elements.take(no_rows), beats.outputs.take(no_rows)
@@ -56,7 +54,7 @@ def _figures_of(stretch: Stretch, beats: Beats) -> Stretch:
     episodes = [
         replace(one, finding=one.finding._replace(example=none)) for one in stretch.episodes
     ]
-    return stretch.without_trace()._replace(episodes=episodes)
+    return stretch._replace(episodes=episodes)
 
 
 class Scoring(Job):
@@ -69,11 +67,16 @@ class Scoring(Job):
         self._manifest: Manifest | None = None
 
     def __iter__(self) -> Iterator[Beats]:
+        apart = 0
         for beats in self._blocks:
             self._manifest = beats.bundle.manifest
-            self._stretches += [_figures_of(stretch, beats) for stretch in beats.stretches]
-            if len(self._stretches) > _MOST_STRETCHES:  # a pipe brings one with every read
+            kept = (stretch.without_trace() for stretch in beats.stretches)
+            explained = self._options.table == "episodes"
+            self._stretches += [one if explained else _unexplained(one, beats) for one in kept]
+            apart += len(beats)
+            if len(self._stretches) > _MOST_STRETCHES or apart > _MOST_BEATS:
                 self._stretches = [merged(self._stretches)]
+                apart = 0
             yield selected(beats, self._options.abnormal, self._options.top)
 
     @property
@@ -95,7 +98,7 @@ class Scoring(Job):
         write_table(table, path, recording and shown(recording))
 
 
-def _opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | None]:
+def opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | None]:
     """The leads, and any beats that are given for them."""
     networks = ecg_model(model)
     if str(path) == "-":
@@ -113,7 +116,7 @@ def _opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | 
 
 def score_file(path: Path, options: Options, model: Model) -> Scoring:
     """`-` is standard input, whose beats are handed on as they come."""
-    leads, beats = _opened(path, options, model)
+    leads, beats = opened(path, options, model)
     piped = str(path) == "-"
 
     def blocks() -> Iterator[Beats]:
@@ -121,16 +124,3 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
             yield from (score_live_leads if piped else score_leads)(leads, model, beats)
 
     return Scoring(blocks(), options, files_beside(path, options)["corrections"])
-
-
-def score_together(inputs: Mapping[Path, Options], model: Model) -> dict[Path, Scoring]:
-    """Those that are short. One that is long, or at fault, is left to `score_file`."""
-    short: dict[Path, ShortRecording] = {}
-    for path, options in inputs.items():
-        with suppress(ProtoserveError, OSError):
-            if recording := read_if_short(*_opened(path, options, model), model):
-                short[path] = recording
-    return {
-        path: Scoring([beats], inputs[path], files_beside(path, inputs[path])["corrections"])
-        for path, beats in zip(short, score_short(list(short.values())), strict=True)
-    }

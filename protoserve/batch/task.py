@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from protoserve.batch.job import Job, Options, files_beside
 from protoserve.batch.plan import Task
 from protoserve.batch.receipts import Receipt, digest
-from protoserve.batch.recordings import score_together
 from protoserve.batch.scoring import job_for
+from protoserve.batch.together import score_together
 from protoserve.errors import ProtoserveError, first_line
 from protoserve.model import Model, load
 
@@ -84,7 +84,7 @@ def _failing_alone(task: Task, outcomes: dict[Task, Outcome]) -> Iterator[None]:
 def _write(task: Task, job: Job, receipt: Receipt, description: dict[str, Any]) -> Outcome:
     target = task.folder / task.name
     with receipt.claim():
-        job.write(target, task.source.name, task.name.removesuffix(target.suffix))
+        job.write(target, task.source.name, task.recording)
         summary = job.summary
         receipt.write(description, summary)
     return Outcome(task, summary)
@@ -104,10 +104,10 @@ def run_tasks(tasks: list[Task], options: Options, model: Model | None = None) -
     if model is None:
         return list(outcomes.values())
 
-    inputs = {task.source: task.own(options) for task in begun}
-    scored = score_together(inputs, model) if model.manifest.ecg and len(inputs) > 1 else {}
+    shared = model.manifest.ecg and len(begun) > 1
+    scored = score_together(list(begun), options, model) if shared else {}
     for task, (receipt, description) in begun.items():
         with _failing_alone(task, outcomes):
-            job = scored.get(task.source) or job_for([task.source], task.own(options), model)
+            job = scored.get(task) or job_for([task.source], task.own(options), model)
             outcomes[task] = _write(task, job, receipt, description)
     return [outcomes[task] for task in tasks]

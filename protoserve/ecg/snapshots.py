@@ -19,7 +19,7 @@ from pydantic import AfterValidator, BaseModel, Field, FiniteFloat
 from safetensors import SafetensorError
 
 from protoserve._core.arrays import Array
-from protoserve._core.states import leaves, mapped
+from protoserve._core.states import leaves, mapped, paths
 from protoserve.bundle.manifest import FORMAT_VERSION
 from protoserve.ecg import engine
 from protoserve.ecg.choice import MOST_LEADS
@@ -80,7 +80,8 @@ def _version(model: EcgModel) -> str:
 
 
 def _arrays_in(state: engine.State) -> dict[str, Array]:
-    return {path: leaf for path, leaf in leaves(state) if isinstance(leaf, np.ndarray)}
+    named = zip(paths(state, "state"), leaves(state), strict=True)
+    return {path: leaf for path, leaf in named if isinstance(leaf, np.ndarray)}
 
 
 def _checksum(arrays: dict[str, Array]) -> bytes:

@@ -1,18 +1,25 @@
 """Parquet, a row group at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from protoserve.results import Results
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _ROW_GROUP = 20_000
 
 
 def write_parquet(blocks: Iterable[Results], path: Path) -> None:
+    write_arrow((results.to_arrow() for results in blocks), path)
+
+
+def write_arrow(tables: Iterator["pa.Table"], path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    tables = (results.to_arrow() for results in blocks)
     held = [next(tables)]
     # Dictionaries and statistics cost more time than they save space on columns of floats.
     strings = [

@@ -13,6 +13,7 @@ import pytest
 from isolated import run_isolated
 from support import BIN, FIXTURES, assert_one_line_error, cli, wait_for
 
+import protoserve
 from protoserve.batch import receipts
 from protoserve.batch.cluster import share_out
 from protoserve.batch.receipts import Receipt
@@ -268,3 +269,23 @@ def test_a_file_that_we_did_not_write_is_replaced_only_when_asked(archive, tmp_p
     assert (tmp_path / name).read_bytes() == theirs
     assert cli(*command, "--overwrite").returncode == 0
     assert (tmp_path / name).read_bytes() != theirs
+
+
+def test_short_files_that_share_steps_get_the_results_that_they_get_alone(tmp_path, record):
+    signal, folder = record("208", 600), tmp_path / "in"
+    folder.mkdir()
+    for i in range(24):
+        piece = signal[i * 7000 :][: 2000 + 900 * i]
+        leads = {"II": piece, "V1": -np.roll(piece, 2)} if i % 5 == 0 else {"II": piece}
+        pd.DataFrame(leads).to_csv(folder / f"{i}.csv", index=False)
+    (folder / "7.csv").write_bytes(b"broken")
+    result = cli("score", folder, "--fs", 360, "-o", f"{tmp_path / 'out'}/")
+    assert "23 scored, 0 already done, 1 failed" in result.stderr
+    for i in set(range(24)) - {7}:
+        alone = protoserve.ecg.score(folder / f"{i}.csv", 360)
+        shared = pd.read_parquet(tmp_path / "out" / f"{i}.parquet")
+        assert shared["sample"].tolist() == alone.samples.tolist()
+        assert shared["label"].tolist() == alone.labels.tolist()
+        assert set(shared["recording"]) == {str(i)}
+        for ours, theirs in zip(shared["evidence"], alone.to_pandas()["evidence"], strict=True):
+            assert [one["lead"] for one in ours] == [one["lead"] for one in theirs]

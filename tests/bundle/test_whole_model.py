@@ -12,7 +12,7 @@ from support import FIXTURES, ROOT
 
 import protoserve
 from protoserve.bundle import find_bundle
-from protoserve.bundle.opening import seal_of
+from protoserve.bundle.opening import checksum, seal_of
 from protoserve.errors import BundleError
 
 SIGNAL = np.load(FIXTURES / "ecg" / "signal.npy")
@@ -60,3 +60,26 @@ def test_no_source_file_compares_a_kinds_name():
     ]
     assert len(sources) > 100
     assert [path.name for path in sources if asking.search(path.read_text())] == []
+
+
+def test_the_calipers_come_from_the_bundle(copy):
+    with np.load(copy / "calipers.npz") as file:
+        layers = [file[name] for name in file.files]
+    layers[-1][-1, 0] += np.log(1.5)  # the bias of the width's logarithm
+    np.savez(copy / "calipers.npz", *layers)
+    values = json.loads((copy / "manifest.json").read_text())
+    values["checksums"]["calipers.npz"] = checksum((copy / "calipers.npz").read_bytes())
+    (copy / "manifest.json").write_text(json.dumps({**values, "seal": seal_of(values)}))
+
+    def widths_ms(model):
+        rows = protoserve.ecg.score(SIGNAL, FS, model=model).to_dicts()
+        return np.array(
+            [
+                one["qrs"]["usual_width_ms"]
+                for row in rows
+                for one in row["evidence"]
+                if "qrs" in one
+            ]
+        )
+
+    assert widths_ms(copy) == pytest.approx(1.5 * widths_ms("ecg"), abs=2)

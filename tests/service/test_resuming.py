@@ -62,7 +62,7 @@ def test_a_snapshot_is_sent_once_if_the_client_asks(server, record):
     ],
 )
 def test_a_token_that_does_not_fit_is_refused(server, record, change, cause):
-    token = conversation(server, {"fs": 360}, record("100", 70).astype("<f4"), True)[-1]["resume"]
+    token = conversation(server, {"fs": 360}, record("100", 200).astype("<f4"), True)[-1]["resume"]
     with connect(server.stream_url) as socket:
         socket.send(json.dumps({"fs": 360} | change(token)))
         refusal = json.loads(socket.recv(10))

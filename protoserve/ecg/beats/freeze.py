@@ -47,7 +47,6 @@ class _Lately(NamedTuple):
     waves: Array  # (beat, WINDOW)
     qrs: Array  # (beat, sample)
     width: float
-    rr_s: float
 
 
 def _unit(waves: Array) -> Array:
@@ -81,8 +80,10 @@ class TemplateFreeze:
         streams, owners = np.unique(updates.streams, return_inverse=True)
         own = FreezeState._make(column[streams] for column in state)
         _, lead_count, room = own.rr_s.shape
-        lately = self._lately(timeline, updates)
-        candidates = self._candidates(own, fresh, lately)
+        cells = self._since_the_last(timeline, updates)
+        rr_s = np.nan_to_num(timeline.beats.rr_previous_s[cells], nan=self._settings.unknown_s)
+        candidates = self._candidates(own, fresh, np.median(rr_s, axis=1).repeat(lead_count))
+        lately = self._lately(timeline, cells, updates.seen % self._refresh == 0)
         counters = (column.ravel().tolist() for column in (own.kept, own.frozen, own.slow_beats))
         leads = [
             _Lead(list(range(i * room, i * room + kept)), frozen, slow)
@@ -90,12 +91,11 @@ class TemplateFreeze:
         ]
 
         whose = (owners[:, None] * lead_count + np.arange(lead_count)).ravel().tolist()
-        on_time = (updates.seen % self._refresh == 0).repeat(lead_count).tolist()
         valid = fresh.valid.ravel().tolist()
         first = own.rr_s.size
         chosen = [
-            self._choose(leads[whose[i]], first + i, on_time[i], valid[i], beats, candidates)
-            for i, beats in enumerate(lately)
+            self._choose(leads[whose[i]], first + i, valid[i], lately.get(i), candidates)
+            for i in range(len(valid))
         ]
         rows = np.reshape(chosen, fresh.valid.shape)
         replaced = rows != first + np.arange(rows.size).reshape(rows.shape)
@@ -104,41 +104,46 @@ class TemplateFreeze:
         )
         return self._stored(state, streams, leads, candidates), used
 
-    def _lately(self, timeline: Timeline, updates: Updates) -> list[_Lately]:
-        """For each lead of each update."""
+    def _since_the_last(self, timeline: Timeline, updates: Updates) -> tuple[Array, Array]:
+        """The beats before each update, as an index into the table."""
         streams = updates.streams[:, None]
         numbers = (updates.seen[:, None] - np.arange(self._refresh, 0, -1)).clip(0)
-        cells = streams, numbers + timeline.origin[streams]
-        waves = timeline.beats.waves[cells].swapaxes(1, 2)  # (update, lead, beat, sample)
-        rr_s = np.nan_to_num(timeline.beats.rr_previous_s[cells], nan=self._settings.unknown_s)
-        rr_s = np.median(rr_s, axis=1).repeat(waves.shape[1])
-        waves = waves.reshape(-1, self._refresh, WINDOW)
+        return streams, numbers + timeline.origin[streams]
+
+    def _lately(
+        self, timeline: Timeline, cells: tuple[Array, Array], on_time: Array
+    ) -> dict[int, _Lately]:
+        """By lead of an update. Most updates of a recording's first beats are not `on_time`."""
+        streams, columns = cells
+        waves = timeline.beats.waves[streams[on_time], columns[on_time]]
+        rows = np.flatnonzero(on_time.repeat(waves.shape[2]))
+        waves = waves.swapaxes(1, 2).reshape(-1, self._refresh, WINDOW)
         qrs = _unit(waves[..., slice(*self._settings.qrs)])
         widths = np.median(_width(qrs), axis=1)
-        return list(map(_Lately, waves, qrs, widths.tolist(), rr_s.tolist()))
+        return dict(zip(rows.tolist(), map(_Lately, waves, qrs, widths.tolist()), strict=True))
 
-    def _candidates(self, own: FreezeState, fresh: Templates, lately: list[_Lately]) -> _Candidates:
+    def _candidates(self, own: FreezeState, fresh: Templates, fresh_rr_s: Array) -> _Candidates:
         waves = np.vstack([one.wave.reshape(-1, WINDOW) for one in (own, fresh)])
         spreads = np.vstack([one.spread.reshape(-1, STRETCHES) for one in (own, fresh)])
-        rr_s = own.rr_s.ravel().tolist() + [beats.rr_s for beats in lately]
+        rr_s = np.append(own.rr_s, fresh_rr_s).tolist()
         qrs = _unit(waves[:, slice(*self._settings.qrs)])
         return _Candidates(waves, spreads, rr_s, qrs, _width(qrs).tolist())
 
     def _choose(
-        self, lead: _Lead, row: int, on_time: bool, valid: bool, lately: _Lately, usual: _Candidates
+        self, lead: _Lead, row: int, valid: bool, lately: _Lately | None, usual: _Candidates
     ) -> int:
-        """The row to use in place of `row`. The updates of the first beats are not `on_time`."""
-        if on_time and lead.kept and self._is_run(lead, lately, usual):
+        """The row to use in place of `row`."""
+        if lately and lead.kept and self._is_run(lead, lately, usual.rr_s[row], usual):
             lead.frozen = self._run_lasts
-        elif on_time:
+        elif lately:
             lead.frozen = max(lead.frozen - 1, 0)
         if lead.kept and (lead.frozen or not valid):
             return lead.kept[0]
-        if valid and (on_time or not lead.kept):
+        if valid and (lately or not lead.kept):
             lead.kept = [*lead.kept, row][-self._settings.updates_back :]
         return row
 
-    def _is_run(self, lead: _Lead, lately: _Lately, usual: _Candidates) -> bool:
+    def _is_run(self, lead: _Lead, lately: _Lately, rr_s: float, usual: _Candidates) -> bool:
         settings = self._settings
         anchor = lead.kept[0]
         foreign = np.count_nonzero(lately.qrs @ usual.qrs[anchor] < settings.likeness)
@@ -146,8 +151,8 @@ class TemplateFreeze:
             lead.slow_beats = 0
             return False
         wide = lately.width > settings.wider * usual.width[anchor]
-        if lately.rr_s < settings.fast_s:
-            return wide or lately.rr_s * settings.faster < usual.rr_s[anchor]
+        if rr_s < settings.fast_s:
+            return wide or rr_s * settings.faster < usual.rr_s[anchor]
         lead.slow_beats += self._refresh
         if not wide or lead.slow_beats > settings.slow_beats:
             return False

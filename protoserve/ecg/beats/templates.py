@@ -12,6 +12,8 @@ from protoserve.bundle.pipeline import History
 from protoserve.ecg.beats.timeline import Timeline
 from protoserve.kinds.beat import STRETCH, STRETCHES, WINDOW
 
+_AT_ONCE = 32  # updates, whose beats fit the cache
+
 
 class Templates(NamedTuple):
     """The first axis is the stream, the update or the beat."""
@@ -68,7 +70,7 @@ def _median_beat(waves: Array) -> Array:
     """(..., beat, sample) to (..., sample). Sorting rows is faster than `np.median`."""
     by_sample = np.ascontiguousarray(waves.swapaxes(-1, -2))
     by_sample.sort(axis=-1)
-    return by_sample[..., waves.shape[-2] // 2].copy()
+    return by_sample[..., waves.shape[-2] // 2]
 
 
 def _spread(waves: Array, usual: Array, rank: int) -> Array:
@@ -81,9 +83,13 @@ def median_templates(timeline: Timeline, updates: Updates, settings: History) ->
     """One for each update."""
     columns, fit = _least_early(timeline, updates, settings)
     leads = np.arange(columns.shape[1])[:, None]
-    typical = timeline.beats.waves[updates.streams[:, None, None], columns, leads]
-    usual = _median_beat(typical)
-    spread = _spread(typical, usual, settings.spread_rank)
+    usual = np.empty((*columns.shape[:2], WINDOW), np.float32)
+    spread = np.empty((*columns.shape[:2], STRETCHES), np.float32)
+    for first in range(0, len(columns), _AT_ONCE):
+        some = slice(first, first + _AT_ONCE)
+        typical = timeline.beats.waves[updates.streams[some, None, None], columns[some], leads]
+        usual[some] = _median_beat(typical)
+        spread[some] = _spread(typical, usual[some], settings.spread_rank)
     young = updates.seen < settings.refresh  # too few beats to tell how far they stray
     least = settings.young_spread * np.ptp(usual[young], axis=2, keepdims=True)
     spread[young] = np.maximum(spread[young], least)
