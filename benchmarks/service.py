@@ -5,6 +5,7 @@ python benchmarks/service.py [rate] [streams] [--streams 200 1000]
 
 import argparse
 import asyncio
+import gc
 import sys
 import time
 from itertools import product
@@ -118,6 +119,7 @@ def streams(counts: list[int]) -> None:
         "in their second minute": ("", EARLIER),
         "the same, with repeat_snapshot=false": ("&repeat_snapshot=false", EARLIER),
     }
+    gc.disable()  # these clients' pauses would count as the server's
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
         for count, (kind, (query, earlier)) in product(counts, kinds.items()):

@@ -28,6 +28,7 @@ class Options:
     text_columns: list[str] | None = None
     id_column: str | None = None
     top_classes: int | None = None
+    rate_limits: list[float] | None = None
 
 
 def shown(name: str) -> str:

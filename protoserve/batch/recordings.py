@@ -21,6 +21,7 @@ from protoserve.ecg.recordings import (
     score_live_leads,
 )
 from protoserve.ecg.review.corrections import read_corrections
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.ecg.summary.tables import TableName, table_of
@@ -118,9 +119,10 @@ def score_file(path: Path, options: Options, model: Model) -> Scoring:
     """`-` is standard input, whose beats are handed on as they come."""
     leads, beats = opened(path, options, model)
     piped = str(path) == "-"
+    limits = checked_limits(options.rate_limits)
 
     def blocks() -> Iterator[Beats]:
         with prefixed(PIPE if piped else path):
-            yield from (score_live_leads if piped else score_leads)(leads, model, beats)
+            yield from (score_live_leads if piped else score_leads)(leads, model, beats, limits)
 
     return Scoring(blocks(), options, files_beside(path, options)["corrections"])

@@ -14,6 +14,7 @@ from protoserve.batch.job import Options, shown
 from protoserve.batch.plan import Task
 from protoserve.batch.recordings import Scoring, opened
 from protoserve.ecg.recordings import ShortRecording, read_if_short, score_short
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats, join, selected
 from protoserve.errors import ProtoserveError
 from protoserve.model import Model
@@ -52,9 +53,10 @@ def _tabulated(scored: Mapping[Task, Beats], options: Options) -> dict[Task, Sco
 def score_together(tasks: list[Task], options: Options, model: Model) -> dict[Task, Scoring]:
     """Those that are short. One that is long, or at fault, is left to be scored alone."""
     short: dict[Task, ShortRecording] = {}
+    limits = checked_limits(options.rate_limits)
     for task in tasks:
         with suppress(ProtoserveError, OSError):
-            if recording := read_if_short(*opened(task.source, options, model), model):
+            if recording := read_if_short(*opened(task.source, options, model), model, limits):
                 short[task] = recording
     scored = dict(zip(short, score_short(list(short.values())), strict=True))
     jobs = {task: Scoring([beats], options, task.corrections) for task, beats in scored.items()}

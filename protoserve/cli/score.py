@@ -33,6 +33,10 @@ def score(
     start: Annotated[
         str | None, Option(help="When the recording began: 2025-03-01T08:30, or 08:30.")
     ] = None,
+    rate_limits: Annotated[
+        tuple[float, float] | None,
+        Option(help="The lowest and highest normal heart rates, if not an adult's 50 and 100."),
+    ] = None,
     table: Annotated[
         Literal["intervals", "episodes"] | None, Option(help="Write this in place of the beats.")
     ] = None,
@@ -64,6 +68,7 @@ def score(
     from protoserve.cli.score_ecg import score_recordings
     from protoserve.cli.score_rows import score_rows
     from protoserve.ecg.choice import named_leads
+    from protoserve.ecg.rhythm.limits import checked_limits
     from protoserve.model import load
     from protoserve.signals.formats.recording import start_in
     from protoserve.tables.textfile import encoding_of
@@ -84,13 +89,15 @@ def score(
     if loaded.device != "cpu":
         say(f"Running on {loaded.device}.")
     recordings = reads_recordings(loaded.manifest)
-    flags = {"beats": beats, "abnormal": abnormal, "corrections": corrections, "start": start}
-    flags |= {"table": table} | ({} if recordings else {"fs": fs, "lead": lead})  # type: ignore[arg-type]
+    flags: dict[str, object] = {"beats": beats, "abnormal": abnormal, "corrections": corrections}
+    flags |= {"start": start, "table": table, "rate-limits": rate_limits}
+    flags |= {} if recordings else {"fs": fs, "lead": lead}
     if not ecg and (given := [f"--{name}" for name, value in flags.items() if value]):
         raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
     if start and not (start := start_in(start)):
         raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
     encoding_of(b"", encoding)
+    limits = checked_limits(rate_limits, "--rate-limits")
     leads = (named_leads(lead) if ecg else lead) or None
     options = Options(
         model,
@@ -107,6 +114,7 @@ def score(
         text_column,
         id_column,
         top_classes,
+        list(limits) if limits else None,
     )
     done = True
     if target and suffix:

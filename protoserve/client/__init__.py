@@ -16,6 +16,7 @@ import orjson
 from protoserve.bundle.manifest import Prototype
 from protoserve.client.stream import RemoteStream
 from protoserve.ecg.choice import LeadChoice, named_leads
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.errors import InputError, InputWarning, ProtoserveError, UsageError, first_line
 from protoserve.kinds import spec_of
 from protoserve.results.explanation import Explanation, drawable
@@ -32,6 +33,11 @@ class Scored(NamedTuple):
 
 class _Away(ProtoserveError):
     """The server did not answer."""
+
+
+def _limits(rate_limits: tuple[float, float] | None) -> dict[str, Any]:
+    limits = checked_limits(rate_limits)
+    return {"rate_limits": list(limits)} if limits else {}
 
 
 class Client:
@@ -103,10 +109,12 @@ class Client:
         lead: LeadChoice = None,
         top: int | None = None,
         abnormal: bool = False,
+        rate_limits: tuple[float, float] | None = None,
     ) -> Scored:
         """A file or a signal, as `ecg.score` takes it. No request stays open while it is scored."""
         given = {"fs": fs, "top": top, "abnormal": abnormal, **self._named}
         fields = {name: value for name, value in given.items() if value is not None}
+        fields |= _limits(rate_limits)
         if isinstance(source, str | PathLike):
             job = self._upload(
                 "/ecg/jobs", resolve(Path(source)), fields | {"lead": named_leads(lead)}
@@ -143,13 +151,19 @@ class Client:
         return [drawable(row, row["input"], self.prototypes) for row in answer["episodes"]]
 
     def stream(
-        self, fs: float, *, leads: int = 1, top: int | None = None, abnormal: bool = False
+        self,
+        fs: float,
+        *,
+        leads: int = 1,
+        top: int | None = None,
+        abnormal: bool = False,
+        rate_limits: tuple[float, float] | None = None,
     ) -> RemoteStream:
         """Like `ecg.Stream`. If the connection is lost, it tries for `timeout_s` to resume."""
         base = self._http.base_url
         url = base.copy_with(scheme=base.scheme.replace("http", "ws")).join("ecg/stream")
         options = {"fs": fs, "leads": leads, "top": top, "abnormal": abnormal, **self._named}
-        options["repeat_snapshot"] = False
+        options |= {"repeat_snapshot": False} | _limits(rate_limits)
         return RemoteStream(str(url), self._headers, options, self._timeout_s)
 
     def _upload(self, route: str, path: Path, fields: dict[str, Any]) -> Any:

@@ -32,6 +32,7 @@ from protoserve.ecg.qrs.unreadable import (
 )
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES, AfDetector, AfState
+from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.ecg.rhythm.silence import Silence, SilenceState, follow_silences
 from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled, TrackerState
 from protoserve.ecg.rhythm.ventricular import VentricularDetector, VentricularState
@@ -42,11 +43,12 @@ from protoserve.signals.resample import Samples
 
 
 class Sources(NamedTuple):
-    """What never changes, for each stream. Those of a step share a rate and a count of leads."""
+    """What never changes, for each stream. Those of a step share all but names and given beats."""
 
     fs: list[float]
     leads: list[tuple[str, ...]]  # "" for one that has no name
     given: list[Array | None]  # the caller's beats, as rising sample numbers
+    rate_limits: list[RateLimits | None]  # None for an adult's
 
 
 class SignalState(NamedTuple):
@@ -120,7 +122,13 @@ def _af_detector(model: EcgModel) -> AfDetector | None:
     return AfDetector(model.passage, model.settings.fibrillation)
 
 
-def start(model: EcgModel, fs: float, leads: tuple[str, ...], given: Array | None = None) -> State:
+def start(
+    model: EcgModel,
+    fs: float,
+    leads: tuple[str, ...],
+    given: Array | None = None,
+    rate_limits: RateLimits | None = None,
+) -> State:
     """The state of one stream that has had no samples."""
     settings = model.settings
     count = len(leads)
@@ -138,7 +146,7 @@ def start(model: EcgModel, fs: float, leads: tuple[str, ...], given: Array | Non
         fibrillation.start(count) if fibrillation else None,
     )
     episodes = EpisodeState(SilenceState([None]), EpisodeTracker(settings.rules, fs).start())
-    return State(Sources([float(fs)], [leads], [given]), signal, beats, episodes)
+    return State(Sources([float(fs)], [leads], [given], [rate_limits]), signal, beats, episodes)
 
 
 def step(model: EcgModel, state: State, samples: Samples) -> tuple[State, Output]:
@@ -219,7 +227,7 @@ def classify(
     silence, silences = follow_silences(state.silence, timeline, beats, detected, rules, frames.fs)
     pauses = [(one.stream, one.finding(rules, frames.fs)) for one in silences]
     findings = cut.located.findings + cut.findings + pauses
-    tracker, episodes = EpisodeTracker(rules, frames.fs).step_over(
+    tracker, episodes = EpisodeTracker(rules, frames.fs, sources.rate_limits[0]).step_over(
         state.tracker, labelled, timeline.ready, findings, frames.received / frames.fs
     )
     unreadable = cut.located.unreadable

@@ -15,6 +15,7 @@ from protoserve.ecg.findings import positions
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.qrs.frames import FRAME, Framer
 from protoserve.ecg.review.fingerprint import Fingerprint
+from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.ecg.scored import Beats, join
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.errors import InputError
@@ -70,6 +71,7 @@ def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beat
             output.episodes.get(stream, []),
             output.votes[stream],
             silences.get(stream, []),
+            rate_limits=sources.rate_limits[stream],
         )
         columns = every.elements.take(rows), every.outputs.take(rows), leading
         parts.append(Beats(every.bundle, every.bias, *columns, stretches=[stretch]))
@@ -80,21 +82,32 @@ class Feed:
     def __init__(self, model: EcgModel, state: engine.State, waiting: Array | None = None) -> None:
         """`state` is of this stream alone."""
         self.model = model
-        (self.fs,), (self.leads,), (self.given,) = state.sources
+        self.sources = state.sources
+        (self.fs,), (self.leads,), (self.given,), (self.rate_limits,) = state.sources
         (self.packed,) = pack(state)
         self.stepped = int(state.signal.framer.resampler.received[0])  # samples
         # (sample, lead): too few to decide another frame, so no step has had them.
         self.waiting = np.zeros((0, len(self.leads))) if waiting is None else waiting
         self.fingerprint = Fingerprint(len(self.leads))
         # Feeds for which this is equal can take a step together.
-        self.company = id(model.beat), self.fs, state.beats.timeline.beats.valid.shape
+        self.company = (
+            id(model.beat),
+            self.fs,
+            self.rate_limits,
+            state.beats.timeline.beats.valid.shape,
+        )
         self._framer = Framer(model.settings, self.fs)
 
     @classmethod
     def new(
-        cls, model: EcgModel, fs: float, leads: Sequence[str], given: Array | None = None
+        cls,
+        model: EcgModel,
+        fs: float,
+        leads: Sequence[str],
+        given: Array | None = None,
+        rate_limits: RateLimits | None = None,
     ) -> Self:
-        return cls(model, engine.start(model, fs, tuple(leads), given))
+        return cls(model, engine.start(model, fs, tuple(leads), given, rate_limits))
 
     @property
     def state(self) -> engine.State:
@@ -123,6 +136,7 @@ class Feed:
             samples,
             none.labels,
             np.zeros(0),
+            rate_limits=self.rate_limits,
         )
         columns = none.elements, none.outputs, positions(samples, self.fs)
         return Beats(none.bundle, none.bias, *columns, stretches=[stretch])

@@ -24,6 +24,7 @@ from protoserve.ecg.feeds import (
 )
 from protoserve.ecg.networks import EcgModel, ecg_model
 from protoserve.ecg.review.fingerprint import Fingerprint
+from protoserve.ecg.rhythm.limits import RateLimits, checked_limits
 from protoserve.ecg.scored import Beats, join
 from protoserve.ecg.stream import PAIR, by_lead, is_paired
 from protoserve.ecg.summary.stretches import About
@@ -113,12 +114,13 @@ def score_chunks(
     fs: float,
     leads: Sequence[str],
     model: Model,
-    beats: ArrayLike | None = None,
+    beats: ArrayLike | None,
+    limits: RateLimits | None,
     about: Callable[[], About] = About,
 ) -> Iterator[Beats]:
     """`chunks` are (sample, lead). More is known `about` a file once it has been read."""
     networks = ecg_model(model)
-    state = engine.start(networks, fs, tuple(leads), given_beats(beats))
+    state = engine.start(networks, fs, tuple(leads), given_beats(beats), limits)
     fingerprint = Fingerprint(len(leads))
 
     def fingerprinted() -> Iterator[Array]:
@@ -142,14 +144,18 @@ def about_leads(leads: Leads, fingerprint: str = "") -> About:
     return About(first.start, millivolts, leads.notes, fingerprint, 0, first.clock_changes)
 
 
-def score_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+def score_leads(
+    leads: Leads, model: Model, beats: ArrayLike | None, limits: RateLimits | None = None
+) -> Iterator[Beats]:
     about = partial(about_leads, leads)
-    return score_chunks(leads.blocks(), leads.fs, leads.names, model, beats, about)
+    return score_chunks(leads.blocks(), leads.fs, leads.names, model, beats, limits, about)
 
 
-def score_live_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Iterator[Beats]:
+def score_live_leads(
+    leads: Leads, model: Model, beats: ArrayLike | None, limits: RateLimits | None
+) -> Iterator[Beats]:
     """Each block is answered as soon as it is read."""
-    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats))
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats), limits)
     about = about_leads(leads)
     for block in leads.blocks():
         yield described(advance([feed], [block], [False])[0], about)
@@ -157,11 +163,11 @@ def score_live_leads(leads: Leads, model: Model, beats: ArrayLike | None) -> Ite
     yield described(last, about_leads(leads, str(feed.fingerprint)))
 
 
-def read_if_short(leads: Leads, beats: ArrayLike | None, model: Model) -> ShortRecording | None:
-    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats))
-    samples = next(
-        _steps(feed.model, engine.Sources([feed.fs], [feed.leads], [feed.given]), leads.blocks())
-    )
+def read_if_short(
+    leads: Leads, beats: ArrayLike | None, model: Model, limits: RateLimits | None
+) -> ShortRecording | None:
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats), limits)
+    samples = next(_steps(feed.model, feed.sources, leads.blocks()))
     return ShortRecording(feed, samples.values[0].T, leads) if samples.closing[0] else None
 
 
@@ -183,19 +189,21 @@ def score_blocks(
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
     encoding: str | None = None,
+    rate_limits: tuple[float, float] | None = None,
 ) -> Iterator[Beats]:
     """Like `score`, a block of beats at a time, so that any length fits in memory."""
+    limits = checked_limits(rate_limits)
     if isinstance(source, str | PathLike):
         model = loaded(model)
         leads = open_leads(Path(source), fs, lead, ecg_model(model), encoding)
-        return score_leads(leads, model, beats)
+        return score_leads(leads, model, beats, limits)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
     signal = samples_of(source)
     names = named_leads(lead)
     if len(names) < len(PAIR):
         names = list(PAIR) if is_paired(signal) else [""]
-    return score_chunks([by_lead(signal, len(names))], fs, names, loaded(model), beats)
+    return score_chunks([by_lead(signal, len(names))], fs, names, loaded(model), beats, limits)
 
 
 def score(
@@ -206,6 +214,7 @@ def score(
     model: ModelSource | None = None,
     beats: ArrayLike | None = None,
     encoding: str | None = None,
+    rate_limits: tuple[float, float] | None = None,
 ) -> Beats:
     """Find, classify and explain every beat of a signal or a file.
 
@@ -213,8 +222,11 @@ def score(
     or two as columns. `lead` picks one or two of a file's channels, by name or by number from 1;
     left out, the best two are read. `model` is a loaded bundle, or what `load` takes. `beats` are
     sample numbers to use in place of the detector. `encoding` is that of a text file.
+    `rate_limits` are the lowest and highest normal heart rates, if not an adult's 50 and 100.
     """
-    blocks = score_blocks(source, fs, lead=lead, model=model, beats=beats, encoding=encoding)
+    blocks = score_blocks(
+        source, fs, lead=lead, model=model, beats=beats, encoding=encoding, rate_limits=rate_limits
+    )
     scored = join(list(blocks))
     for message in scored.summary["warnings"]:
         warnings.warn(message, InputWarning, stacklevel=2)

@@ -28,8 +28,9 @@ from protoserve.ecg.findings import Finding, one_row, positions
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.growing import OpenEpisode
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.rhythm.silence import SilenceState
-from protoserve.errors import InputError
+from protoserve.errors import InputError, UsageError
 from protoserve.kinds._arrays import Arrays
 from protoserve.kinds.beat import no_cut_beats
 from protoserve.model import Network
@@ -63,6 +64,7 @@ class _About(BaseModel, extra="forbid"):
     model: str
     fs: float
     leads: list[str] = Field(min_length=1, max_length=MOST_LEADS)
+    rate_limits: tuple[float, float] | None
     last_beat: _Example | None
     # The fields of each `OpenEpisode`; and of each `Episode` so far, its figures and its finding.
     open: list[tuple[_Finding, _Tally | None, _Tally | None, tuple[FiniteFloat, ...] | None, bool]]
@@ -129,6 +131,7 @@ def snapshot(feed: Feed, episodes: Sequence[Episode] = ()) -> bytes:
         model=_version(feed.model),
         fs=feed.fs,
         leads=list(feed.leads),
+        rate_limits=feed.rate_limits,
         last_beat=None if last_beat is None else examples.add(last_beat),
         open=[(examples.finding(one.finding), *one[1:]) for one in still_open],
         episodes=[
@@ -168,7 +171,7 @@ def restore(data: bytes, model: EcgModel) -> Restored:
         with warnings.catch_warnings(action="ignore"):
             restored = _restored(_About.model_validate(stated), arrays, model)
             _try_out(restored.feed)
-    except (InputError, ValueError, LookupError, ArithmeticError):
+    except (InputError, UsageError, ValueError, LookupError, ArithmeticError):
         raise InputError(_DAMAGED) from None
     return restored
 
@@ -213,7 +216,8 @@ def _explained(network: Network, arrays: dict[str, Array], about: _About) -> Res
 
 
 def _restored(about: _About, arrays: dict[str, Array], model: EcgModel) -> Restored:
-    blank = Feed.new(model, about.fs, about.leads, given_beats(arrays.get("given")))
+    given = given_beats(arrays.get("given"))
+    blank = Feed.new(model, about.fs, about.leads, given, checked_limits(about.rate_limits))
     state = _filled(blank.state, arrays)
     networks = filter(None, (model.beat, model.window, model.passage))
     examples = {

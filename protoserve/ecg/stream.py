@@ -12,6 +12,7 @@ from protoserve.ecg.choice import MOST_LEADS, LeadChoice, named_leads
 from protoserve.ecg.feeds import Feed, advance, given_beats
 from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.rhythm.episodes import Episode, Log
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats
 from protoserve.errors import InputError, UsageError, prefixed
 from protoserve.signals.sources import ModelSource, loaded, samples_of
@@ -40,7 +41,7 @@ class Stream:
 
     After the first ten seconds, each beat comes out within five seconds of signal. How the
     samples are chunked makes no difference. NaN marks a missing sample. Two leads are the columns
-    of each chunk; `lead` names them.
+    of each chunk; `lead` names them. The other arguments are those of `score`.
     """
 
     def __init__(
@@ -50,9 +51,11 @@ class Stream:
         model: ModelSource | None = None,
         beats: ArrayLike | None = None,
         lead: LeadChoice = None,
+        rate_limits: tuple[float, float] | None = None,
     ) -> None:
         leads = named_leads(lead) or [""]
-        self._feed = Feed.new(ecg_model(loaded(model)), fs, leads, given_beats(beats))
+        limits = checked_limits(rate_limits)
+        self._feed = Feed.new(ecg_model(loaded(model)), fs, leads, given_beats(beats), limits)
         self._log = Log()
         self._closed = False
 
@@ -119,7 +122,7 @@ class Stream:
         array = samples_of(samples)
         feed = self._feed
         if is_paired(array) and not feed.received and feed.leads == ("",):
-            feed = Feed.new(feed.model, feed.fs, PAIR, feed.given)
+            feed = Feed.new(feed.model, feed.fs, PAIR, feed.given, feed.rate_limits)
         return feed, by_lead(array, len(feed.leads))
 
     @staticmethod

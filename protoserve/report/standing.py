@@ -18,6 +18,7 @@ from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.amending import amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
+from protoserve.ecg.rhythm.limits import RateLimitsField, checked_limits
 from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.scored import summary_of
 from protoserve.ecg.summary.figures import moving_rates
@@ -89,6 +90,7 @@ class Record(BaseModel):
         max_length=10_000
     )
     votes: tuple[float, float, float]
+    rate_limits: RateLimitsField = None
 
     @model_validator(mode="after")
     def _hangs_together(self) -> Self:
@@ -117,6 +119,7 @@ class Record(BaseModel):
             np.array(self.votes),
             self.silences,
             About(self.start, notes=self.notes, clock_changes=self.clock_changes),
+            checked_limits(self.rate_limits),
         )
         beats = amended_beats(whole, corrections, settings.rules)
         true, rr_previous_s = beats.labels != ARTEFACT, intervals_of(whole, beats, settings)
@@ -144,4 +147,5 @@ def record_of(whole: Stretch) -> dict[str, Any]:
         "silences": whole.silences,
         "findings": [[one.label, one.start_s, one.end_s, one.waves_bpm] for one in findings],
         "votes": whole.votes.tolist(),
+        "rate_limits": whole.rate_limits and list(whole.rate_limits),
     }

@@ -20,6 +20,7 @@ from protoserve.batch.job import Options
 from protoserve.batch.recordings import Scoring, score_file
 from protoserve.ecg.recordings import score_blocks
 from protoserve.ecg.rhythm.episodes import Log
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats, selected, uncorrected
 from protoserve.errors import InputError, UsageError
 from protoserve.model import Model, load
@@ -90,7 +91,13 @@ def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tup
         raise _too_long(hours, "signal")
     signal = np.array(request.signal, dtype=np.float64)
     try:
-        blocks = score_blocks(signal, request.fs, model=model, beats=request.beats)
+        blocks = score_blocks(
+            signal,
+            request.fs,
+            model=model,
+            beats=request.beats,
+            rate_limits=checked_limits(request.rate_limits),
+        )
         scoring = Scoring(blocks, Options())
         return name, _answer(scoring, request, hours, out, "")
     except InputError as error:
@@ -132,6 +139,7 @@ def score_upload(
         lead=request.lead,
         corrections=str(fixes[0]) if fixes else None,
         start=request.start,
+        rate_limits=request.rate_limits,
         encoding=request.encoding,
     )
     with _in_the_forms_words(folder):

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.rhythm.limits import RateLimitsField
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
 from protoserve.signals.formats.recording import start_in
@@ -83,6 +84,9 @@ class ExplainRequest(_Request):
 class _BeatRequest(_Request):
     abnormal: bool = Field(False, description="Leave normal beats out.")
     with_input: bool = Field(False, description="Add each cut beat, as pictures need it.")
+    rate_limits: RateLimitsField = Field(
+        None, description="The lowest and highest normal heart rates, if not an adult's."
+    )
 
 
 def _not_empty(samples: list[Any]) -> list[Any]:

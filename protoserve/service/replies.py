@@ -11,6 +11,7 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.feeds import Feed
 from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats
 from protoserve.ecg.stream import PAIR
 from protoserve.errors import InputError
@@ -39,7 +40,9 @@ class LiveStream:
         self.options = options
         self.form = name, options.leads, options.top, options.with_input  # of its rows
         self._version = model.version
-        self.feed = Feed.new(ecg_model(model), options.fs, PAIR if options.leads > 1 else [""])
+        leads = PAIR if options.leads > 1 else [""]
+        limits = checked_limits(options.rate_limits)
+        self.feed = Feed.new(ecg_model(model), options.fs, leads, rate_limits=limits)
         self._bookmark = Bookmark()
         if options.resume:
             try:

@@ -34,6 +34,8 @@ def resumed(token: str, new: Feed) -> tuple[Feed, Bookmark]:
     if not (parts := _TOKEN.fullmatch(token)) or len(parts[3]) % 4 == 1:
         raise InputError("send it just as a reply gave it.")
     feed = restore(base64.urlsafe_b64decode(f"{parts[3]}=="), new.model).feed if parts[3] else new
-    if (feed.fs, feed.leads) != (new.fs, new.leads) or feed.given is not None:
-        raise InputError("it is from a stream with another rate or other leads. Send the same.")
+    if feed.given is not None or feed.sources != new.sources:
+        raise InputError(
+            "it is from a stream with another rate, other leads or other limits. Send the same."
+        )
     return feed, Bookmark(int(parts[1]), int(parts[2]), parts[3], feed.received)

@@ -111,7 +111,9 @@ async def _read(socket: WebSocket, leads: int, inbox: Inbox) -> None:
 
 
 async def _options(socket: WebSocket, idle_s: float) -> StreamOptions:
-    query = dict(socket.query_params)
+    query: dict[str, object] = dict(socket.query_params)
+    if "rate_limits" in query:
+        query["rate_limits"] = socket.query_params.getlist("rate_limits")
     if "fs" not in query:
         try:
             first = decoded(await asyncio.wait_for(_receive(socket), idle_s))

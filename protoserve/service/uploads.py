@@ -70,7 +70,8 @@ async def receive_upload(
             )
         fields = {key: value for key, value in form.items() if key != "file" and value != ""}
         leads = [lead for lead in form.getlist("lead") if lead != ""]
-        options = checked(kind, {**fields, "lead": leads})
+        limits = {"rate_limits": form.getlist("rate_limits")} if "rate_limits" in fields else {}
+        options = checked(kind, {**fields, "lead": leads, **limits})
         folder.mkdir()
         for upload in uploads:
             await asyncio.to_thread(_keep, upload, folder)

@@ -26,6 +26,7 @@ from protoserve.service.store import locate
 from protoserve.service.uploads import remove_leftovers
 
 _SWEEP_S, _FLUSH_S = 2, 10
+_COLLECT_AFTER = 20_000  # new objects
 _log = logging.getLogger("bentoml.protoserve")
 
 
@@ -75,7 +76,9 @@ class Worker:
         """In the event loop, once uvicorn has its signal handlers."""
         loop = asyncio.get_running_loop()
         self._sweep()
-        gc.freeze()  # or every full collection stops all streams, to look through the libraries
+        # A full collection stops every stream, so it should be short and rare.
+        gc.freeze()
+        gc.set_threshold(_COLLECT_AFTER)
         if threading.current_thread() is not threading.main_thread():
             return
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -170,7 +170,9 @@ def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) 
         beat = true.example(int(np.searchsorted(true.samples, sample)))
         findings.append(Silence(0, sample, until, beat).finding(rules, whole.fs))
     end_s = whole.received / whole.fs
-    episodes = EpisodeTracker(rules, whole.fs).over_recording(true, findings, end_s)
+    episodes = EpisodeTracker(rules, whole.fs, whole.rate_limits).over_recording(
+        true, findings, end_s
+    )
     for one in beats.corrections:
         if one.action == "reject":
             episodes = [episode for episode in episodes if not _rejects(one, episode, whole.fs)]

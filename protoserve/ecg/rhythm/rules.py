@@ -11,6 +11,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array, latest, moving_sum
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.rhythm.limits import RateLimits
 
 _RULED = "NVSQ"  # the labels that rules speak of
 N, V, S, Q, OTHER = range(len(_RULED) + 1)
@@ -67,8 +68,7 @@ def _mostly(flags: Array, valid: Array, needed: tuple[int, int]) -> Array:
     return np.asarray(holds * (beats - coming[:, (beats - few + 1).clip(0)]))
 
 
-def _rate(label: str, fast: bool, valid: Array, rr_s: Array, rules: Rules) -> Rule:
-    bpm = rules.fast_bpm if fast else rules.slow_bpm
+def _rate(label: str, fast: bool, bpm: float, valid: Array, rr_s: Array, rules: Rules) -> Rule:
     needed = rules.tachycardia if fast else rules.bradycardia
     few = needed[0]
     beyond_s = (60 / bpm - rr_s) * (1 if fast else -1)
@@ -77,7 +77,9 @@ def _rate(label: str, fast: bool, valid: Array, rr_s: Array, rules: Rules) -> Ru
     return Rule(label, words + ", with few V beats" * fast, back + (back > 0))
 
 
-def rules_over(codes: Array, rr_s: Array, old: int, rules: Rules) -> Iterator[Rule]:
+def rules_over(
+    codes: Array, rr_s: Array, old: int, rules: Rules, limits: RateLimits
+) -> Iterator[Rule]:
     """Those that can hold at a beat from column `old` on. In most small steps, none can."""
     linked = ~np.isnan(rr_s)
     new = set(codes[:, old:].ravel().tolist())
@@ -87,11 +89,11 @@ def rules_over(codes: Array, rr_s: Array, old: int, rules: Rules) -> Iterator[Ru
         yield _pattern("trigeminy", 3, codes, linked, rules)
     if S in new:
         yield _run("SVT", S, codes, rr_s, rules)
-    if (rr_s[:, old:] < 60 / rules.fast_bpm).any():
+    if (rr_s[:, old:] < 60 / limits.fast_bpm).any():
         in_a_run = (codes == V) & _earlier(codes == V, 1)
-        yield _rate("tachycardia", True, linked & ~in_a_run, rr_s, rules)
-    if (rr_s[:, old:] > 60 / rules.slow_bpm).any():
-        yield _rate("bradycardia", False, linked, rr_s, rules)
+        yield _rate("tachycardia", True, limits.fast_bpm, linked & ~in_a_run, rr_s, rules)
+    if (rr_s[:, old:] > 60 / limits.slow_bpm).any():
+        yield _rate("bradycardia", False, limits.slow_bpm, linked, rr_s, rules)
     if Q in new:
         words = "{1} or more of {0} beats in a row are Q".format(*rules.paced)
         yield Rule("paced", words, _mostly(codes == Q, linked, rules.paced))

@@ -12,6 +12,7 @@ from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.findings import Finding, Findings, one_row
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.growing import OpenEpisode, grow
+from protoserve.ecg.rhythm.limits import RateLimits, adult_limits
 from protoserve.ecg.rhythm.rules import OTHER, label_codes, pause_words, rules_over
 from protoserve.results import Results
 
@@ -47,8 +48,9 @@ class TrackerState(NamedTuple):
 
 
 class EpisodeTracker:
-    def __init__(self, rules: Rules, fs: float) -> None:
+    def __init__(self, rules: Rules, fs: float, limits: RateLimits | None = None) -> None:
         self._rules = rules
+        self._limits = limits or adult_limits(rules)
         self._fs = fs
         self._depth = rules.joined_beats
 
@@ -107,7 +109,8 @@ class EpisodeTracker:
         self, beats: RecentBeats, new: Labelled, rows: Ragged
     ) -> Iterator[tuple[int, Finding]]:
         """Beats at which a rule holds make one finding, as long as their reaches touch."""
-        for rule in rules_over(beats.codes, beats.rr_previous_s, self._depth, self._rules):
+        rr_s = beats.rr_previous_s
+        for rule in rules_over(beats.codes, rr_s, self._depth, self._rules, self._limits):
             hits = np.flatnonzero(rule.back[rows.streams, rows.ranks + self._depth])
             if not len(hits):
                 continue

@@ -8,6 +8,7 @@ import numpy as np
 from protoserve._core.arrays import Array, moving_sum, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.qrs.unreadable import Unreadable
+from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import variability
 from protoserve.ecg.summary.verdict import fibrillation_s, verdict
@@ -70,7 +71,8 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
         )
         return [f"no beats: {cause}. {cure}"]
     found = []
-    if mean is not None and not rules.plausible_bpm[0] <= mean <= rules.plausible_bpm[1]:
+    plausible = [*rules.plausible_bpm, *summary["rate_limits"]]
+    if mean is not None and not min(plausible) <= mean <= max(plausible):
         found.append(f"the mean heart rate is {mean:.0f} a minute, which is implausible. {cure}")
     if fast := sum(span.end - span.start for span in unreadable if span.reason == "fast"):
         found.append(f"for {fast / fs:.0f} s the rate is {_TOO_FAST}. {cure}")
@@ -96,8 +98,9 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
     judged = settings.fibrillation is not None  # a bundle that cannot tell AF gives no verdict
+    heart_rate = _heart_rate(rr_previous_s, rates)
     summary = {
-        "verdict": verdict(whole, analysable_s, rules) if judged else None,
+        "verdict": verdict(whole, analysable_s, heart_rate["mean"], rules) if judged else None,
         "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
         if judged
         else None,
@@ -112,7 +115,8 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "duration_s": round(length / fs, 3),
         "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
-        "heart_rate": _heart_rate(rr_previous_s, rates),
+        "heart_rate": heart_rate,
+        "rate_limits": list(whole.rate_limits or adult_limits(rules)),
         "hrv": hrv,
         "counts": counts(slice(None)),
         "burden": {

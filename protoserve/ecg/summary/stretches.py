@@ -9,6 +9,7 @@ from protoserve._core.arrays import Array
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES
+from protoserve.ecg.rhythm.limits import RateLimits
 
 
 class About(NamedTuple):
@@ -40,6 +41,7 @@ class Stretch(NamedTuple):
     votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
     silences: Sequence[tuple[int, float]] = ()  # from a beat to no other, as far as each has got
     about: About = About()
+    rate_limits: RateLimits | None = None  # if they were set for this recording
 
     def without_trace(self) -> "Stretch":
         return self._replace(trace=self.trace[:, :0].copy())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.kinds.passage import OTHER, SINUS
 
@@ -19,7 +20,15 @@ def fibrillation_s(whole: Stretch) -> float:
     )
 
 
-def verdict(whole: Stretch, analysable_s: float, rules: Rules) -> str:
+def _sounds_other(whole: Stretch, mean_bpm: float | None, rules: Rules) -> bool:
+    """The passage model takes a rate that is not an adult's for another rhythm."""
+    own = whole.rate_limits
+    if own and mean_bpm and own.allow(mean_bpm) and not adult_limits(rules).allow(mean_bpm):
+        return False
+    return bool(whole.votes[OTHER] > whole.votes[SINUS])
+
+
+def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
     labels, af_s = {episode.label for episode in whole.episodes}, fibrillation_s(whole)
     read = analysable_s >= rules.verdict_read * whole.received / whole.fs
     read &= len(whole.samples) >= rules.verdict_beats
@@ -30,4 +39,4 @@ def verdict(whole: Stretch, analysable_s: float, rules: Rules) -> str:
     if not read:
         return "unreadable"
     not_sinus = labels.intersection(rules.verdict_not_sinus)
-    return "other" if not_sinus or whole.votes[OTHER] > whole.votes[SINUS] else "sinus"
+    return "other" if not_sinus or _sounds_other(whole, mean_bpm, rules) else "sinus"
