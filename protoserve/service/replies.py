@@ -68,7 +68,7 @@ class LiveStream:
     def shown(self, beats: Beats) -> Array:
         """Which of the beats to send."""
         new: Array = beats.samples >= self._bookmark.after
-        return new & (beats.stretches[0].labels != "N") if self.options.abnormal else new
+        return new & (beats.labels != "N") if self.options.abnormal else new
 
     def replies(self, beats: Beats | None, rows: list[Row], ending: Ending | None) -> list[str]:
         """For a step's beats, of which `rows` are shown; None if the step held nothing new."""
