@@ -131,7 +131,7 @@ def streams(counts: list[int]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "streams"])
-    parser.add_argument("--streams", type=int, nargs="+", default=[500, 1000])
+    parser.add_argument("--streams", type=int, nargs="+", default=[600, 1000])
     options = parser.parse_args()
     for part in options.parts:
         {"rate": rate, "streams": lambda: streams(options.streams)}[part]()

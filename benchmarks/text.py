@@ -44,7 +44,7 @@ TEACHER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _WORDS: dict[str, dict[str, Any]] = {
     **{task: {} for task in ("tweets", "anger", "sst2", "clinc", "hotel-2000")},
     # The reviews are long, so on a CPU they get less tuning.
-    "hotel": {"training.epochs": 1},
+    "hotel": {"training.epochs": 2},
     "imdb": {"training.epochs": 1, "model.frozen_layers": 3},
     "cebab": {"data.columns.tag_separator": ";", "data.columns.group": "review"},
 }
