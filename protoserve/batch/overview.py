@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from protoserve._core.atomic import whole
+from protoserve.batch.plan import recording_of
 from protoserve.batch.receipts import SUMMARY, results_in, summary_rows, vouch_for_summary
 from protoserve.batch.task import Outcome
 from protoserve.ecg.rhythm.episodes import by_label
@@ -38,11 +39,6 @@ def _figures(summary: dict[str, Any]) -> dict[str, Any]:
     return {f"episodes_{label}": count for label, count in summary["counts"].items()}
 
 
-def _recording(result: str) -> str:
-    """As the results' column of that name has it."""
-    return result.removesuffix(PurePosixPath(result).suffix)
-
-
 def _rows(outcomes: Sequence[Outcome], folder: Path) -> list[dict[str, Any]]:
     """Every result in the folder, and every input that failed when it was last tried."""
     earlier = summary_rows(folder)
@@ -53,15 +49,15 @@ def _rows(outcomes: Sequence[Outcome], folder: Path) -> list[dict[str, Any]]:
         if row.get("error") and row.get("recording")
     }
     for task, _, error, _ in outcomes:
-        recording, source = _recording(task.name), str(task.source.resolve())
+        recording, source = task.recording, str(task.source.resolve())
         failures.pop(inert(recording), None)
         if error:
             failures[inert(recording)] = {"recording": recording, "source": source, "error": error}
     rows: list[dict[str, Any]] = []
     for name, receipt in results_in(folder).items():
-        failure = failures.pop(inert(_recording(name)), {})
+        failure = failures.pop(inert(recording_of(name)), {})
         row = {
-            "recording": _recording(name),
+            "recording": recording_of(name),
             "source": receipt.get("source") or sources.get(name),
             "result": name,
             "error": failure.get("error"),

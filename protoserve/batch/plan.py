@@ -16,6 +16,11 @@ from protoserve.tables.files import SUFFIXES, files_in
 from protoserve.tables.textfile import stem_of
 
 
+def recording_of(result: str) -> str:
+    """As the results' column of that name has it."""
+    return result.removesuffix(PurePosixPath(result).suffix)
+
+
 class Task(NamedTuple):
     source: Path
     folder: Path
@@ -25,8 +30,7 @@ class Task(NamedTuple):
 
     @property
     def recording(self) -> str:
-        """As the results' column of that name has it."""
-        return self.name.removesuffix(PurePosixPath(self.name).suffix)
+        return recording_of(self.name)
 
     def own(self, options: Options) -> Options:
         """The command's options, as they hold for this input."""
