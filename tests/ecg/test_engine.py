@@ -100,6 +100,17 @@ def test_a_long_run_keeps_its_start_and_its_usual_beat_through_a_restore(shapes)
     assert max(episode.beats for episode in stream.episodes) > 850
 
 
+def test_an_episode_that_outlasts_two_restores_keeps_its_start(shapes):
+    signal = laid(shapes, [("N", 0.8)] * 30 + [("N", 0.8), ("V", 0.5)] * 800)[0]
+    stream = Stream(360)
+    for chunk in np.split(signal, [250_000, 300_000]):
+        stream = Stream.restore(stream.snapshot())
+        stream.push(chunk)
+    stream.close()
+    assert stream.episodes == score(signal, 360).episodes
+    assert max(episode.beats for episode in stream.episodes) > 1500
+
+
 def test_a_refused_chunk_names_its_stream_and_moves_none(record):
     signal, streams = record("100", 20), [Stream(360), Stream(360)]
     with pytest.raises(InputError, match="stream 1: the signal must be numbers"):

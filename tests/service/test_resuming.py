@@ -30,11 +30,13 @@ def test_resuming_from_any_reply_gives_the_files_beats_once(server, record, even
         heard = conversation(server, options, signal[start:cut], done=False)
         replies += heard[: len(heard) // 2 + 1]
         options["resume"], start = replies[-1]["resume"], replies[-1]["resend_from"]
+        assert cut - start > 0
     replies += conversation(server, options, signal[start:], done=True)
 
     whole = protoserve.ecg.score(signal, 360)
     beats = [beat for reply in replies for beat in reply["beats"]]
     assert start > 0
+    assert all(0 <= one["received"] - one["resend_from"] < 120 * 360 for one in replies)
     assert [beat["sample"] for beat in beats] == whole.samples.tolist()
     logits = np.array([list(beat["logits"].values()) for beat in beats])
     assert logits == pytest.approx(whole.logits, abs=2e-3)
