@@ -10,8 +10,22 @@ from protoserve.cli.terminal import say
 
 def data(
     name: Annotated[
-        Literal["mitdb", "svdb", "vfdb", "afdb", "nstdb", "ludb", "cinc2017"],
-        Argument(help="One of PhysioNet's ECG sets. None is over 100 MB."),
+        Literal[
+            "mitdb",
+            "svdb",
+            "vfdb",
+            "afdb",
+            "nstdb",
+            "ludb",
+            "cinc2017",
+            "cudb",
+            "nsrdb",
+            "afpdb",
+            "cinc2015",
+            "chapman",
+            "ptbxl",
+        ],
+        Argument(help="One of PhysioNet's ECG sets."),
     ],
     out: Annotated[
         Path | None, Option("--out", "-o", help="Where to put it; a folder of its name by default.")
@@ -30,4 +44,5 @@ def data(
         progress = track(files.items(), f"Fetching {name}", console=Console(stderr=True))
         fetched = sum(database.fetch(file, digest, out) for file, digest in progress)
     say(f"{out}: fetched {fetched} files; all {len(files)} match their checksums.")
-    say(f"Credit: {published.credit} and PhysioNet (Goldberger et al. 2000), under ODC-By 1.0.")
+    credit = f"{published.credit} and PhysioNet (Goldberger et al. 2000)"
+    say(f"Credit: {credit}, under {published.licence}.")

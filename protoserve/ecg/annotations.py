@@ -19,11 +19,12 @@ _CLASSES = {symbol: LABELS.index(label) for label in LABELS for symbol in _SYMBO
 _CODES = {"N": 1, "S": 9, "V": 5, "F": 6, "Q": 13, ARTEFACT: 16}
 _NOISE, _NOTE, _RHYTHM, _FLUTTER_ON, _FLUTTER_OFF = 14, 22, 28, 32, 33
 _SKIP, _SUBTYPE, _TEXT = 59, 61, 63
-# WFDB's names for the labels of episodes. It has none for a pause or a tachycardia.
+# WFDB's names for the labels of episodes. It has none for a pause, a flatline or a tachycardia.
 _RHYTHMS = {
     "VF": "VF",
     "VT": "VT",
     "pause": "PAUSE",
+    "flatline": "FLAT",
     "AF": "AFIB",
     "SVT": "SVTA",
     "bradycardia": "SBR",
@@ -83,11 +84,14 @@ def read_annotations(path: Path, fs: float | None = None) -> Reference:
         -1, 2
     )
     changes = [(at, note.strip("(\0 ")) for at, s, note in marks if s == "+"]
+    brackets = [(at, s == "[") for at, s, _ in marks if s in ("[", "]")]
+    if not any(name.startswith("VF") for _, name in changes):  # some sets mark it by these alone
+        changes = sorted(changes + [(at, "VF" if opens else "N") for at, opens in brackets])
     return Reference(
         beats[:, 0],
         beats[:, 1],
         _stretches([(at, name == "AFIB") for at, name in changes]),
-        _stretches([(at, s == "[") for at, s, _ in marks if s in ("[", "]")]),
+        _stretches(brackets),
         fs or found.fs,
         changes,
         [i for i, s in enumerate(s for _, s, _ in marks if s in _CLASSES) if s in _ESCAPES],

@@ -27,6 +27,20 @@ from protoserve.kinds.words import WordsSpec
 from protoserve.tables.files import Columns
 
 _BUILT_IN = Path(__file__).parent / "recipes"
+PublicSet = Literal[
+    "svdb",
+    "vfdb",
+    "cudb",
+    "afdb",
+    "afpdb",
+    "nsrdb",
+    "nstdb",
+    "ludb",
+    "chapman",
+    "ptbxl",
+    "cinc2015",
+    "cinc2017",
+]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -44,7 +58,7 @@ class Data(Section):
     validation_records: list[str] = []
     # ECG: the further public sets to use, where the data is a folder of sets. One of every
     # `folds` of their records is held out: the last, unless `fold` names another.
-    sets: list[Literal["svdb", "vfdb", "afdb", "ludb", "cinc2017", "nstdb"]] = []
+    sets: list[PublicSet] = []
     folds: Annotated[int, Field(ge=2)] = 8
     fold: NonNegativeInt | None = None
     scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
@@ -81,7 +95,9 @@ class Sesm(Section):
     completeness: NonNegativeFloat = 0.0
     kinship: NonNegativeFloat = 0.0
     presence: NonNegativeFloat = 0.0
+    thrift: NonNegativeFloat = 0.0
     key_elements: NonNegativeInt = 0  # above 0, a part's strongest so many are pointed out
+    fixed_heads: bool = False  # each head takes one element, where those are named traits
     prototypes: PositiveInt = 10
     average_over: PositiveInt = 1  # above 1, no single training example enters the bundle
 
@@ -183,6 +199,8 @@ class Recipe(Section):
                 raise ValueError("model.key_elements is for single texts; leave it at 0")
             if self.model.span > 1 and spec.positions:
                 raise ValueError("its elements are not one sequence; leave model.span at 1")
+            if self.model.fixed_heads and self.model.heads != spec.positions:
+                raise ValueError("model.fixed_heads needs a head for each of the input's traits")
             if self.model.feature_noise and spec.text_names:
                 raise ValueError("model.feature_noise needs numbers; use model.element_dropout")
         return self

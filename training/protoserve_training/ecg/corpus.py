@@ -21,6 +21,7 @@ from protoserve.ecg.annotations import LABELS, Reference
 from protoserve.errors import InputError
 from protoserve.signals.formats import open_recording
 from protoserve_training.ecg.records import annotated_records, expand
+from protoserve_training.ecg.strips import Strip, is_reported, read_strips, strip_headers
 from protoserve_training.recipe import Data
 
 Part = Literal["train", "validation", "reporting"]
@@ -129,9 +130,26 @@ class Corpus:
         return headers
 
     def malignant(self, part: Literal["train", "validation"]) -> list[Path]:
-        """`vfdb` is too small to split, so all of it is trained on."""
-        used = self.has("vfdb") and part == "train"
-        return annotated_records(self.folder / "vfdb", ["vfdb"]) if used else []
+        """`vfdb` and `cudb` are too small to split, so all of them is trained on."""
+        headers = []
+        if self.has("vfdb"):
+            headers += annotated_records(self.folder / "vfdb", ["vfdb"])
+        if self.has("cudb"):
+            headers += annotated_records(self.folder / "cudb", [])
+        return headers if part == "train" else []
+
+    def strips(self, part: Part, *sources: str) -> list[Strip]:
+        """Every lead of the records of those sets that have no label on each beat."""
+        strips = []
+        for source in filter(self.has, sources):
+            headers = strip_headers(source, self.folder / source)
+            headers = [one for one in headers if is_reported(source, one) == (part == "reporting")]
+            # Two records in a row of `afpdb` are one person's.
+            size = 2 if source == "afpdb" else 1
+            people = [headers[first : first + size] for first in range(0, len(headers), size)]
+            for person in people if part == "reporting" else self._part(people, part):
+                strips += [strip for header in person for strip in read_strips(source, header)]
+        return strips
 
     def timings(self, part: Literal["train", "validation"]) -> list[Path]:
         """The headers of `afdb`, whose signals are not needed."""

@@ -18,6 +18,7 @@ class Published(NamedTuple):
     path: str  # under PhysioNet's files
     files: str  # a pattern for the names that are needed
     credit: str
+    licence: str = "ODC-By 1.0"
 
 
 PUBLISHED = {
@@ -33,6 +34,25 @@ PUBLISHED = {
         "challenge-2017/1.0.0",
         r"training2017\.zip|REFERENCE-v3\.csv",
         "AliveCor, Clifford et al. (2017)",
+    ),
+    "cudb": Published("cudb/1.0.0", _RECORDS, "Nolle et al. (1986)"),
+    "nsrdb": Published("nsrdb/1.0.0", _RECORDS, "Boston's Beth Israel Hospital"),
+    "afpdb": Published("afpdb/1.0.0", r"p\d+\.(?:hea|dat)", "Moody et al. (2001)"),
+    "cinc2015": Published(
+        "challenge-2015/1.0.0", r"training/\w+\.(?:hea|mat)", "Clifford et al. (2015)"
+    ),
+    # Only their first folders, of a thousand records each.
+    "chapman": Published(
+        "challenge-2021/1.0.3",
+        r"training/chapman_shaoxing/g1/\w+\.(?:hea|mat)",
+        "Zheng et al. (2020)",
+        "CC BY 4.0",
+    ),
+    "ptbxl": Published(
+        "challenge-2021/1.0.3",
+        r"training/ptb-xl/g[12]/\w+\.(?:hea|mat)",
+        "Wagner et al. (2020)",
+        "CC BY 4.0",
     ),
 }
 
