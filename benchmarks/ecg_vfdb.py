@@ -1,12 +1,13 @@
-"""VT and VF in `vfdb` from one lead, cross-validated by record.
+"""VT and VF in `vfdb` and `cudb` from one lead, cross-validated by record.
 
-    python benchmarks/ecg_vfdb.py --data DATA [--work runs/vfdb] [--bundle ecg]
+    python benchmarks/ecg_vfdb.py --data DATA [--work runs/vfdb] [--bundle ecg] [--seeds 3]
 
 Each record is scored by the bundle with a window model that never saw it, neither in training nor
-in choosing the epoch. The bundle's other networks are not trained on `vfdb`.
+in choosing the epoch. The bundle's other networks are trained on neither set.
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,34 +15,61 @@ import numpy as np
 import protoserve
 from protoserve.bundle.opening import WINDOW
 from protoserve_export import export
-from protoserve_training.ecg.records import SETS
+from protoserve_training.data.examples import Dataset
+from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.window_examples import load_windows
 from protoserve_training.evaluation import ec57
 from protoserve_training.recipe import load_recipe
 from protoserve_training.training import train_on
 
-FOLDS = [SETS["vfdb"][fold::3] for fold in range(3)]
+FOLDS = 3
 
 
-def fold_models(data: Path, work: Path) -> list[Path]:
-    recipe, dataset = load_recipe("ecg-window"), None
-    bundles = [work / f"fold-{fold}" for fold in range(len(FOLDS))]
-    for held, bundle in zip(FOLDS, bundles, strict=True):
-        if not bundle.exists():
-            dataset = dataset or load_windows(recipe, data, None)
-            rest = dataset.train.take(np.flatnonzero(~np.isin(dataset.train.groups, held)))
-            train_on(recipe, dataset._replace(train=rest), bundle.with_suffix(".run"))
-            export(bundle.with_suffix(".run"), bundle)
-    return bundles
+@cache
+def windows_of(data: Path) -> Dataset:
+    return load_windows(load_recipe("ecg-window"), data, None)
 
 
-def row(name: str, records: list[ec57.Compared], label: str = "VT or VF") -> str:
-    report = ec57.report([name] * len(records), records)
-    figures = report["episodes"][label]
+def fold_model(data: Path, bundle: Path, held: list[Path], seed: int) -> protoserve.Model:
+    if not bundle.exists():
+        dataset = windows_of(data)
+        unseen = np.isin(dataset.train.groups, [header.stem for header in held])
+        dataset = dataset._replace(train=dataset.train.take(np.flatnonzero(~unseen)))
+        run = bundle.with_suffix(".run")
+        train_on(load_recipe("ecg-window", {"training.seed": seed}), dataset, run)
+        export(run, bundle)
+    return protoserve.load(bundle)
+
+
+def cross_validated(
+    data: Path, work: Path, model: protoserve.Model, seed: int
+) -> dict[Path, ec57.Compared]:
+    headers = Corpus(data, load_recipe("ecg-window").data).malignant("train")
+    records = {}
+    for fold in range(FOLDS):
+        held = headers[fold::FOLDS]
+        model.networks[WINDOW] = fold_model(data, work / f"{seed}-{fold}", held, seed).network
+        records |= {header: ec57.compare(model, header, 1, False) for header in held}
+    return records
+
+
+def rows(records: dict[Path, ec57.Compared]) -> dict[str, list[float]]:
     keys = ["duration_recall", "duration_precision", "only_unreadable"]
-    shares = [report["read"], *map(figures.get, [*keys, "episode_recall", "episode_precision"])]
-    cells = ["–" if share is None else f"{share:.3f}" for share in shares]
-    return f"| {name} | {figures['seconds']:.0f} | {' | '.join(cells)} |"
+    keys += ["episode_recall", "episode_precision"]
+    found = {}
+    for name, sets, label in (
+        ("VT or VF in `vfdb`", ["vfdb"], "VT or VF"),
+        ("VT or VF in `cudb`", ["cudb"], "VT or VF"),
+        ("VT or VF in both", ["vfdb", "cudb"], "VT or VF"),
+        ("VT called VT, in `vfdb`", ["vfdb"], "VT"),
+        ("VF called VF, in `vfdb`", ["vfdb"], "VF"),
+        ("VF called VF, in `cudb`", ["cudb"], "VF"),
+        ("VF called VF, in both", ["vfdb", "cudb"], "VF"),
+    ):
+        own = [one for header, one in records.items() if header.parent.name in sets]
+        figures = ec57.report([name] * len(own), own)["episodes"][label]
+        found[name] = [figures[key] for key in keys]
+    return found
 
 
 def main() -> None:
@@ -49,19 +77,19 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs/vfdb"))
     parser.add_argument("--bundle", default="ecg")
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    bundles, records = fold_models(options.data, options.work), {}
     model = protoserve.load(options.bundle)
-    for held, bundle in zip(FOLDS, bundles, strict=True):
-        model.networks[WINDOW] = protoserve.load(bundle).network
-        for name in held:
-            records[name] = ec57.compare(model, options.data / "vfdb" / f"{name}.hea", 1, False)
-    print("| | Seconds | Read | Time Se | Time +P | Only unreadable | Episode Se | Episode +P |")
-    print("|---" * 8 + "|")
-    for name in sorted(records):
-        print(row(name, [records[name]]))
-    for label in ("VT or VF", "VT", "VF"):
-        print(row(label, list(records.values()), label))
+    seeds = [
+        rows(cross_validated(options.data, options.work, model, seed))
+        for seed in range(options.seeds)
+    ]
+    print("| | Time Se | Time +P | Only unreadable | Episode Se | Episode +P |")
+    print("|---" * 6 + "|")
+    for name in seeds[0]:
+        columns = np.array([figures[name] for figures in seeds], float).T
+        cells = [f"{np.median(one):.3f} ({one.min():.3f}–{one.max():.3f})" for one in columns]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,9 @@ from protoserve_training.ecg.calipers import fit_calipers
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.passage_examples import load_passages
 from protoserve_training.ecg.stage_files import StageFiles, pipeline
+from protoserve_training.ecg.window_examples import load_windows
 from protoserve_training.recipe import load_recipe
-from protoserve_training.training import train, train_on
+from protoserve_training.training import train_on
 
 
 def rebuild(
@@ -34,9 +35,10 @@ def rebuild(
     if not (stages.folder / DETECTOR).exists():
         rebuild_detector(data, stages.folder / DETECTOR)
     if not (stages.folder / CALIPERS).exists():
-        fit_calipers(data, stages.folder / CALIPERS)
+        fit_calipers(data, stages.folder / CALIPERS, stages.running())
     if not (stages.folder / WINDOW).exists():
-        train("ecg-window", data, work / WINDOW, overrides=changes.get("ecg-window"))
+        recipe = recipes["ecg-window"]
+        train_on(recipe, load_windows(recipe, data, None, stages), work / WINDOW)
         export(work / WINDOW, stages.folder / WINDOW)
     if not (stages.folder / PASSAGE).exists():
         recipe = recipes["ecg-passage"]

@@ -32,6 +32,14 @@ class Blocked(_Stage):
     drift_logit: float  # and that logit is above this
 
 
+class QrsSize(_Stage):
+    """What keeps the usual slope through a standstill."""
+
+    prominent: float  # complexes are this many times as steep as the mean slope
+    least_share: float  # they may shrink to this share of their size at once,
+    sharp: float  # or further if their slope changes by this share of itself in a sample
+
+
 class Detection(_Stage):
     reach: int  # frames that the network sees ahead
     reach_back: int
@@ -42,6 +50,7 @@ class Detection(_Stage):
     steepest_gain: float  # the usual slope counts as at least the nearby one over this
     quiet: float  # of a high slope in that memory. Below it, no beats is a pause, not noise
     quiet_rank: float  # where that slope stands among those remembered, from 0 to 1
+    qrs_size: QrsSize | None
     flat_frames: int  # a shorter flat line is not reported
     guard_before: int  # frames given up around an unreadable one
     guard_after: int
@@ -72,6 +81,16 @@ class Detection(_Stage):
         return self.guard_before + self.reach
 
 
+class Overrides(_Stage):
+    """Rules that overrule a window model of the kind `window`."""
+
+    slowest_bpm: float  # a window with slower waves is not taken for VT
+    vt_danger: float  # the least probability of VT or VF that a beat in VT is told
+    spiky: float  # a window with a lower mean slope, against its steepest, is organised,
+    spiky_logit: float  # with this logit
+    spiky_rank: int  # which of its frames, from the steepest, is taken for that
+
+
 class Watching(_Stage):
     """How the window model's answers become stretches. Thresholds are probabilities."""
 
@@ -79,18 +98,15 @@ class Watching(_Stage):
     ahead: int  # frames of a window that lie beyond those
     mean_of: int  # windows in a row over which the rest are taken
     on: float  # VT or VF starts above this,
-    off: float  # and ends below this
-    slowest_bpm: float  # a window with slower waves is not taken for VT
+    off: float  # and ends below this,
+    noise_weight: float  # where noise counts only so much against it
     vf_on: float  # the same for VF's share of the two
     vf_off: float
     noise: float  # for one window
     onset_lag: int  # frames by which an episode is dated back
     end_lag: int
-    spiky: float = 0  # a window with a lower mean slope, against its steepest, is organised,
-    spiky_logit: float  # with this logit
-    spiky_rank: int  # which of its frames, from the steepest, is taken for that
     full_trust: float  # a lead's say is this, less its probability of noise
-    vt_danger: float  # the least probability of VT or VF that a beat in VT is told
+    overrides: Overrides | None = None
 
 
 class Leads(_Stage):
@@ -164,6 +180,7 @@ class Rules(_Stage):
     pause_s: float
     open_pause_s: float | None  # a silence that no beat ends is a pause from this length
     open_pause_margin: float  # of that length: while it goes on, it is told as so much shorter
+    flatline_s: float | None  # a flat or quiet stretch that is no pause is told from this length
     pause_overlap_s: float  # two pauses that overlap by less stay two
     joined_beats: int  # a finding joins an episode that ended within so many beats
     same_beat_s: float  # a correction means a beat that is this near

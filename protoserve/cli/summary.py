@@ -3,7 +3,7 @@
 from typing import Any
 
 from protoserve.cli.terminal import duration, percent
-from protoserve.ecg.rhythm.episodes import by_label
+from protoserve.ecg.rhythm.episodes import WITHOUT_BEATS, by_label
 
 _VERDICTS = {
     "sinus": "sinus rhythm",
@@ -26,7 +26,7 @@ def _verdict(name: str, summary: dict[str, Any]) -> list[str]:
 
 def _episode(episode: dict[str, Any]) -> str:
     words = f"{episode['duration_s']:.1f} s at {duration(episode['time'])}"
-    if episode["label"] == "pause":
+    if episode["label"] in WITHOUT_BEATS:
         return words
     beats = f", {episode['beats']:,} beats" * (episode["label"] != "VF")
     return f"{words}{beats}, {episode['rate']:.0f} a minute"
@@ -72,6 +72,8 @@ def describe(name: str, summary: dict[str, Any]) -> list[str]:
     if known := [name for name in ("sdnn", "rmssd") if summary["hrv"][f"{name}_ms"] is not None]:
         figures = (f"{name.upper()} {summary['hrv'][f'{name}_ms']:.0f} ms" for name in known)
         lines.append(f"  variability: {', '.join(figures)}")
+    elif summary["hrv_withheld"]:
+        lines.append(f"  variability: not given, since {summary['hrv_withheld']}")
     for label, count in summary["counts"].items():
         found = summary["patterns"].get(label)
         patterns = (

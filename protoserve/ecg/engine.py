@@ -32,6 +32,7 @@ from protoserve.ecg.qrs.unreadable import (
 )
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES, AfDetector, AfState
+from protoserve.ecg.rhythm.flatline import Still, StillState, flatlines, follow_stills, still_frames
 from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.ecg.rhythm.silence import Silence, SilenceState, follow_silences
 from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled, TrackerState
@@ -56,6 +57,7 @@ class SignalState(NamedTuple):
     detector: DetectorState
     ventricular: VentricularState | None
     unreadable: UnreadableState
+    still: StillState
 
 
 class BeatState(NamedTuple):
@@ -85,6 +87,7 @@ class Located(NamedTuple):
     found: Found
     interruptions: Interruptions
     unreadable: dict[int, list[Unreadable]]  # by stream: the stretches that have ended
+    stills: list[Still]
     findings: Findings
 
 
@@ -139,6 +142,7 @@ def start(
         QrsDetector(model.detector, settings.detection).start(count),
         ventricular.start(count) if ventricular else None,
         no_unreadable(),
+        StillState(np.full(1, -1)),
     )
     beats = BeatState(
         start_timeline(settings.history, fs, count, given),
@@ -183,8 +187,11 @@ def locate(
     unreadable, breaks = follow_unreadable(state.unreadable, best_quality, frames)
     alarms = (verdicts.rhythm[:, decided] != ORGANISED) & frames.present()
     interruptions = Interruptions(frames.edges(), breaks.starts, np.pad(alarms, ((0, 0), (0, 1))))
-    located = Located(frames, found, interruptions, breaks.ended, findings)
-    return SignalState(framer, detector, ventricular, unreadable), located
+    detected = np.array([given is None for given in sources.given])[:, None]
+    is_still = still_frames(reading)[:, decided] & frames.present() & ~alarms & detected
+    still, stills = follow_stills(state.still, is_still, frames, settings.rules)
+    located = Located(frames, found, interruptions, breaks.ended, stills, findings)
+    return SignalState(framer, detector, ventricular, unreadable, still), located
 
 
 def cut_out(
@@ -226,7 +233,8 @@ def classify(
     detected = np.array([given is None for given in sources.given])
     silence, silences = follow_silences(state.silence, timeline, beats, detected, rules, frames.fs)
     pauses = [(one.stream, one.finding(rules, frames.fs)) for one in silences]
-    findings = cut.located.findings + cut.findings + pauses
+    flat = flatlines(cut.located.stills, timeline, beats, state.silence.last_beat, rules, frames.fs)
+    findings = cut.located.findings + cut.findings + pauses + flat
     tracker, episodes = EpisodeTracker(rules, frames.fs, sources.rate_limits[0]).step_over(
         state.tracker, labelled, timeline.ready, findings, frames.received / frames.fs
     )

@@ -23,6 +23,7 @@ from protoserve.ecg.feeds import (
     given_beats,
 )
 from protoserve.ecg.networks import EcgModel, ecg_model
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.limits import RateLimits, checked_limits
 from protoserve.ecg.scored import Beats, join
@@ -45,6 +46,7 @@ class CutRecording(NamedTuple):
     cut: CutBeats
     samples: Array
     rr_previous_s: Array  # NaN across an unreadable stretch
+    unreadable: list[Unreadable]
 
 
 class ShortRecording(NamedTuple):
@@ -94,12 +96,15 @@ def cut_blocks(
 ) -> CutRecording:
     """A recording's beats as scoring would give them to the beat model, which training makes."""
     pieces = []
+    unreadable: list[Unreadable] = []
     for cut in _cuts(model, engine.start(model, fs, tuple(leads), given), blocks, overlap=False):
         table = cut.timeline.beats
         cells = cut.timeline.cells()
-        pieces.append(CutRecording(cut.beats, table.sample[cells], table.rr_previous_s[cells]))
+        pieces.append((cut.beats, table.sample[cells], table.rr_previous_s[cells]))
+        unreadable += cut.located.unreadable.get(0, [])
     cuts, samples, rr_s = zip(*pieces, strict=True)
-    return CutRecording(CutBeats.join(cuts), np.concatenate(samples), np.concatenate(rr_s))
+    beats = CutBeats.join(cuts)
+    return CutRecording(beats, np.concatenate(samples), np.concatenate(rr_s), unreadable)
 
 
 def cut_signal(

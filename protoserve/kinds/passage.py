@@ -13,8 +13,8 @@ from protoserve.kinds._elements import Elements, Layout, Measure, Views
 from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list, numbers
 from protoserve.kinds.calipers import Calipers
 
-LABELS = ("sinus", "AF", "other")
-SINUS, AF, OTHER = range(len(LABELS))
+LABELS = ("sinus", "AF", "other", "noise")  # a bundle may lack the last
+SINUS, AF, OTHER, NOISE = range(len(LABELS))
 BEATS = 40
 WAVE, CENTRE = 64, 40  # samples of each beat at 125 Hz, and the one that its QRS is centred on
 _FS = 125
@@ -112,10 +112,15 @@ class PassageSpec(Spec, frozen=True):
     truncates = False
     medical = True
 
+    def prepared(self, passages: Passages) -> Passages:
+        """As this kind's graph takes them."""
+        return passages
+
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         def parse(inputs: Sequence[Any]) -> Passages:
             passages = [_parse_one(passage, row) for row, passage in enumerate(inputs)]
-            return Passages.join(passages or [_parse_one(self.example(), 0).take(slice(0))])
+            passages = passages or [_parse_one(self.example(), 0).take(slice(0))]
+            return self.prepared(Passages.join(passages))
 
         return parse
 
@@ -149,9 +154,10 @@ class PassageSpec(Spec, frozen=True):
         assert isinstance(elements, Passages)
         waves, height = elements.waves, np.ptp(elements.usual, axis=1)[:, None, None]
         noise = (rng.normal(0, _NOISE, waves.shape) * height).astype(np.float32)
+        shifted = replace(elements, waves=delayed(waves), usual=delayed(elements.usual))
         return {
-            "noise": replace(elements, waves=waves + noise),
-            "shift": replace(elements, waves=delayed(waves), usual=delayed(elements.usual)),
+            "noise": self.prepared(replace(elements, waves=waves + noise)),
+            "shift": self.prepared(shifted),
         }
 
 

@@ -83,8 +83,12 @@ class WindowSpec(Spec, frozen=True):
     truncates = False
     medical = True
 
+    def prepared(self, windows: Windows) -> Windows:
+        """As this kind's graph takes them."""
+        return windows
+
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
-        return _parse
+        return lambda inputs: self.prepared(_parse(inputs))
 
     def example(self) -> Any:
         return {"samples": np.exp(-(((np.arange(SAMPLES) % 100 - 50) / 2) ** 2)).round(3).tolist()}
@@ -115,9 +119,9 @@ class WindowSpec(Spec, frozen=True):
         assert isinstance(elements, Windows)
         samples = elements.samples
         noise = rng.normal(0, _NOISE, samples.shape) * np.ptp(samples, axis=1, keepdims=True)
+        changed = {"noise": samples + noise.astype(np.float32), "shift": delayed(samples)}
         return {
-            "noise": replace(elements, samples=samples + noise.astype(np.float32)),
-            "shift": replace(elements, samples=delayed(samples)),
+            name: self.prepared(replace(elements, samples=one)) for name, one in changed.items()
         }
 
 

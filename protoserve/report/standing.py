@@ -15,9 +15,10 @@ from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.ecg.qrs.unreadable import Unreadable
-from protoserve.ecg.review.amending import amended, amended_beats, intervals_of
+from protoserve.ecg.review.amending import amended, amended_beats, intervals_of, needs_the_signal
 from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
+from protoserve.ecg.rhythm.flatline import FLATLINE, flatline_words
 from protoserve.ecg.rhythm.limits import RateLimitsField, checked_limits
 from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.scored import summary_of
@@ -86,10 +87,10 @@ class Record(BaseModel):
     before: list[Sample] = Field(fail_fast=True)  # in `_TICKS`; 0 if unknown
     unreadable: list[tuple[Sample, Sample, Reason]] = Field(fail_fast=True)
     silences: list[tuple[Sample, float]] = Field(max_length=10_000)
-    findings: list[tuple[Literal["VF", "VT", "AF"], Seconds, Seconds, Seconds | None]] = Field(
-        max_length=10_000
-    )
-    votes: tuple[float, float, float]
+    findings: list[
+        tuple[Literal["VF", "VT", "AF", "flatline"], Seconds, Seconds, Seconds | None]
+    ] = Field(max_length=10_000)
+    votes: tuple[float, float, float, float]
     rate_limits: RateLimitsField = None
 
     @model_validator(mode="after")
@@ -107,7 +108,11 @@ class Record(BaseModel):
     def corrected(self, corrections: Sequence[Correction], model: Model) -> Stretch:
         settings, nothing = model.manifest.ecg, model.explain([])
         assert settings is not None
-        findings = [Finding(*one[:3], 0, nothing, waves_bpm=one[3]) for one in self.findings]
+        words = {FLATLINE: flatline_words(settings.rules)}
+        findings = [
+            Finding(label, start_s, end_s, 0, nothing, rule=words.get(label), waves_bpm=waves_bpm)
+            for label, start_s, end_s, waves_bpm in self.findings
+        ]
         before = np.array(self.before, float)
         whole = Stretch(
             *(self.fs, self.leads, self.received, 1, 0, np.zeros((len(self.leads), 0))),
@@ -132,7 +137,7 @@ class Record(BaseModel):
 
 def record_of(whole: Stretch) -> dict[str, Any]:
     """As `Record` takes it."""
-    findings = [episode.finding for episode in whole.episodes if episode.rule is None]
+    findings = [episode.finding for episode in whole.episodes if needs_the_signal(episode)]
     return {
         "fs": whole.fs,
         "leads": list(whole.leads),

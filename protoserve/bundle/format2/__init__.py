@@ -5,8 +5,8 @@ from typing import Any
 
 CALIPERS = Path(__file__).with_name("calipers.npz")
 _PIPELINE: dict[str, Any] = {
-    "detection": {"steepest_gain": 1000},
-    "watching": {"spiky_logit": 12, "spiky_rank": 3, "full_trust": 1.01, "vt_danger": 0.5},
+    "detection": {"steepest_gain": 1000, "qrs_size": None},
+    "watching": {"full_trust": 1.01, "noise_weight": 1},
     "leads": {"veto_logit": -10, "veto_weight": 0.5, "audition_logit": 3},
     "centring": {"rounds": 2},
     "history": {
@@ -23,6 +23,7 @@ _PIPELINE: dict[str, Any] = {
     },
     "fibrillation": {"edge_s": 2.5},
     "rules": {
+        "flatline_s": None,
         "open_pause_margin": 0.1,
         "pause_overlap_s": 0.5,
         "joined_beats": 64,
@@ -34,6 +35,7 @@ _PIPELINE: dict[str, Any] = {
         "verdict_beats": 3,
     },
 }
+_OVERRIDES = {"slowest_bpm": 0, "vt_danger": 0.5, "spiky": 0, "spiky_logit": 12, "spiky_rank": 3}
 
 
 def _filled(stated: Any, implied: Any) -> Any:
@@ -47,4 +49,8 @@ def migrated(values: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a run, with all that format 2 left unsaid. Later formats pass unchanged."""
     if values["format_version"] > 2:
         return values
-    return {**values, "ecg": _filled(values.get("ecg"), _PIPELINE)}
+    ecg = _filled(values.get("ecg"), _PIPELINE)
+    if isinstance(ecg, dict) and isinstance(watching := ecg.get("watching"), dict):
+        overrides = {name: watching.pop(name, value) for name, value in _OVERRIDES.items()}
+        watching["overrides"] = overrides
+    return {**values, "ecg": ecg}

@@ -13,8 +13,9 @@ from protoserve._core.device import Session
 from protoserve._core.streams import samples_from
 from protoserve.bundle.pipeline import Detection
 from protoserve.ecg.networks import padded_size
-from protoserve.ecg.qrs.features import features, frame_quality, slopes_of
+from protoserve.ecg.qrs.features import features, frame_quality, slopes_of, usual_slopes
 from protoserve.ecg.qrs.frames import FRAME, Frames
+from protoserve.ecg.qrs.size import SizeState, follow_size, no_size
 from protoserve.signals.resample import Quality
 
 STRIDE = 4  # samples to one output of the network
@@ -24,6 +25,7 @@ OUTPUTS = FRAME // STRIDE
 class DetectorState(NamedTuple):
     slopes: Array  # (stream, lead, frame): the steepest near each; infinite where unreadable
     logits: Array  # (stream, lead, kind, output): the network's, over the last frames
+    size: SizeState | None
 
 
 class Reading(NamedTuple):
@@ -47,7 +49,9 @@ class QrsDetector:
     def start(self, leads: int) -> DetectorState:
         slopes = np.full((1, leads, self._settings.memory), np.inf, np.float32)
         outputs = self._kept.stop - self._kept.start
-        return DetectorState(slopes, np.zeros((1, leads, self._kinds, outputs), np.float32))
+        logits = np.zeros((1, leads, self._kinds, outputs), np.float32)
+        size = no_size(leads, self._settings) if self._settings.qrs_size else None
+        return DetectorState(slopes, logits, size)
 
     def step_over(self, state: DetectorState, frames: Frames) -> tuple[DetectorState, Reading]:
         settings = self._settings
@@ -59,7 +63,11 @@ class QrsDetector:
         quality = frame_quality(frames.quality, settings)
         slopes = slopes_of(frames.samples, quality, settings)
         memory = np.concatenate([state.slopes, slopes.remembered[..., read]], axis=2)
-        inputs, quiet = features(slopes, read, memory, settings)
+        usual = usual_slopes(memory, settings)
+        size = state.size
+        if size is not None:
+            size, usual = follow_size(size, slopes, usual, read, frames.counts, settings)
+        inputs, quiet = features(slopes, read, usual, settings)
         streams, blank = np.nonzero(np.arange(width) >= frames.counts[:, None] + margins)
         inputs[:, streams, :, blank] = 0
 
@@ -73,6 +81,7 @@ class QrsDetector:
         state = DetectorState(
             samples_from(memory, frames.counts, settings.memory).copy(),
             samples_from(logits, starts, state.logits.shape[3]).copy(),
+            size,
         )
         return state, reading
 

@@ -12,6 +12,7 @@ from protoserve.ecg.findings import Finding
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.corrections import Correction
 from protoserve.ecg.rhythm.episodes import Episode, Log
+from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.silence import Silence
 from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled
 from protoserve.ecg.summary.stretches import Stretch
@@ -125,14 +126,25 @@ def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
     return np.append(np.nan, gaps_s)[: len(samples)]
 
 
+def needs_the_signal(episode: Episode) -> bool:
+    """Whether it cannot be found again from the beats alone."""
+    return episode.rule is None or episode.label == FLATLINE
+
+
 def _standing(whole: Stretch, beats: Amended, rules: Rules) -> Iterator[Finding]:
-    """The networks' findings, less marked stretches, and VT less the beats said not to be V."""
+    """What only the signal can show, less marked stretches.
+
+    VT also loses the beats said not to be V, and a flatline is split by a beat that is added.
+    """
     around = np.concatenate([[-np.inf], beats.samples, [np.inf]])
     denied = np.flatnonzero(~np.isin(beats.corrected, ("", "V")))
     marked = _edges(_marked(beats.corrections))
     not_vt = np.vstack([marked, np.column_stack([around[denied], around[denied + 2]])])
-    for finding in (episode.finding for episode in whole.episodes if episode.rule is None):
-        cuts = (not_vt if finding.label == "VT" else marked) / whole.fs
+    standing = filter(needs_the_signal, whole.episodes)
+    added = beats.samples[beats.rows < 0]
+    not_flat = np.vstack([marked, np.column_stack([added, added])])
+    for finding in (episode.finding for episode in standing):
+        cuts = {"VT": not_vt, FLATLINE: not_flat}.get(finding.label, marked) / whole.fs
         cuts = cuts[(cuts[:, 0] < finding.end_s) & (cuts[:, 1] > finding.start_s)]
         starts = np.append(finding.start_s, np.sort(cuts[:, 1]))
         ends = np.append(np.sort(cuts[:, 0]), finding.end_s)

@@ -15,6 +15,7 @@ LABELS = (
     "VF",
     "VT",
     "pause",
+    "flatline",
     "AF",
     "SVT",
     "bradycardia",
@@ -23,6 +24,7 @@ LABELS = (
     "trigeminy",
     "paced",
 )
+WITHOUT_BEATS = ("pause", "flatline")
 FIELDS = ("label", "time", "duration_s", "beats", "rate")
 
 

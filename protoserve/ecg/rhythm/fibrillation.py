@@ -19,7 +19,7 @@ from protoserve.ecg.networks import explained
 from protoserve.ecg.qrs.frames import Frames
 from protoserve.ecg.rhythm.passages import PassageBeats, passage_beats, passages_of
 from protoserve.kinds.beat import CutBeats, no_cut_beats
-from protoserve.kinds.passage import AF, BEATS, LABELS
+from protoserve.kinds.passage import AF, BEATS, LABELS, PassageSpec
 from protoserve.model import Network
 from protoserve.results import Results
 
@@ -122,7 +122,9 @@ class AfDetector:
         lengths = np.minimum(ends.counts, BEATS)
         passages = passages_of(flat, rows, lengths, usual, names[ends.streams], frames.step)
         leading = positions(flat.samples[rows - (lengths + 1) // 2], frames.fs)
-        return replace(explained(self._network, passages), leading=leading)
+        spec = self._network.bundle.manifest.input
+        assert isinstance(spec, PassageSpec)
+        return replace(explained(self._network, spec.prepared(passages)), leading=leading)
 
     def _known(
         self, before: Array, timeline: Timeline, ends: _Ends, probabilities: Array
@@ -167,7 +169,8 @@ class AfDetector:
         edges = np.hstack([state.judged[:, None], rows.padded(until)])
         since = edges[streams, rows.ranks]
         votes = np.zeros((len(origin), len(LABELS)))
-        np.add.at(votes, streams, (until - since)[:, None] * probabilities)
+        classes = probabilities.shape[1]
+        np.add.at(votes[:, :classes], streams, (until - since)[:, None] * probabilities)
 
         findings: Findings = []
         merits = margins(results.logits, AF)

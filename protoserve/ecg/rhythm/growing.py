@@ -8,7 +8,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.findings import Finding
-from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.rhythm.episodes import WITHOUT_BEATS, Episode
 
 _NEAR_S = 1e-6
 _MOST_OPEN = 32  # of a label. Without beats to age them, they would pile up
@@ -64,7 +64,7 @@ def _episode(one: OpenEpisode, now_s: float) -> Episode:
     finding = one.finding
     duration_s = min(finding.end_s, now_s) - finding.start_s
     beats = intervals = seconds = 0.0
-    if one.first and one.last and finding.label != "pause":
+    if one.first and one.last and finding.label not in WITHOUT_BEATS:
         beats, intervals, seconds = np.subtract(one.last, one.first).tolist()
         beats += 1
     if finding.waves_bpm and (finding.label == "VF" or intervals < duration_s):

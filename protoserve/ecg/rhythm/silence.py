@@ -13,7 +13,7 @@ from protoserve.results import Results
 
 
 class SilenceState(NamedTuple):
-    # For each stream, its last beat while nothing at all has come after it.
+    # For each stream, its last beat while no other has come after it.
     last_beat: list[Results | None]
 
 
@@ -56,13 +56,14 @@ def follow_silences(
     until = np.where(goes_on, timeline.decided[streams] - shortest * rules.open_pause_margin, stop)
     silent = unanswered & (until - samples >= shortest)
 
+    is_last = unanswered & (beats.anchor[streams, columns + 1] == np.inf)
     last_beat: list[Results | None] = [None] * len(detected)
     silences = []
-    for row in np.flatnonzero(goes_on | silent).tolist():
+    for row in np.flatnonzero(is_last | silent).tolist():
         stream = int(streams[row])
         beat = state.last_beat[stream] if row < len(earlier) else one_row(ready, row - len(earlier))
         assert beat is not None
-        if goes_on[row]:
+        if is_last[row]:
             last_beat[stream] = beat
         if silent[row]:
             silences.append(Silence(stream, int(samples[row]), float(until[row]), beat))

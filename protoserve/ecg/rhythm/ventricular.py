@@ -14,7 +14,8 @@ from protoserve.ecg.findings import Finding, Findings, margins, one_row, positio
 from protoserve.ecg.networks import explained
 from protoserve.ecg.qrs.frames import FRAME, Frames
 from protoserve.ecg.qrs.locating import Verdicts
-from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows
+from protoserve.ecg.rhythm.evenness import evenness
+from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows, WindowSpec
 from protoserve.model import Network
 from protoserve.results import Results
 from protoserve.signals.resample import Quality
@@ -111,9 +112,11 @@ class VentricularDetector:
         counts = grid.present.sum(axis=1)
         since_first = np.arange(quality.shape[2]) - self._margin - grid.starts[:, :1]
         window = (since_first // self._settings.hop + 1).clip(0, counts[:, None])
-        in_vt = np.where(rhythm == VT, np.maximum(danger, self._settings.vt_danger), danger)
+        told = danger
+        if overrides := self._settings.overrides:
+            told = np.where(rhythm == VT, np.maximum(danger, overrides.vt_danger), danger)
         verdicts = Verdicts(
-            rhythm[streams, window], in_vt[streams, window], noisy[streams, window].swapaxes(1, 2)
+            rhythm[streams, window], told[streams, window], noisy[streams, window].swapaxes(1, 2)
         )
         last = (rows_from(column, counts, 1)[:, 0] for column in (rhythm, danger, noisy))
         recent = samples_from(series, counts, state.recent.shape[2]).copy()
@@ -127,39 +130,25 @@ class VentricularDetector:
         openings = starts.clip(max=frames.width - 1) + hop + self._settings.ahead - _FRAMES
         return _Grid(starts, openings, present)
 
-    def _evenness(self, frames: Frames, grid: _Grid) -> Array:
-        """(stream, window, lead): the mean slope, against the steepest of one of its steep frames.
-
-        It is low only where a few narrow complexes stand out of a quiet line, as in most of a day.
-        """
-        skipped = frames.behind + int(grid.openings.min())
-        slopes = np.abs(np.diff(frames.samples[..., skipped * FRAME - 1 :]))
-        by_frame = np.ascontiguousarray(slopes.reshape(-1, FRAME).T)
-        shape = *slopes.shape[:2], -1
-        streams = np.arange(len(slopes))[:, None]
-
-        def in_windows(values: Array) -> Array:
-            every = sliding_window_view(values.reshape(shape), _FRAMES, axis=2)
-            return every[streams, :, frames.behind + grid.openings - skipped]
-
-        mean = in_windows(by_frame.mean(axis=0, dtype=np.float64)).mean(axis=3)
-        steep = np.sort(in_windows(by_frame.max(axis=0)), axis=3)[..., -self._settings.spiky_rank]
-        return np.asarray((mean + 1e-25) / (steep + 1e-25))
+    def _explain(self, windows: Windows) -> Results:
+        spec = self._network.bundle.manifest.input
+        assert isinstance(spec, WindowSpec)
+        return explained(self._network, spec.prepared(windows))
 
     def _ask(self, frames: Frames, grid: _Grid, names: Array) -> tuple[Array, Array]:
         """Logits and probabilities, (stream, window, lead, class)."""
-        settings = self._settings
-        plain = self._evenness(frames, grid) < settings.spiky
-        logits = np.zeros((*plain.shape, len(LABELS)), np.float32)
-        logits[..., ORGANISED] = settings.spiky_logit
-        doubtful = np.nonzero(~plain & grid.present[..., None])
-        logits[doubtful] = explained(self._network, _windows(frames, grid, names, doubtful)).logits
+        overrides = self._settings.overrides
+        asked = grid.present[..., None].repeat(names.shape[1], axis=2)
+        logits = np.zeros((*asked.shape, len(LABELS)), np.float32)
+        if overrides:
+            asked &= evenness(frames, grid.openings, overrides) >= overrides.spiky
+            logits[..., ORGANISED] = overrides.spiky_logit
+        logits[asked] = self._explain(_windows(frames, grid, names, np.nonzero(asked))).logits
         probabilities = softmax(logits)
-        # Slow wide waves may be a bundle branch block or a sway: the beat model must tell.
-        like_vt = np.nonzero(probabilities[..., VT] > settings.off)
-        if len(like_vt[0]):
-            fast = _windows(frames, grid, names, like_vt).rates() >= settings.slowest_bpm
-            probabilities[..., VT][like_vt] *= fast
+        if overrides:
+            like_vt = np.nonzero(probabilities[..., VT] > self._settings.off)
+            rates = _windows(frames, grid, names, like_vt).rates()
+            probabilities[..., VT][like_vt] *= rates >= overrides.slowest_bpm
         return logits, probabilities
 
     def _pooled(self, probabilities: Array, live: Array) -> Array:
@@ -172,7 +161,10 @@ class VentricularDetector:
         settings = self._settings
         means = moving_sum(series, settings.mean_of)[..., settings.mean_of - 1 :] / settings.mean_of
         danger = means[:, VT] + means[:, VF]
-        ventricular = _latched(danger > settings.on, danger < settings.off, was != ORGANISED)
+        heard = 1 - (1 - settings.noise_weight) * means[:, NOISE]
+        ventricular = _latched(
+            danger > settings.on, danger < settings.off * heard, was != ORGANISED
+        )
         vf_starts = means[:, VF] > settings.vf_on * danger
         vf_ends = (means[:, VF] < settings.vf_off * danger) | ~ventricular
         fibrillating = _latched(vf_starts, vf_ends, was == VF)
@@ -199,11 +191,13 @@ class VentricularDetector:
             end = int(numbers[run.stream, run.end - 1]) + settings.hop - settings.end_lag
             times_s = max(start, 0) * frame_s, max(end, 0) * frame_s
             example = one_row(examples, row)
-            finding = Finding(LABELS[run.label], *times_s, run.merit, example, waves_bpm=bpm)
+            # An episode needs a window that argues for its own label.
+            sure = run.merit > 0 or settings.overrides is not None
+            finding = Finding(LABELS[run.label], *times_s, run.merit, example, sure, waves_bpm=bpm)
             findings.append((run.stream, finding))
         return findings
 
     def _dated(self, windows: Windows, frames: Frames) -> Results:
         middles = (windows.place[:, 0] + SAMPLES / 2 * frames.step).round().clip(0)
         leading = positions(middles.astype(np.int64), frames.fs)
-        return replace(explained(self._network, windows), leading=leading)
+        return replace(self._explain(windows), leading=leading)

@@ -8,9 +8,10 @@ import numpy as np
 from protoserve._core.arrays import Array, moving_sum, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.qrs.unreadable import Unreadable
+from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.stretches import Stretch
-from protoserve.ecg.summary.variability import variability
+from protoserve.ecg.summary.variability import variability, why_withheld
 from protoserve.ecg.summary.verdict import fibrillation_s, verdict
 
 _TOO_FAST = "faster than 300 a minute, which is beyond the model"
@@ -71,6 +72,11 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
         )
         return [f"no beats: {cause}. {cure}"]
     found = []
+    if flat_s := sum(one["duration_s"] for one in summary["episodes"] if one["label"] == FLATLINE):
+        found.append(
+            f"for {flat_s:.0f} s after good beats the signal is flat or quiet. That is a "
+            "standstill or a loose electrode: look at it."
+        )
     plausible = [*rules.plausible_bpm, *summary["rate_limits"]]
     if mean is not None and not min(plausible) <= mean <= max(plausible):
         found.append(f"the mean heart rate is {mean:.0f} a minute, which is implausible. {cure}")
@@ -92,7 +98,8 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     def counts(rows: slice) -> dict[str, int]:
         return {label: int((labels[rows] == label).sum()) for label in classes}
 
-    hrv = variability(whole, rules)  # first, while few other long arrays are held
+    withheld = why_withheld(whole)
+    hrv = variability(whole, rules, bool(withheld))  # first, while few other long arrays are held
     rates, linked = moving_rates(rr_previous_s, rules.rate_intervals), ~np.isnan(rr_previous_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
@@ -118,6 +125,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "heart_rate": heart_rate,
         "rate_limits": list(whole.rate_limits or adult_limits(rules)),
         "hrv": hrv,
+        "hrv_withheld": withheld,
         "counts": counts(slice(None)),
         "burden": {
             label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()

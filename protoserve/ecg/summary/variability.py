@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.summary.stretches import Stretch
 
 # The seconds of normal intervals that each figure needs.
@@ -13,6 +14,9 @@ _BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
 _NOT_SINUS = ("AF", "VT", "VF", "paced")
 _SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
 _AROUND, _STRAY = 5, np.log(1.4)  # intervals on each side, and the ratio to their median
+_MOST_PACED = 0.2  # of the time
+_DOUBLED = 1.7, 2.3  # an interval over the one before, where a beat is dropped
+_FEWEST_DROPPED, _MOST_DROPPED = 3, 0.003  # and their share of the normal beats
 _GRID_HZ, _LEAST_COVERED = 4, 0.8
 
 
@@ -35,14 +39,17 @@ def _in_line(seconds: Array) -> Array:
     return np.concatenate([np.abs(np.log(some)) < _STRAY for some in ratios])
 
 
+def _beats_of(episode: Episode, whole: Stretch) -> slice:
+    ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
+    return slice(*np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64)))
+
+
 def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     """Which beats end an interval between two N beats that is no pause, in sinus rhythm."""
     normal = whole.labels == "N"
     for episode in whole.episodes:
         if episode.label in _NOT_SINUS:
-            ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
-            ends = np.ceil(ends_s * whole.fs).astype(np.int64)
-            normal[slice(*np.searchsorted(whole.samples, ends))] = False
+            normal[_beats_of(episode, whole)] = False
     normal = normal & np.roll(normal, 1) & (whole.rr_previous_s < rules.pause_s)
     if normal.any():
         normal[normal] = _in_line(whole.rr_previous_s[normal])
@@ -95,9 +102,26 @@ def _powers(times: Array, normal_ms: Array) -> dict[str, float]:
     }
 
 
-def variability(whole: Stretch, rules: Rules) -> dict[str, float | None]:
+def why_withheld(whole: Stretch) -> str | None:
+    """Variability speaks of the sinus node, so only where that sets every interval."""
+    paced_s = sum(one.duration_s for one in whole.episodes if one.label == "paced")
+    if paced_s > _MOST_PACED * whole.received / whole.fs:
+        return "a pacemaker sets the rate for much of the recording"
+    normal = whole.labels == "N"
+    for episode in whole.episodes:
+        if episode.label == "AF":
+            normal[_beats_of(episode, whole)] = False
+    intervals_s = np.where(normal & np.roll(normal, 1), whole.rr_previous_s, np.nan)
+    ratios = intervals_s[1:] / intervals_s[:-1].clip(1e-3)
+    doubled = np.count_nonzero((ratios > _DOUBLED[0]) & (ratios < _DOUBLED[1]))
+    if doubled >= max(_FEWEST_DROPPED, _MOST_DROPPED * normal.sum()):
+        return "intervals often double at once, as when beats are blocked or missed"
+    return None
+
+
+def variability(whole: Stretch, rules: Rules, withheld: bool) -> dict[str, float | None]:
     """A figure is None where the recording has too little sinus rhythm for it."""
-    normal = normal_to_normal(whole, rules)
+    normal = normal_to_normal(whole, rules) & (not withheld)
     found: dict[str, float | None] = {}
     found |= _successive(np.diff(intervals_ms(whole))[normal[1:] & normal[:-1]])
     normal_ms = intervals_ms(whole)[normal]

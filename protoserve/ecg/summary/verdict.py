@@ -5,7 +5,7 @@ import numpy as np
 from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.stretches import Stretch
-from protoserve.kinds.passage import OTHER, SINUS
+from protoserve.kinds.passage import NOISE, OTHER, SINUS
 
 
 def fibrillation_s(whole: Stretch) -> float:
@@ -32,6 +32,7 @@ def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: 
     labels, af_s = {episode.label for episode in whole.episodes}, fibrillation_s(whole)
     read = analysable_s >= rules.verdict_read * whole.received / whole.fs
     read &= len(whole.samples) >= rules.verdict_beats
+    read &= whole.votes[NOISE] <= whole.votes.sum() / 2
     if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
         return "AF"
     if labels.intersection(rules.verdict_dangerous):

@@ -10,7 +10,7 @@ from protoserve.ecg.annotations import LABELS, within
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.recordings import CutRecording, cut_signal
 from protoserve.kinds import Cutter
-from protoserve.kinds.beat import FS, BeatSpec
+from protoserve.kinds.beat import CENTRE, FS, BeatSpec
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg import rhythms
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus
@@ -23,6 +23,16 @@ from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
 _RETIMED_BEATS, _LOOK_ALIKE_BEATS, _SPOILED_S = 250, 160, 200
+_AXES = 16
+_QRS = slice(CENTRE - 10, CENTRE + 13)
+_CONDUCTED = 0.4  # the most by which such a QRS differs from the usual one
+_ONLY_N = {
+    "sinus",
+    "sinus arrhythmia",
+    "sinus bradycardia",
+    "sinus tachycardia",
+    "bundle branch block",
+}
 RHYTHMS: dict[Maker, float] = {
     rhythms.sinus: 10,
     rhythms.fibrillation: 4,
@@ -31,10 +41,12 @@ RHYTHMS: dict[Maker, float] = {
     rhythms.paced: 1,
     rhythms.extreme: 0.5,
 }
-# Rhythms that look like a run of S beats and are none, and one that is and does not.
+# Rhythms that look like S beats and have none, one that has and does not, and pacing.
 _LOOK_ALIKES: list[tuple[dict[Maker, float], float]] = [
     ({rhythms.exercise: 4, rhythms.tachycardia: 1}, 2 / 3),
     ({rhythms.sick_sinus: 1}, 1 / 3),
+    ({rhythms.breathing: 3, rhythms.arrests: 2, rhythms.blocked: 1}, 1 / 2),
+    ({rhythms.paced: 1}, 1 / 3),
 ]
 MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
@@ -100,11 +112,39 @@ def _look_alikes(stages: EcgModel, studio: Studio, copies: int, group: int) -> I
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
+def _conducted(beats: CutRecording, name: str) -> Examples:
+    """In AF, every beat of the usual shape is N, however early it is."""
+    own, usual = (one[:, 0, _QRS] for one in (beats.cut.wave, beats.cut.usual))
+    alike = np.linalg.norm(own - usual, axis=1) < _CONDUCTED * np.linalg.norm(usual, axis=1)
+    return _examples(beats, N, name).take(np.flatnonzero(alike))
+
+
+def _other_axes(stages: EcgModel, header: Path, rng: np.random.Generator) -> Iterator[Examples]:
+    """A paced record as other leads would show it, since there are so few such patients."""
+    reference = annotations_of(header)
+    leads = leads_of(header)
+    if len(leads) < 2 or np.mean(reference.labels == Q) < 0.5:
+        return
+    both = np.column_stack([lead.whole() for lead in leads])
+    for angle in rng.uniform(0, np.pi, _AXES):
+        signal = both / both.std(axis=0) @ [np.cos(angle), np.sin(angle)]
+        beats = cut_signal(signal, leads[0].fs, stages, reference.samples)
+        examples = _examples(beats, reference.labels[: len(beats.cut)], header.stem)
+        yield examples.take(rng.permutation(len(examples))[: len(examples) // 5])
+
+
 def _short(stages: EcgModel, corpus: Corpus) -> Iterator[Examples]:
     """Recordings with one label for them all, which their beats take: they are model-labelled."""
     for name, label, signal in corpus.handheld("train"):
         if label == "N":
             yield _examples(cut_signal(signal, HANDHELD_FS, stages), N, name)
+        elif label == "A":
+            yield _conducted(cut_signal(signal, HANDHELD_FS, stages), name)
+    for strip in corpus.strips("train", "chapman", "ptbxl", "nsrdb"):
+        if strip.findings & {"AF", "flutter"} and "paced" not in strip.findings:
+            yield _conducted(cut_signal(strip.signal, strip.fs, stages), strip.name)
+        elif strip.findings <= _ONLY_N and (strip.findings != {"sinus"} or strip.lead == "II"):
+            yield _examples(cut_signal(strip.signal, strip.fs, stages), N, strip.name)
     for lead in corpus.resting("train"):
         paced = "ventricular pacing" in lead.diagnoses and "extrasystole" not in lead.diagnoses
         if paced or is_plain(lead):
@@ -120,6 +160,8 @@ def load_ecg(
     pieces = [piece for header in headers for piece in _recorded(stages, header, leads=2)]
     pieces += _short(stages, corpus)
     if copies := recipe.data.synthetic_records:
+        rng = np.random.default_rng(0)
+        pieces += [piece for header in headers for piece in _other_axes(stages, header, rng)]
         studio = Studio(corpus, "train", stages.settings)
         pieces += _made_up(stages, studio, copies)
         for group in range(len(_LOOK_ALIKES)):

@@ -11,7 +11,9 @@ from torch.nn import functional
 from protoserve._core.arrays import Array
 from protoserve._core.atomic import whole
 from protoserve.bundle.pipeline import Pipeline
+from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.qrs.centring import centres, cut_waves
+from protoserve.ecg.recordings import cut_signal
 from protoserve.kinds.beat import CENTRE, WINDOW
 from protoserve.kinds.calipers import TYPICAL_MS, inputs_of
 from protoserve_training.ecg.corpus import Corpus, Part, Resting
@@ -52,12 +54,21 @@ def marked_beats(data: Path, part: Part) -> Marked:
     return Marked._make(map(np.concatenate, zip(*leads, strict=True)))
 
 
+def _in_fibrillation(data: Path, stages: EcgModel) -> Marked:
+    """Beats that have no P wave, and whose widths are not known. `ludb` has too few."""
+    corpus = Corpus(data, load_recipe("ecg").data)
+    strips = [one for one in corpus.strips("train", "chapman", "ptbxl") if "AF" in one.findings]
+    cuts = [cut_signal(one.signal, one.fs, stages).cut.wave[:, 0] for one in strips]
+    waves = np.vstack([np.zeros((0, WINDOW), np.float32), *cuts])
+    return Marked(waves, np.full(len(waves), np.nan), np.zeros(len(waves), bool))
+
+
 def _varied(beats: Marked, rng: np.random.Generator) -> Marked:
     """Stretched and noisy. Some lose their P wave, and some follow hard on another beat's T."""
     count, times = len(beats.waves), np.arange(WINDOW)
     stretch = np.exp(rng.uniform(-0.2, 0.45, count) * (rng.random(count) < 0.6))
     waves = beats.waves / np.ptp(beats.waves[:, CENTRE - 12 : CENTRE + 13], axis=1, keepdims=True)
-    lost = rng.random(count) < 0.25
+    lost = (rng.random(count) < 0.15) & beats.p_wave
     for wave, factor, width_ms, loses in zip(waves, stretch, beats.width_ms, lost, strict=True):
         if loses:
             onset = max(CENTRE - 2 - int(width_ms / 16), 1)
@@ -86,12 +97,16 @@ class _Objective(nn.Module):
             outputs = layer(inputs)
             inputs = outputs.relu()
         missed = functional.binary_cross_entropy_with_logits(outputs[:, 1], p_wave)
-        off: Tensor = (outputs[:, 0] - log_width).abs().mean()
+        known = ~log_width.isnan()
+        off: Tensor = (outputs[known, 0] - log_width[known]).abs().sum() / known.sum().clamp(min=1)
         return 4 * off + missed
 
 
-def fit_calipers(data: Path, out: Path, settings: Training = _SETTINGS) -> None:
-    train, held = marked_beats(data, "train"), _batch(marked_beats(data, "validation"))
+def fit_calipers(data: Path, out: Path, stages: EcgModel, settings: Training = _SETTINGS) -> None:
+    """`stages` find the beats of the recordings that mark none."""
+    both = marked_beats(data, "train"), _in_fibrillation(data, stages)
+    train = Marked._make(map(np.concatenate, zip(*both, strict=True)))
+    held = _batch(marked_beats(data, "validation"))
     torch.manual_seed(0)
     objective, accelerator = _Objective(held["inputs"].shape[1]), new_accelerator()
 

@@ -11,15 +11,16 @@ from torch.nn import functional
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Detection, Pipeline
 from protoserve.ecg.qrs.detector import STRIDE
-from protoserve.ecg.qrs.features import features, frame_quality, slopes_of
+from protoserve.ecg.qrs.features import Usual, features, frame_quality, slopes_of, usual_slopes
 from protoserve.ecg.qrs.frames import FRAME
+from protoserve.ecg.qrs.size import SizeState, follow_size, no_size
 from protoserve.kinds.beat import FS
 from protoserve.signals.resample import Quality
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.patients import Q
 from protoserve_training.ecg.scene import FASTEST, RUINED, TOO_FAST, Scene
 from protoserve_training.ecg.stage_files import pipeline
-from protoserve_training.ecg.studio import Studio
+from protoserve_training.ecg.studio import SPOILERS, Spoilers, Studio
 from protoserve_training.loop import Batch, fit, new_accelerator, tensors
 from protoserve_training.recipe import Training, load_recipe
 
@@ -33,6 +34,8 @@ _SETTINGS = Training(epochs=18, patience=18, batch_size=32, learning_rate=5e-3)
 _STEPS = 700  # to an epoch
 _SHARES = 0.35, 0.1, 0.55  # of made-up, sped-up and real recordings
 _MADE_UP_PER_STEP = 6
+_STANDSTILLS = 0.14  # of the scenes
+_STANDSTILL: Spoilers = {Scene.stand_still: 0.8, Scene.shrink: 0.2, Scene.filter_like_a_watch: 0.1}
 _HALF_READABLE, _NO_BEATS = 1.1, 3  # levels of noise
 
 
@@ -69,11 +72,24 @@ class _Objective(nn.Module):
         return 15 * functional.binary_cross_entropy_with_logits(logits, targets, weights)
 
 
-def _example(scene: Scene, first: int, settings: Detection) -> tuple[Array, Array, Array]:
-    quality = frame_quality(scene.states, settings)
-    every = slopes_of(scene.signal.astype(np.float32), quality, settings)
-    memory = every.remembered[first - settings.memory : first + _FRAMES]
-    slopes = features(every, slice(first, first + _FRAMES), memory, settings)[0].reshape(2, -1)
+def _inputs(scenes: list[Scene], first: int, settings: Detection) -> Array:
+    """(scene, 2, sample), each as if its recording started with it."""
+    quality = frame_quality(np.stack([scene.states for scene in scenes])[:, None], settings)
+    signals = np.stack([scene.signal for scene in scenes], dtype=np.float32)[:, None]
+    slopes = slopes_of(signals, quality, settings)
+    before = (0, 0), (0, 0), (settings.memory, 0)
+    usual = usual_slopes(np.pad(slopes.remembered, before, constant_values=np.inf), settings)
+    if settings.qrs_size:
+        none = SizeState._make(one.repeat(len(scenes), axis=0) for one in no_size(1, settings))
+        counts = np.zeros(len(scenes), int)
+        usual = follow_size(none, slopes, usual, slice(None), counts, settings)[1]
+    learned = slice(first, first + _FRAMES)
+    usual = Usual._make(column[..., learned] for column in usual)
+    inputs = features(slopes, learned, usual, settings)[0]
+    return inputs.reshape(2, len(scenes), -1).swapaxes(0, 1).copy()
+
+
+def _targets(scene: Scene, first: int) -> tuple[Array, Array]:
     times = np.arange(first * FRAME, (first + _FRAMES) * FRAME, STRIDE) + STRIDE // 2
     apart = np.abs(times[:, None] - np.append(scene.places, -1e3)).min(axis=1)
     level, cycles = scene.level[times], scene.cycles()[times]
@@ -88,7 +104,7 @@ def _example(scene: Scene, first: int, settings: Detection) -> tuple[Array, Arra
         ]
     )
     weights[:, : _UNSEEN[0]] = weights[:, -_UNSEEN[1] :] = 0
-    return slopes, targets.astype(np.float32), weights.astype(np.float32)
+    return targets.astype(np.float32), weights.astype(np.float32)
 
 
 class _Batches:
@@ -107,14 +123,18 @@ class _Batches:
         ]
 
     def __call__(self, size: int, rng: np.random.Generator) -> Batch:
-        examples = []
+        scenes = []
         for _ in range(size):
             group = (self._made_up, self._children, [])[rng.choice(3, p=_SHARES)]
             patient = group[rng.integers(len(group))] if group else self._studio.real(rng)
-            scene = self._studio.scene(patient, self._length, self._first * FRAME, rng)
-            examples.append(_example(scene, self._first, self._settings))
-        columns = map(np.stack, zip(*examples, strict=True))
-        return dict(zip(("slopes", "targets", "weights"), columns, strict=True))
+            spoilers = _STANDSTILL if rng.random() < _STANDSTILLS else SPOILERS
+            scenes.append(
+                self._studio.scene(patient, self._length, self._first * FRAME, rng, spoilers)
+            )
+        columns = zip(*(_targets(scene, self._first) for scene in scenes), strict=True)
+        targets, weights = map(np.stack, columns)
+        slopes = _inputs(scenes, self._first, self._settings)
+        return {"slopes": slopes, "targets": targets, "weights": weights}
 
 
 def train_detector(data: Path, resume: Path | None = None, steps: int = _STEPS) -> Detector:

@@ -69,6 +69,17 @@ def pulse_wave(length: int, rng: np.random.Generator, shortest_s: float = 0.36) 
     return np.asarray(wave + rng.normal(size=length) * between(0.0005, 0.01, rng))
 
 
+def brain_waves(length: int, rng: np.random.Generator) -> Array:
+    """An EEG: a rhythm from theta to beta over a slower background, and perhaps blinks."""
+    low_hz = between(6.5, 20, rng)
+    waves = band_noise(length, low_hz, low_hz * rng.uniform(1.1, 1.6), rng)
+    waves += band_noise(length, 0.5, between(2, 35, rng), rng) * between(0.05, 2, rng)
+    for place in rng.uniform(0, length, rng.poisson(length / FS / 3)):
+        blink = np.exp(-0.5 * ((np.arange(length) - place) / rng.uniform(5, 16)) ** 2)
+        waves += blink * between(1, 12, rng)
+    return np.asarray(waves * rng.choice([-1, 1]))
+
+
 def garbage(length: int, rng: np.random.Generator) -> Array:
     """What a broken channel gives, with slopes of unit deviation."""
     low, draw = rng.choice([0.1, 0.5, 2, 5, 10]), rng.random()

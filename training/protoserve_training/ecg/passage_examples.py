@@ -1,10 +1,11 @@
-"""Passages of beats, labelled as sinus rhythm, atrial fibrillation or another rhythm.
+"""Passages of beats, labelled as sinus rhythm, atrial fibrillation, another rhythm or noise.
 
-The three are those of the 2017 CinC Challenge, where ectopic beats and a rate that is too fast or
+The four are those of the 2017 CinC Challenge, where ectopic beats and a rate that is too fast or
 too slow make a rhythm "other". Passages from other sources are labelled by that convention.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,9 +17,9 @@ from protoserve.ecg.annotations import read_annotations, within
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.recordings import CutRecording, cut_signal
 from protoserve.ecg.rhythm.passages import passage_beats, passages_of
-from protoserve.kinds import Cutter
+from protoserve.kinds import Cutter, spec_of
 from protoserve.kinds.beat import FS
-from protoserve.kinds.passage import AF, BEATS, LABELS, OTHER, SINUS, PassageSpec
+from protoserve.kinds.passage import AF, BEATS, LABELS, NOISE, OTHER, SINUS, Passages, PassageSpec
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg import rhythms
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus, Handheld, Resting
@@ -26,11 +27,12 @@ from protoserve_training.ecg.patients import N, S, annotations_of, is_plain, lea
 from protoserve_training.ecg.rhythms import Maker, Rhythm, any_rhythm, between
 from protoserve_training.ecg.scene import Scene
 from protoserve_training.ecg.stage_files import StageFiles, shipped_stages
+from protoserve_training.ecg.strips import Strip
 from protoserve_training.ecg.studio import Spoilers, Studio
 from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
-_HANDHELD = {"N": SINUS, "A": AF, "O": OTHER}
+_HANDHELD = {"N": SINUS, "A": AF, "O": OTHER, "~": NOISE}
 _COPIES, _FEWEST, _MADE_UP_BEATS = 3, 6, 110
 _SURELY_ORDINARY_BPM, _ORDINARY_BPM = (55, 95), (46, 108)
 _SPOILERS: Spoilers = {
@@ -43,12 +45,15 @@ _RHYTHMS: dict[Maker, float] = {
     rhythms.sinus: 8,
     rhythms.fibrillation: 3,
     rhythms.undisturbed: 2,
+    rhythms.sick_sinus: 1,
+    rhythms.breathing: 1,
     rhythms.sustained: 1,
     rhythms.blocked: 1,
     rhythms.paced: 0.5,
     rhythms.extreme: 0.3,
 }
 _UNTAUGHT = -1
+_EARLY = 0.82  # of the intervals around
 
 
 def _examples(
@@ -137,6 +142,31 @@ def _by_beats(
     return np.array(labels, int)
 
 
+def _diagnosed(strip: Strip, stages: EcgModel) -> Iterator[Examples]:
+    beats = cut_signal(strip.signal, strip.fs, stages)
+    if not (count := len(beats.samples)) or "flutter" in strip.findings:
+        return
+    whole = np.array([count]), np.array([BEATS])
+    none = np.zeros(count, bool)
+    label = _by_beats(beats, none, none, *whole)
+    if "AF" in strip.findings:
+        label[:] = _UNTAUGHT if "paced" in strip.findings else AF
+    elif any(not finding.startswith("sinus") for finding in strip.findings):
+        label[:] = OTHER
+    yield from _examples(beats, *whole, label, f"{strip.name}/{strip.lead}", True)
+
+
+def _without_af(strip: Strip, stages: EcgModel, rng: np.random.Generator) -> Iterator[Examples]:
+    """A Holter with no beat labels. An early beat is taken for an ectopic one."""
+    beats = cut_signal(strip.signal, strip.fs, stages)
+    intervals_s = np.nan_to_num(beats.rr_previous_s, nan=1)
+    early = intervals_s < _EARLY * median_filter(intervals_s, 9)
+    ends = np.arange(BEATS, len(beats.samples), 10)
+    longest = _lengths(len(ends), rng)
+    labels = _by_beats(beats, np.zeros(len(early), bool), early, ends, longest)
+    yield from _examples(beats, ends, longest, labels, f"{strip.name}/{strip.lead}", True)
+
+
 def _annotated(header: Path, stages: EcgModel, rng: np.random.Generator) -> Iterator[Examples]:
     reference = annotations_of(header)
     for lead in leads_of(header):
@@ -157,7 +187,7 @@ def _timing(header: Path) -> Rhythm:
     rhythm = read_annotations(header.with_suffix(".atr"))
     intervals_s, samples = np.diff(times.samples) / (times.fs or 250), times.samples[1:]
     fibrillating = within(samples, rhythm.fibrillation)
-    early = (intervals_s < 0.82 * median_filter(intervals_s, 9)) & ~fibrillating
+    early = (intervals_s < _EARLY * median_filter(intervals_s, 9)) & ~fibrillating
     sound = (intervals_s > 0.27) & (intervals_s < 2.5) & ~within(samples, rhythm.during("AFL", "J"))
     return Rhythm(intervals_s[sound], np.where(early, S, N)[sound], fibrillating[sound])
 
@@ -195,8 +225,12 @@ def _part(
     studio, rng = Studio(corpus, part, stages.settings), np.random.default_rng(0)
     pieces: list[Examples] = []
     for recording in corpus.handheld(part):
-        if recording.label in _HANDHELD:
-            pieces += _handheld(recording, stages, studio, _COPIES * (part == "train"), rng)
+        copies = _COPIES * (3 if recording.label == "~" else 1) * (part == "train")
+        pieces += _handheld(recording, stages, studio, copies, rng)
+    for strip in corpus.strips(part, "chapman", "ptbxl"):
+        pieces += _diagnosed(strip, stages)
+    for strip in corpus.strips(part, "nsrdb", "afpdb"):
+        pieces += _without_af(strip, stages, rng)
     for lead in corpus.resting(part):
         pieces += _resting(lead, stages)
     for header in corpus.annotated(part):
@@ -213,11 +247,19 @@ def load_passages(
     """`files` are the stages that cut the beats; the shipped ones, unless others are given."""
     corpus, scenes = Corpus(folder, recipe.data, validation), recipe.data.scenes
     stages = (files or shipped_stages()).running()._replace(passage=None)
+    spec = spec_of(recipe.data.kind)(kind=recipe.data.kind)
+    assert isinstance(spec, PassageSpec)
+
+    def part(name: Literal["train", "validation"], scenes: int) -> Examples:
+        examples = _part(corpus, name, stages, scenes)
+        assert isinstance(examples.elements, Passages)
+        return replace(examples, elements=spec.prepared(examples.elements))
+
     return Dataset(
-        _part(corpus, "train", stages, scenes),
-        _part(corpus, "validation", stages, scenes // 40 + 8),
+        part("train", scenes),
+        part("validation", scenes // 40 + 8),
         list(LABELS),
-        Cutter(PassageSpec()),
+        Cutter(spec),
         corpus.fingerprint(),
         records=corpus.used(),
     )

@@ -19,8 +19,21 @@ _FADE = np.minimum((TIMES + BEFORE) / 6, (AFTER - 1 - TIMES) / 12).clip(0, 1)
 _HALF_QRS = 7  # samples on each side that do not shorten with the interval
 
 
+def _paced_shape(ventricular: Array, taped: bool, rng: np.random.Generator) -> Array:
+    """A Holter tape smears the spike, so that it runs into the QRS with a tail."""
+    shape = np.interp(TIMES / rng.uniform(1, 1.3), TIMES, ventricular) * rng.choice([-1, 1])
+    if not taped:
+        return np.asarray(shape)
+    slopes = np.abs(np.gradient(shape)) * (np.abs(TIMES) < 13)
+    since = TIMES - TIMES[(slopes > 0.25 * slopes.max()).argmax()] + rng.uniform(0, 2)
+    spike = np.exp(-0.5 * (since / rng.uniform(0.85, 1.2)) ** 2)
+    tail = np.exp(-since.clip(0) / between(1, 6, rng)) * (since > 0) * rng.uniform(-0.2, 0.7)
+    height = np.ptp(shape) * between(0.1, 1.1, rng) * rng.choice([-1, 1])
+    return np.asarray(shape + height * (spike + tail * (1 - spike)))
+
+
 def _wide_shapes(
-    patient: Patient, donors: list[Patient], labels: Array, rng: np.random.Generator
+    patient: Patient, donors: list[Patient], labels: Array, taped: bool, rng: np.random.Generator
 ) -> Array:
     """A ventricular shape for each beat. A run keeps one, and so does a pacemaker."""
     own = len(patient.ventricular) > 0 and rng.random() < 0.3
@@ -33,12 +46,12 @@ def _wide_shapes(
     shapes = gain * donor.ventricular[picks]
     if donors and (labels == Q).any():
         driven = donors[rng.integers(len(donors))].ventricular
-        shapes[labels == Q] = driven[rng.integers(len(driven))] * rng.choice([-1, 1])
+        shapes[labels == Q] = _paced_shape(driven[rng.integers(len(driven))], taped, rng)
     return np.asarray(shapes * (1 - _BEFORE_WIDE))
 
 
 def _shapes(
-    patient: Patient, donors: list[Patient], rhythm: Rhythm, rng: np.random.Generator
+    patient: Patient, donors: list[Patient], rhythm: Rhythm, taped: bool, rng: np.random.Generator
 ) -> Array:
     intervals_s, labels, fibrillating = rhythm
     count = len(labels)
@@ -52,7 +65,7 @@ def _shapes(
     if np.isin(labels, (V, F, Q)).any():
         fused = rng.uniform(0.25, 0.7, (count, 1)) * (1 - _ATRIAL)
         share = np.where((labels == F)[:, None], fused, np.isin(labels, (V, Q))[:, None])
-        shapes = share * _wide_shapes(patient, donors, labels, rng) + (1 - share) * shapes
+        shapes = share * _wide_shapes(patient, donors, labels, taped, rng) + (1 - share) * shapes
     # Conduction and the heart's axis vary from beat to beat, most after a short interval.
     unrest = rng.choice([0, 0.04, 0.12]) * np.where(intervals_s < 0.5, 2, 1)[:, None]
     gain, turn = unrest * rng.normal(size=(2, count, 1))
@@ -84,8 +97,10 @@ def retimed(
         early = np.where(rhythm.fibrillating | (rhythm.labels != V), N, S)
         rhythm = rhythm._replace(labels=np.where(rhythm.labels > S, early, rhythm.labels))
     places = np.cumsum(rhythm.intervals_s) * FS + BEFORE
-    signal = _laid(_shapes(patient, donors, rhythm, rng), places, rhythm.intervals_s, rng)
-    if (driven := rhythm.labels == Q).any():
+    taped = rng.random() < 0.5
+    signal = _laid(_shapes(patient, donors, rhythm, taped, rng), places, rhythm.intervals_s, rng)
+    driven = rhythm.labels == Q
+    if driven.any() and not taped:
         noises.add_spikes(signal, places[driven] - rng.uniform(6, 12), between(0.15, 3, rng), rng)
     if rng.random() < (0.4 if driven.any() else 0.03):  # the atria are paced
         before_p = places[rhythm.labels != V] - rng.uniform(22, 32)

@@ -86,6 +86,15 @@ def undisturbed(count: int, rng: np.random.Generator) -> Rhythm:
     return _plain(_cycles(count, rng), N)
 
 
+def breathing(count: int, rng: np.random.Generator) -> Rhythm:
+    """A young heart's sinus arrhythmia: it speeds up over a few beats, and slows at once."""
+    phase = np.cumsum(np.exp(rng.normal(0, 0.2, count))) / rng.uniform(3.5, 9) * 2 * np.pi
+    swing = np.sin(phase) + rng.uniform(0, 0.5) * np.sin(2 * phase)
+    depth = rng.uniform(0.05, 0.2) * np.exp(gaussian_filter1d(rng.normal(size=count), 5))
+    steady = regular(count, between(0.65, 1.3, rng), N, rng)
+    return steady._replace(intervals_s=steady.intervals_s * np.exp(depth * swing))
+
+
 def exercise(count: int, rng: np.random.Generator) -> Rhythm:
     """A sinus rate that rises smoothly, and stays up."""
     resting_s = between(0.55, 1.1, rng)
@@ -118,6 +127,13 @@ def blocked(count: int, rng: np.random.Generator) -> Rhythm:
     flips = rng.random(count) < rng.choice([0.03, 0.1, 0.5])
     cycle_s = between(0.6, 1.1, rng) * np.exp(gaussian_filter1d(rng.normal(size=count), 4) / 10)
     return _plain(cycle_s * np.where(flips.cumsum() % 2, rng.uniform(1.75, 2), 1), N)
+
+
+def arrests(count: int, rng: np.random.Generator) -> Rhythm:
+    """A steady sinus rhythm that stops for some seconds. The beats that follow are not early."""
+    cycle_s = regular(count, between(0.55, 1.1, rng), N, rng).intervals_s
+    stops = rng.random(count) < rng.choice([0.015, 0.04])
+    return _plain(np.where(stops, rng.uniform(2, 8, count), cycle_s), N)
 
 
 def fibrillation(count: int, rng: np.random.Generator) -> Rhythm:

@@ -9,7 +9,7 @@ from protoserve.kinds.beat import FS
 from protoserve.signals.resample import Quality
 from protoserve_training.ecg import noises
 from protoserve_training.ecg.noises import Noises, band_noise
-from protoserve_training.ecg.patients import Patient
+from protoserve_training.ecg.patients import BEFORE, Patient
 from protoserve_training.ecg.rhythms import between
 
 RUINED = 100.0  # the noise level where there is nothing to read
@@ -57,6 +57,7 @@ class Scene:
         self.level = np.zeros(length)  # the steepest noise nearby, over the beats' slope
         slopes = maximum_filter1d(np.abs(np.diff(self.signal)), 15)[self.places.astype(int)]
         self._slope = float(np.median(slopes)) + 1e-6 if len(slopes) else 0.3
+        self._normal = patient.normal
         self._unspoiled = self.signal.copy(), self.places
 
     def __len__(self) -> int:
@@ -169,6 +170,49 @@ class Scene:
             self._bank.add_spikes(line, spikes, between(0.15, 4, rng), rng)
         self.signal[start:end] = line
         self._drop_beats(self.places[first] + 1, self.places[last] - 1)
+
+    def stand_still(self) -> None:
+        """The ventricles stop for long, and the patient's own P waves may go on."""
+        rng = self._rng
+        if (
+            len(able := np.flatnonzero(self.places[:-1] > 800)) < 3
+            or self.places[able[0]] > self._focus
+        ):
+            return
+        last = rng.choice(able[self.places[able] < self._focus + 600])
+        start = int(self.places[last] + rng.uniform(0.5, 0.7) * np.diff(self.places)[last])
+        later = self.places[self.places > max(start, self._focus) + 300]
+        end = int(rng.choice(later)) - 32 if len(later) and rng.random() < 0.4 else len(self)
+        length = end - start
+        line = np.linspace(
+            self.signal[start],
+            self.signal[end - 1] if end < len(self) else self.signal[start],
+            length,
+        )
+        line += self._bank.recorded("ma", length, rng) * between(0.001, 0.025, rng)
+        line += self._bank.recorded("bw", length, rng) * between(0.001, 0.03, rng)
+        if len(self._normal) and rng.random() < 0.75:
+            train = np.zeros(length)
+            train[np.arange(rng.uniform(0, 60), length, rng.uniform(55, 140)).astype(int)] = 1
+            line += np.convolve(train, self._p_wave())[:length]
+        self.signal[start:end] = line
+        self.unsure[start:end] = False
+        self._drop_beats(start, end)
+
+    def _p_wave(self) -> Array:
+        """The patient's own, of another size, and never as steep as a small QRS."""
+        rng = self._rng
+        shapes = self._normal[rng.integers(len(self._normal), size=rng.choice([1, 15]))]
+        wave = np.median(shapes[:, BEFORE - 35 : BEFORE - int(rng.integers(7, 12))], axis=0)
+        wave = (wave - np.linspace(wave[0], wave[-1], len(wave))) * between(0.7, 2, rng)
+        steepest = np.abs(np.diff(wave)).max() + 1e-9
+        return np.asarray(wave * min(0.2 * self._slope / steepest, 1) * rng.choice([-1, 1]))
+
+    def shrink(self) -> None:
+        """The lead becomes far smaller for good, as when its gain is turned down."""
+        start = int(self._rng.uniform(800, self._focus + 600))
+        level = self.signal[start]
+        self.signal[start:] = level + (self.signal[start:] - level) * between(0.04, 0.4, self._rng)
 
     def add_stray_spikes(self) -> None:
         """A pacemaker that neither senses nor captures."""

@@ -56,7 +56,7 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: EcgModel) -> _Lab
             fingerprint.push(block)
             yield block
 
-    cut, samples, rr_previous_s = cut_blocks(blocks(), leads.fs, leads.names, stages)
+    cut, samples, rr_previous_s, _ = cut_blocks(blocks(), leads.fs, leads.names, stages)
     if not len(cut):
         return cut, samples, samples
     views = cut.views()
@@ -82,7 +82,7 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: EcgModel) -> _Lab
 def _annotated(leads: Leads, file: Path, stages: EcgModel) -> _Labelled:
     reference = read_annotations(file, leads.fs)
     given, first = np.unique(reference.samples, return_index=True)
-    cut, samples, _ = cut_blocks(leads.blocks(), leads.fs, leads.names, stages, given)
+    cut, samples, *_ = cut_blocks(leads.blocks(), leads.fs, leads.names, stages, given)
     return cut, samples, reference.labels[first][: len(cut)]
 
 

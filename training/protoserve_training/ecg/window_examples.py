@@ -1,6 +1,7 @@
 """Windows of raw signal, labelled as an organised rhythm, VT, VF or noise."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,18 +12,21 @@ from scipy.signal import butter, lfilter
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.ecg.annotations import within
-from protoserve.kinds import Cutter
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.recordings import cut_signal
+from protoserve.kinds import Cutter, spec_of
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import LABELS, NOISE, ORGANISED, SAMPLES, VF, VT, Windows, WindowSpec
 from protoserve.signals.resample import Quality
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus
-from protoserve_training.ecg.noises import band_noise, garbage, high_passed, pulse_wave
+from protoserve_training.ecg.noises import band_noise, brain_waves, garbage, high_passed, pulse_wave
 from protoserve_training.ecg.patients import V, annotations_of, leads_of, resampled
 from protoserve_training.ecg.records import RHYTHMS
 from protoserve_training.ecg.rhythms import between, regular
 from protoserve_training.ecg.scene import Scene
-from protoserve_training.ecg.stage_files import pipeline
+from protoserve_training.ecg.stage_files import StageFiles, shipped_stages
+from protoserve_training.ecg.strips import Strip
 from protoserve_training.ecg.studio import Studio
 from protoserve_training.recipe import Recipe
 
@@ -34,6 +38,11 @@ _WIDE, _NARROW = 2.6, 3.2  # between them a complex may be either
 # patient's usual beat, so it is left to the beat model.
 _SLOWEST_VT = round(0.46 * FS)
 _UNTAUGHT = -1
+# Windows of VT, and of VF. A few long records would otherwise teach where their own annotators
+# drew the line between the two.
+_MOST_OF_A_LEAD = 200
+_BEFORE_VF_S = 10
+_BEFORE_ALARM_S = 20
 
 
 def _examples(
@@ -90,7 +99,8 @@ def _is_slow(windows: Array) -> Array:
 def _annotated(header: Path, apart: int, studio: Studio, settings: Pipeline) -> Iterator[Examples]:
     """By its rhythm annotations: VT and VF densely, and the rest `apart` samples apart."""
     reference = annotations_of(header)
-    for number, lead in enumerate(leads_of(header), 1):
+    leads = leads_of(header)
+    for number, lead in enumerate(leads, 1):
         signal, step = resampled(lead.whole(), lead.fs, settings)
         starts = np.arange(0, len(signal) - SAMPLES, FS)
         times = (starts[:, None] + np.arange(0, SAMPLES, 16)) * step
@@ -103,11 +113,18 @@ def _annotated(header: Path, apart: int, studio: Studio, settings: Pipeline) -> 
             [np.where(vf > vt, VF, VT), NOISE, ORGANISED],
             _UNTAUGHT,
         )
+        if header.parent.name == "cudb":  # its VT is not marked, nor what follows a shock
+            onset = reference.flutter[:, 0].min(initial=times.max()) - _BEFORE_VF_S * lead.fs
+            labels[(labels == ORGANISED) & (times[:, -1] > onset)] = _UNTAUGHT
         rows = np.flatnonzero(labels == VT)
         labels[rows[_is_slow(signal[starts[rows, None] + np.arange(SAMPLES)])]] = _UNTAUGHT
-        dangerous, name = np.isin(labels, (VT, VF)), f"{header.stem}/{number}"
-        rest = ~dangerous & (starts % apart == 0)
-        yield from _from_signal(signal, starts[dangerous], labels[dangerous], name, 2, studio)
+        name = f"{header.stem}/{number}"
+        for label in (VT, VF):
+            rows = np.flatnonzero(labels == label)
+            rows = rows[:: len(rows) // _MOST_OF_A_LEAD + 1]
+            copies = 6 // len(leads)
+            yield from _from_signal(signal, starts[rows], labels[rows], name, copies, studio)
+        rest = ~np.isin(labels, (VT, VF)) & (starts % apart == 0)
         yield from _from_signal(signal, starts[rest], labels[rest], name, 1, studio)
 
 
@@ -187,14 +204,43 @@ def _without_beats(studio: Studio, count: int, rng: np.random.Generator) -> Iter
     yield _examples([studio.noises.mixed(SAMPLES, rng) for _ in range(count)], NOISE, "noise")
     yield _examples([garbage(SAMPLES, rng) for _ in range(count // 3)], NOISE, "noise")
     yield _examples([_sway(studio, rng) for _ in range(count)], NOISE, "noise")
+    yield _examples([brain_waves(SAMPLES, rng) for _ in range(count // 2)], NOISE, "noise")
     pulses = (pulse_wave(2 * SAMPLES, rng, 0.53) for _ in range(count // 2))
     yield _examples([_varied(wave, SAMPLES, studio, rng) for wave in pulses], NOISE, "scene")
     waves = (_fibrillation(rng) for _ in range(count // 4))
     yield _examples([_varied(wave, SAMPLES, studio, rng) for wave in waves], VF, "scene")
 
 
-def _part(corpus: Corpus, part: Literal["train", "validation"], scenes: int) -> Examples:
-    settings, rng = pipeline(), np.random.default_rng(0)
+def _before_alarm(strip: Strip, stages: EcgModel, studio: Studio) -> Iterator[Examples]:
+    """What rang a false alarm is no VT or VF. The detector says whether it is noise."""
+    if "true" in strip.findings and strip.findings & {"VT", "VF", "asystole"}:
+        return
+    signal, step = resampled(strip.signal, strip.fs, stages.settings)
+    starts = np.arange(len(signal) - _BEFORE_ALARM_S * FS, len(signal) - SAMPLES, FS)
+    times = (starts[:, None] + np.arange(0, SAMPLES, 16)) * step
+    spans = cut_signal(strip.signal, strip.fs, stages).unreadable
+
+    def share(*reasons: str) -> Array:
+        own = np.array([span[:2] for span in spans if span.reason in reasons])
+        return np.asarray(within(times, own).mean(axis=1))
+
+    labels = np.where(share("noise", "fast") > 0.5, NOISE, ORGANISED)
+    labels[share("missing", "flat") > _LITTLE] = _UNTAUGHT
+    yield from _from_signal(signal, starts, labels, f"{strip.name}/{strip.lead}", 1, studio)
+
+
+def _organised(strip: Strip, settings: Pipeline, studio: Studio) -> Iterator[Examples]:
+    signal = resampled(strip.signal, strip.fs, settings)[0]
+    starts = np.arange(3 * FS, len(signal) - SAMPLES, 30 * FS)
+    labels = np.full(len(starts), ORGANISED)
+    yield from _from_signal(signal, starts, labels, f"{strip.name}/{strip.lead}", 1, studio)
+
+
+def _part(
+    corpus: Corpus, part: Literal["train", "validation"], stages: EcgModel, scenes: int
+) -> Examples:
+    settings = stages.settings
+    rng = np.random.default_rng(0)
     studio = Studio(corpus, part, settings)
     pieces = [_scenes(studio, scenes, rng), _wide(studio, scenes, rng)]
     pieces += _without_beats(studio, scenes // 2, rng)
@@ -206,17 +252,33 @@ def _part(corpus: Corpus, part: Literal["train", "validation"], scenes: int) -> 
         starts = rng.integers(0, len(signal) - SAMPLES, 6 if noisy else 2)
         labels = np.full(len(starts), NOISE if noisy else ORGANISED)
         pieces += _from_signal(signal, starts, labels, name, int(noisy), studio)
+    for strip in corpus.strips(part, "cinc2015"):
+        pieces += _before_alarm(strip, stages, studio)
+    for strip in corpus.strips(part, "chapman", "ptbxl", "nsrdb", "afpdb"):
+        pieces += _organised(strip, settings, studio)
     return Examples.join(pieces)
 
 
-def load_windows(recipe: Recipe, folder: Path, validation: Path | None) -> Dataset:
-    corpus, scenes = Corpus(folder, recipe.data, validation), recipe.data.scenes
+def load_windows(
+    recipe: Recipe, folder: Path, validation: Path | None, files: StageFiles | None = None
+) -> Dataset:
+    """`files` have the detector; the shipped one, unless others are given."""
+    corpus = Corpus(folder, recipe.data, validation)
     corpus.require("vfdb")
+    stages = (files or shipped_stages()).running()._replace(window=None, passage=None)
+    spec = spec_of(recipe.data.kind)(kind=recipe.data.kind)
+    assert isinstance(spec, WindowSpec)
+
+    def part(name: Literal["train", "validation"], scenes: int) -> Examples:
+        examples = _part(corpus, name, stages, scenes)
+        assert isinstance(examples.elements, Windows)
+        return replace(examples, elements=spec.prepared(examples.elements))
+
     return Dataset(
-        _part(corpus, "train", scenes),
-        _part(corpus, "validation", scenes // 10 + 8),
+        part("train", recipe.data.scenes),
+        part("validation", recipe.data.scenes // 10 + 8),
         list(LABELS),
-        Cutter(WindowSpec()),
+        Cutter(spec),
         corpus.fingerprint(),
         records=corpus.used(),
     )

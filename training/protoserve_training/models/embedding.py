@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from protoserve.kinds import Spec
+from protoserve.kinds._named_traits import FEATURES
+
 
 class TokenEmbedding(nn.Module):
     def __init__(self, tokens: int, table_width: int, width: int) -> None:
@@ -25,6 +28,21 @@ class StretchEmbedding(nn.Module):
 
     def forward(self, elements: Tensor) -> Tensor:
         return (elements.transpose(0, 1) @ self.weight + self.bias).relu().transpose(0, 1)
+
+
+def traits_as_elements(feed: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {"elements": feed["traits"]}
+
+
+class TraitEmbedding(nn.Sequential):
+    """Two layers for each named trait."""
+
+    def __init__(self, spec: Spec, width: int, _: object) -> None:
+        assert spec.positions
+        super().__init__(
+            StretchEmbedding(spec.positions, FEATURES, width),
+            StretchEmbedding(spec.positions, width, width),
+        )
 
 
 class SeriesEmbedding(nn.Module):

@@ -49,6 +49,14 @@ class Selector(nn.Module):
         return margins
 
 
+class OneEach(nn.Module):
+    """Head h takes element h, where the elements are named traits and none is to be discarded."""
+
+    def forward(self, vectors: Tensor, _: Tensor | None) -> Tensor:
+        own = torch.eye(vectors.shape[1], device=vectors.device)
+        return (100 * own - 50).expand(vectors.shape[0], -1, -1)
+
+
 class Windows(nn.Module):
     """Turns margins into those of whole windows, round the elements that stand out in each input.
 
@@ -110,7 +118,7 @@ class Sesm(Classifier):
         self.embedding = kind.embedding(spec, width, table)
         # Where elements have fixed meanings, as a beat's do, the weights read them all at once.
         self.surroundings = None if spec.positions else Surroundings(width, settings.kernel)
-        self.selector = Selector(heads, width)
+        self.selector = OneEach() if settings.fixed_heads else Selector(heads, width)
         self.windows = Windows(heads, settings.span) if settings.span > 1 else None
         self.part_encoder = PartEncoder(settings, heads, pairs=len(spec.text_names) == 2)
         self.parameterizer = nn.Sequential(
@@ -176,6 +184,7 @@ class Sesm(Classifier):
             + locality * (masks.sum(dim=2) / lengths).mean()
             + self.settings.liveness * liveness_loss(evidence.margins.float())
             + self.settings.kinship * kinship_loss(evidence, labels, len(self.bias))
+            + self.settings.thrift * thrift_loss(evidence.contributions.float())
             + self.settings.presence * presence_loss(evidence.margins.float(), self.bias)
         )
 
@@ -209,6 +218,11 @@ def kinship_loss(evidence: Evidence, labels: Tensor, classes: int) -> Tensor:
     losses = -(8 * per_head(parts, centres.transpose(1, 2))).log_softmax(dim=2)
     shares = members / own.sum(dim=0).clamp(min=1).sqrt()  # rare classes count for more
     return (losses * shares).sum() / shares.sum().clamp(min=1e-6)
+
+
+def thrift_loss(contributions: Tensor) -> Tensor:
+    """Left alone, heads make large contributions that cancel, and their signs mean nothing."""
+    return contributions.square().sum(dim=(1, 2)).mean()
 
 
 def presence_loss(margins: Tensor, bias: Tensor) -> Tensor:

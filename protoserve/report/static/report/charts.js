@@ -3,7 +3,7 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
   const END = { "text-anchor": "end" }, MIDDLE = { "text-anchor": "middle" }, BOLD = { "font-weight": 600 };
   const LEFT = protoserveReport.CHART_LEFT = 78, GAINS = [20, 10, 5, 2.5, 1.25];
   const labelHue = (label) => (label === "N" ? colour.muted : hue("NSVFQ".indexOf(label) & 7));
-  const gravity = (label) => (["VF", "VT", "pause"].includes(label) ? colour.against : colour.for);
+  const gravity = (label) => (["VF", "VT", "pause", "flatline"].includes(label) ? colour.against : colour.for);
   const quantile = (values, share) => {
     const some = Float32Array.from({ length: Math.min(values.length, 2000) }, (_, i, n = Math.min(values.length, 2000)) => values[Math.floor((i * values.length) / n)]);
     const sorted = some.filter(Number.isFinite).sort();

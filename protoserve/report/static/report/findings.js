@@ -13,7 +13,7 @@
       const { label, time, duration_s, beats, rate, rule } = episode;
       put({
         name: label, from: time, to: time + duration_s, episode, row: () => recording.exampleOf(episode), why: rule ?? "decided by a network",
-        figures: label === "pause" ? "" : `${label === "VF" ? "" : `${counted(beats, "beat")}, `}${Math.round(rate)} a minute`,
+        figures: ["pause", "flatline"].includes(label) ? "" : `${label === "VF" ? "" : `${counted(beats, "beat")}, `}${Math.round(rate)} a minute`,
       });
     }
     for (const { name, figure, first, last } of landmarks) {
@@ -32,7 +32,7 @@
   function headline(summary) {
     const rate = summary.heart_rate;
     const patterns = (found) => found && ["couplets", "runs", "bigeminy"].filter((name) => found[name]).map((name) => `${name}\u00a0${count(found[name])}`).join(", ");
-    const grave = ["VF", "VT", "pause"].filter((label) => summary.episodes.some((episode) => episode.label === label));
+    const grave = ["VF", "VT", "pause", "flatline"].filter((label) => summary.episodes.some((episode) => episode.label === label));
     return [
       summary.verdict && make("p", { className: "verdict" }, make("b", {}, VERDICTS[summary.verdict]), ` · AF burden ${(summary.af_burden * 100).toFixed(1)}%`,
         grave.length > 0 && make("b", { className: "grave" }, ` · ${grave.join(", ")} found`)),
