@@ -151,8 +151,9 @@ def by_slot(rows):
 
 
 def words(row):
-    """The sentence, less the digits that rounding can move."""
-    return re.sub(r"[\d.]*\d", "#", row["sentence"])
+    """The sentence, less the digits that rounding can move. A beat's reasons are worded anew."""
+    sentence = row["sentence"].partition(",")[0] if "N" in row["logits"] else row["sentence"]
+    return re.sub(r"[\d.]*\d", "#", sentence)
 
 
 def words_but_examples(row):
