@@ -29,6 +29,7 @@ class Options:
     id_column: str | None = None
     top_classes: int | None = None
     rate_limits: list[float] | None = None
+    between: list[str] | None = None  # two times
 
 
 def shown(name: str) -> str:

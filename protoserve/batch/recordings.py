@@ -28,6 +28,7 @@ from protoserve.ecg.summary.tables import TableName, table_of
 from protoserve.errors import prefixed
 from protoserve.model import Model
 from protoserve.results import Results
+from protoserve.signals.excerpt import excerpt
 from protoserve.signals.leads import Leads
 from protoserve.writers.tables import write_table
 
@@ -110,6 +111,9 @@ def opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | N
         leads = open_leads(path, options.fs, options.lead, networks, options.encoding)
     if options.start:
         leads = Leads([replace(one, start=options.start, start_note=None) for one in leads.each])
+    if between := options.between:
+        with prefixed(path):
+            leads = Leads([excerpt(one, between) for one in leads.each])
     if options.beats is None:
         return leads, None
     return leads, read_positions(beats_file(path, options.beats), leads.fs)

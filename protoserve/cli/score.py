@@ -33,6 +33,10 @@ def score(
     start: Annotated[
         str | None, Option(help="When the recording began: 2025-03-01T08:30, or 08:30.")
     ] = None,
+    between: Annotated[
+        tuple[str, str] | None,
+        Option(help="Score only this part: two dates with times, two times, or seconds."),
+    ] = None,
     rate_limits: Annotated[
         tuple[float, float] | None,
         Option(help="The lowest and highest normal heart rates, if not an adult's 50 and 100."),
@@ -90,12 +94,16 @@ def score(
         say(f"Running on {loaded.device}.")
     recordings = reads_recordings(loaded.manifest)
     flags: dict[str, object] = {"beats": beats, "abnormal": abnormal, "corrections": corrections}
-    flags |= {"start": start, "table": table, "rate-limits": rate_limits}
+    flags |= {"start": start, "table": table, "rate-limits": rate_limits, "between": between}
     flags |= {} if recordings else {"fs": fs, "lead": lead}
     if not ecg and (given := [f"--{name}" for name, value in flags.items() if value]):
         raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
     if start and not (start := start_in(start)):
         raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
+    if between and beats:
+        raise UsageError(
+            "--beats counts from the start of the whole recording. Leave out --between."
+        )
     encoding_of(b"", encoding)
     limits = checked_limits(rate_limits, "--rate-limits")
     leads = (named_leads(lead) if ecg else lead) or None
@@ -115,6 +123,7 @@ def score(
         id_column,
         top_classes,
         list(limits) if limits else None,
+        list(between) if between else None,
     )
     done = True
     if target and suffix:

@@ -1,6 +1,7 @@
 """Scoring whole recordings."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from os import PathLike
@@ -27,6 +28,7 @@ from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.limits import RateLimits, checked_limits
 from protoserve.ecg.scored import Beats, join
+from protoserve.ecg.spikes import with_spikes
 from protoserve.ecg.stream import PAIR, by_lead, is_paired
 from protoserve.ecg.summary.stretches import About
 from protoserve.errors import InputWarning, UsageError
@@ -37,6 +39,7 @@ from protoserve.signals.resample import Samples
 from protoserve.signals.scheduler import block_size, in_steps
 from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
 
+_TRACE_LAG_S = 3
 _State = TypeVar("_State")
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -76,11 +79,20 @@ def _steps(model: EcgModel, sources: engine.Sources, blocks: Iterable[Array]) ->
 
 
 def _cuts(
-    model: EcgModel, state: engine.State, blocks: Iterable[Array], overlap: bool
+    model: EcgModel,
+    state: engine.State,
+    blocks: Iterable[Array],
+    overlap: bool,
+    keep: Callable[[Array], None] = lambda signal: None,
 ) -> Iterator[engine.Cut]:
-    """With `overlap`, each round of the step has a thread."""
+    """With `overlap`, each round of the step has a thread. `keep` is given each step's signal."""
     staged = ahead if overlap else iter
-    samples = _steps(model, state.sources, blocks)
+
+    def kept(step: Samples) -> Samples:
+        keep(step.values[0])
+        return step
+
+    samples = map(kept, _steps(model, state.sources, blocks))
     located = _folded(partial(engine.locate, model, state.sources), state.signal, samples)
     return staged(
         _folded(partial(engine.cut_out, model, state.sources), state.beats, staged(located))
@@ -134,13 +146,17 @@ def score_chunks(
             yield chunk
 
     overlap = model.threads > 1
-    cuts = _cuts(networks, state, fingerprinted(), overlap)
+    raw: deque[Array] = deque()  # of the steps that are under way
+    cuts = _cuts(networks, state, fingerprinted(), overlap, raw.append)
     outputs = _folded(partial(engine.classify, networks, state.sources), state.episodes, cuts)
     known = about()
+    tail = np.zeros((len(leads), 0))
     for output in ahead(outputs) if overlap else outputs:
         if output.frames.closing[0]:
             known = about()._replace(fingerprint=str(fingerprint))
-        yield described(beats_by_stream(output, state.sources)[0], known)
+        signal = np.hstack([tail, raw.popleft()])
+        tail = signal[:, -round(_TRACE_LAG_S * fs) :]
+        yield described(with_spikes(beats_by_stream(output, state.sources)[0], signal), known)
 
 
 def about_leads(leads: Leads, fingerprint: str = "") -> About:
@@ -181,7 +197,9 @@ def score_short(recordings: Sequence[ShortRecording]) -> list[Beats]:
     feeds = [one.feed for one in recordings]
     scored = advance(feeds, [one.samples for one in recordings], [True] * len(feeds))
     return [
-        described(beats, about_leads(one.leads, str(one.feed.fingerprint)))
+        described(
+            with_spikes(beats, one.samples.T), about_leads(one.leads, str(one.feed.fingerprint))
+        )
         for one, beats in zip(recordings, scored, strict=True)
     ]
 

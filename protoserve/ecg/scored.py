@@ -141,7 +141,7 @@ def corrected(beats: Beats, corrections: Corrections) -> Beats:
     rows = _rows_of(original, amends)
     true = Labelled.of(rows[amends.labels != ARTEFACT], intervals_of(whole, amends, settings))
     stretches = [stretch.trace_alone() for stretch in original.stretches]
-    stretches.append(amended(whole, amends, true, settings))
+    stretches.append(amended(whole, amends, true, original[:0], settings))
     return replace(
         rows, stretches=stretches, original=original, corrections=amends.corrections
     ).top(beats.kept)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
 from protoserve.kinds._elements import Apart, Elements, Layout, Measure, Views, batches_by_length
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
-from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, numbers, quoted
+from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, listed, numbers, quoted
 
 __all__ = [
     "WORTH_TELLING",
@@ -28,6 +28,7 @@ __all__ = [
     "batches_by_length",
     "find_spans",
     "json_list",
+    "listed",
     "numbers",
     "quoted",
     "span_dicts",

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
-from protoserve.kinds._elements import Elements
+from protoserve.kinds._elements import Elements, Measure
+from protoserve.kinds.calipers import Calipers
 from protoserve.tables.columns import Cells
 
 _LARGEST = 1e30
@@ -30,7 +31,6 @@ class Spec(BaseModel, frozen=True):
     truncates: ClassVar[bool] = True
     id_prefix: ClassVar[str] = ""  # keeps its prototypes apart from others in one bundle
     medical: ClassVar[bool] = False
-    worth_telling: ClassVar[float] = 0  # a sentence ignores evidence below this of the strongest
     likens: ClassVar[bool] = False  # whether a sentence quotes what each piece resembles
     tells_absence: ClassVar[bool] = False  # whether `bias_words` say that the rival is missing
     takes_gaps: ClassVar[bool] = False
@@ -74,9 +74,15 @@ class Spec(BaseModel, frozen=True):
         """From 0 to 1, what each input's familiarity is multiplied by."""
         return np.ones(len(elements), np.float32)
 
-    def pooled(self, evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The pieces of evidence as a sentence tells them."""
-        return evidence
+    def gathered(
+        self, elements: Elements, masks: Array, supports: Array, calipers: Calipers | None
+    ) -> dict[str, Measure]:
+        """Further fields of each row, where a kind gathers its evidence into `reasons`."""
+        return {}
+
+    def reasons_words(self, row: dict[str, Any], label: str, rival: str) -> str:
+        """What follows the classes in the sentence of a row that has `reasons`."""
+        raise NotImplementedError
 
     def class_names(self, label: str, rival: str) -> tuple[str, str]:
         return label, rival

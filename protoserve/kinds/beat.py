@@ -13,9 +13,10 @@ import numpy as np
 from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
 from protoserve.kinds._arrays import Arrays, check_fields, lead_name, sized
-from protoserve.kinds._beat_words import CLASSES, NAMES, pooled, subject
+from protoserve.kinds._beat_reasons import REGIONS, gathered_supports, wave_measures
+from protoserve.kinds._beat_words import CLASSES, NAMES, reasons_words
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
-from protoserve.kinds._spec import NUMBER, WORTH_TELLING, Cutter, Spec, json_list
+from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list
 from protoserve.kinds.calipers import Calipers
 
 FS = 125
@@ -26,7 +27,6 @@ STRETCHES = WINDOW // STRETCH
 TIMING, EARLIER = STRETCHES, STRETCHES + 1  # the two rhythm elements
 ELEMENTS = STRETCHES + 2
 HISTORY = 32  # intervals up to the beat
-_REGIONS = np.array([0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4])
 _TIMING = ("interval_s", "next_s", "usual_s", "interval_measured", "next_measured")
 _CLIPPED_S = (3, 2)  # where a beat that states no `measured_s` may have had its intervals cut
 _NOISE = 0.01  # of a beat's height, when it is disturbed
@@ -101,7 +101,7 @@ class CutBeats(Arrays):
 
     def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
         assert calipers is not None
-        p_waves, complexes = (masks @ (region == _REGIONS) for region in (0, 1))
+        p_waves, complexes = (masks @ (region == REGIONS) for region in (0, 1))
         known = self.measured_s[:, 0] > 0
         intervals_s = np.where(known, self.measured_s[:, 0], self.intervals[:, 0, -2:])
         timing = np.column_stack([intervals_s, self.usual_s[:, 0, 0], known])[rows]
@@ -115,6 +115,25 @@ class CutBeats(Arrays):
             "p_wave": Measure(("present", "usually_present"), present, p_waves),
         }
 
+    def reader_measures(self, calipers: Calipers) -> dict[str, Array]:
+        """Of two leads, the wider QRS counts, the clearer P wave, and the greater change."""
+        leads = [
+            wave_measures(self.wave[:, lead], self.usual[:, lead], calipers)
+            for lead in range(self.lead_count)
+        ]
+        waves = {
+            name: (np.column_stack([lead[name] for lead in leads]) * (self.share > 0)).max(axis=1)
+            for name in leads[0]
+        }
+        return waves | {
+            "interval_s": self.measured_s[:, 0, 0],
+            "next_s": self.measured_s[:, 0, 1],
+            "previous_s": self.intervals[:, 0, -3],
+            "usual_s": self.usual_s[:, 0, 0],
+            "VT": self.rhythms[:, 0, 0],
+            "AF": self.rhythms[:, 0, 1],
+        }
+
     def views(self) -> Views:
         whole = np.ones((len(self), 1), np.float32)
         each = [self.in_leads(slice(lead, lead + 1), whole) for lead in range(self.lead_count)]
@@ -126,7 +145,7 @@ class CutBeats(Arrays):
         edges = edges.clip(0, limit)
         starts = np.hstack([edges[:, :-1], previous, earlier])
         ends = np.hstack([edges[:, 1:], following, np.maximum(previous, earlier + 1)])
-        regions = np.broadcast_to(_REGIONS, starts.shape)
+        regions = np.broadcast_to(REGIONS, starts.shape)
         return Layout(
             starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES
         )
@@ -218,14 +237,12 @@ class BeatSpec(Spec, frozen=True):
     history: Literal[32] = 32
     typical_spread: float = 0.02  # of the usual beat's height, where the true spread is unknown
     hears_rhythms: bool = True  # whether the graph heeds `rhythms`, and how a fast rate began
-    plain_words: bool = False  # sentences that only name the regions, as format 1 has them
 
     noun = "one heartbeat of a single-lead ECG"
     positions = ELEMENTS
     portions = {"the_wave": slice(STRETCHES)}
     truncates = False
     medical = True
-    worth_telling = WORTH_TELLING
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         return partial(_parse_beats, typical_spread=self.typical_spread)
@@ -246,11 +263,18 @@ class BeatSpec(Spec, frozen=True):
 
         return form(second=form(share=NUMBER))
 
-    def subject(self, evidence: dict[str, Any], source: Any) -> str:
-        return subject(evidence, self.plain_words)
+    def gathered(
+        self, elements: Elements, masks: Array, supports: Array, calipers: Calipers | None
+    ) -> dict[str, Measure]:
+        assert isinstance(elements, CutBeats)
+        assert calipers is not None
+        reasons = gathered_supports(masks, supports)
+        figures = elements.reader_measures(calipers)
+        values = np.column_stack(list(figures.values())).astype(float).round(3)
+        return {"reasons": reasons, "measures": Measure(list(figures), values, reasons.present)}
 
-    def pooled(self, evidence: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        return pooled(evidence, self.plain_words)
+    def reasons_words(self, row: dict[str, Any], label: str, rival: str) -> str:
+        return reasons_words(row, label, rival)
 
     def class_names(self, label: str, rival: str) -> tuple[str, str]:
         return CLASSES.get(label, label), CLASSES.get(rival, rival).lower()

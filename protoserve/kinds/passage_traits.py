@@ -23,7 +23,7 @@ TRAITS = {
         "ectopy", ["foreign", "beats"], "{foreign:.0f} of {beats:.0f} beats having another shape"
     ),
     "rate": Trait("rate", ["per_minute"], "its rate ({per_minute:.0f} a minute)"),
-    "QRS": Trait("usual_qrs", ["stroke_ms"], "the shape of its usual QRS"),
+    "usual QRS": Trait("usual_qrs", ["stroke_ms"], "the shape of its usual QRS"),
     "noise": Trait("noise", ["lost"], "how far its beats stray from the usual one"),
 }
 

@@ -19,9 +19,13 @@ SCRIPTS = {
         f"report/{name}"
         for name in [
             "dom",
+            "clock",
             "charts",
             "trace",
             "corrections",
+            "episodes",
+            "days",
+            "signoff",
             "viewer",
             "findings",
             "groups",
@@ -30,7 +34,7 @@ SCRIPTS = {
             "show",
         ]
     ],
-    "ui.js": ["ui/monitor", "ui/forms"],
+    "ui.js": ["ui/choosing", "ui/monitor", "ui/forms"],
 }
 
 

@@ -11,13 +11,16 @@ from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.ecg.review.groups import Traits, groups_of, traits_of
 from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.rhythm.wording import network_reasons
 from protoserve.ecg.scored import Beats, join, uncorrected
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import Stretch, merged
-from protoserve.report.packing import packed_json, packed_trace
+from protoserve.report.coverage import held_pages
+from protoserve.report.packing import PAGE, PagedLead, packed_json
 from protoserve.report.standing import by_gravity, record_of, standing
 
-MOST_BEATS, MOST_HOURS = 6000, 26
+MOST_BEATS = 6000
+_DRAWN = 60  # of each group: its least sure beats, and as many again from all of it
 _LEAST_PER_KIND = 20  # so that rare kinds of beat survive the sampling
 _UNSURE = 0.8
 _MOST_BY_RULE, _MOST_BY_NETWORK = 300, 50  # episodes of each label that are explained
@@ -45,7 +48,7 @@ def _lean(row: dict[str, Any]) -> dict[str, Any]:
     for evidence in row["evidence"]:
         del evidence["contribution"], evidence["weight"]
         evidence["support"] = round(evidence["support"], 3)
-    for name in ("probabilities", "logits", "bias"):
+    for name in row.keys() & {"probabilities", "logits", "bias", "reasons"}:
         row[name] = {label: round(value, 3) for label, value in row[name].items()}
     return row
 
@@ -56,8 +59,10 @@ def _examples(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
     for episode in by_gravity(episodes):
         counts[kind := (episode.label, episode.rule is None)] += 1
         if counts[kind] <= (_MOST_BY_RULE if episode.rule else _MOST_BY_NETWORK):
-            (row,) = episode.example.to_dicts(inputs=True)
-            examples.append({**episode.figures(), "explanation": _lean(row)})
+            for row in episode.example.to_dicts(inputs=True):
+                spec = episode.example.bundle.manifest.input
+                why = None if episode.rule else network_reasons(episode.label, row, spec)
+                examples.append({**episode.figures(), "why": why, "explanation": _lean(row)})
     return examples
 
 
@@ -107,35 +112,64 @@ def _groups(traits: Traits, samples: Array) -> dict[str, Any]:
     }
 
 
-def _omissions(shown: Beats, whole: Stretch) -> Iterator[str]:
+def _drawn(groups: dict[str, Any], samples: Array) -> Iterator[Array]:
+    """The beats of each group that its card, its first pages and the printed summary show."""
+    numbers, sure = np.array(groups["numbers"]), np.array(groups["sure"])
+    for number in range(len(groups["prototypes"])):
+        rows = np.flatnonzero(numbers == number)
+        rows = rows[np.argsort(sure[rows], kind="stable")]
+        yield samples[np.append(rows[:_DRAWN], rows[:: -(len(rows) // _DRAWN + 1)])]
+
+
+def _traces(leads: list[PagedLead], held: Array, whole: Stretch) -> list[dict[str, Any]]:
+    with_beats = np.isin(np.arange(len(held)), whole.samples // (whole.step * PAGE))
+    millivolts = [*whole.about.millivolts, None, None]
+    return [
+        lead.packed(held, with_beats) | {"step": whole.step, "name": name, "millivolts": unit}
+        for lead, name, unit in zip(leads, whole.leads, millivolts, strict=False)
+    ]
+
+
+def _omissions(shown: Beats, whole: Stretch, held: Array) -> Iterator[str]:
     if len(shown) < len(whole.samples):
         yield (
             f"This report counts all {len(whole.samples):,} beats, and leaves out the explanations "
             f"of {len(whole.samples) - len(shown):,}. It explains {len(shown.abnormal()):,} of the "
             f"{(whole.labels != 'N').sum():,} abnormal ones. Write JSONL or Parquet for every beat."
         )
-    if whole.received > MOST_HOURS * 3600 * whole.fs:
-        yield f"The strip shows the signal of the first {MOST_HOURS} hours only."
+    if not held.all():
+        yield (
+            f"This report holds {held.mean():.0%} of the signal: that of the findings and of the "
+            "beats that it shows. Score again with --between for a report of any part in full."
+        )
 
 
 def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
     """Beats are shown as the model gave them, with a person's corrections laid over them."""
     stretches: list[Stretch] = []
+    leads: list[PagedLead] = []
     traits, sample = [], _Sample()
     for beats in blocks:
         manifest, own = beats.bundle.manifest, uncorrected(beats)
         assert manifest.ecg is not None
         lately = merged([*stretches[-2:], *beats.stretches])
-        stretches += [
-            s if s.start * s.step < MOST_HOURS * 3600 * s.fs else s.without_trace()
-            for s in beats.stretches
-        ]
+        leads = leads or [PagedLead() for _ in beats.stretches[0].leads]
+        for stretch in beats.stretches:
+            for lead, samples in zip(leads, stretch.trace, strict=True):
+                lead.push(samples)
+            stretches.append(stretch.without_trace())
         traits.append(traits_of(own))
         wanted = [one.last for one in landmarks(lately, manifest.ecg.rules)]
         sample.push(own.top(beats.kept), traits[-1], wanted)
     whole = merged(stretches)
     said = whole if beats.original is None else merged(beats.original.stretches)
     examples, now = _examples(whole.episodes), standing(whole, manifest)
+    groups = _groups(Traits._make(map(np.concatenate, zip(*traits, strict=True))), said.samples)
+    moments = np.array([round(one["explanation"]["time"] * whole.fs) for one in examples], int)
+    drawn = np.concatenate([*_drawn(groups, said.samples), moments, sample.beats.samples])
+    assert manifest.ecg is not None
+    held = held_pages(whole, drawn, -(-leads[0].length // PAGE), manifest.ecg.rules)
+    traces = _traces(leads, held, whole)
     data = {
         "record": record_of(said) | {"start": whole.about.start},
         "fingerprint": whole.about.fingerprint,
@@ -143,15 +177,13 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
         "standing": now,
         "rows": [_lean(row) for row in sample.beats.to_dicts(inputs=True)],
         "examples": examples,
-        "groups": _groups(
-            Traits._make(map(np.concatenate, zip(*traits, strict=True))), said.samples
-        ),
+        "groups": groups,
     }
     return {
         "prototypes": _prototypes(examples, beats.bundle),
         "summary": now["summary"],
-        "trace": packed_trace(stretches, 0),
-        "second_trace": packed_trace(stretches, 1) if len(whole.leads) > 1 else None,
+        "trace": traces[0],
+        "second_trace": traces[1] if len(traces) > 1 else None,
         "data": packed_json(data),
-        "omissions": list(_omissions(sample.beats, said)),
+        "omissions": list(_omissions(sample.beats, said, held)),
     }

@@ -20,22 +20,24 @@ from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.flatline import FLATLINE, flatline_words
 from protoserve.ecg.rhythm.limits import RateLimitsField, checked_limits
-from protoserve.ecg.rhythm.tracker import Labelled
+from protoserve.ecg.rhythm.tracker import TICKS, Labelled
 from protoserve.ecg.scored import summary_of
-from protoserve.ecg.summary.figures import moving_rates
 from protoserve.ecg.summary.landmarks import landmarks
+from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.ecg.summary.variability import normal_to_normal
+from protoserve.ecg.summary.verdict import grounds
 from protoserve.model import Model
 
-_BINS = 288
-_TICKS = 10_000  # a second
+_BINS = 288  # to a day, or to a shorter recording
+_VERDICT_RULES = {"verdict_af_s", "verdict_af_share", "verdict_dangerous", "verdict_not_sinus"}
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Reason = Literal["missing", "flat", "noise", "fast"]
 
 
 def _timeline(whole: Stretch, rates: Array) -> dict[str, Any]:
-    count = int(np.clip(len(whole.samples) // 4, 1, _BINS))
+    days = whole.received / whole.fs / 86_400
+    count = int(np.clip(len(whole.samples) // 4, 1, _BINS * max(days, 1)))
     bins, known = whole.samples * count // max(whole.received, 1), ~np.isnan(rates)
     totals, beats = (np.bincount(bins[known], weights, count) for weights in (rates[known], None))
     return {
@@ -60,11 +62,15 @@ def standing(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
     rules = manifest.ecg.rules
     # For each beat: 0 if the interval before it is unknown, 2 if it is normal to normal, else 1.
     links = ~np.isnan(whole.rr_previous_s) * 1 + normal_to_normal(whole, rules)
+    summary = summary_of([whole], manifest)
+    rests_on = grounds(whole, summary["analysable_s"], summary["heart_rate"]["mean"], rules)
+    episodes = by_gravity(whole.episodes)
     return {
-        "summary": summary_of([whole], manifest),
-        "episodes": [{**one.figures(), "rule": one.rule} for one in by_gravity(whole.episodes)],
+        "summary": summary,
+        "grounds": rests_on._asdict() | rules.model_dump(include=_VERDICT_RULES),
+        "episodes": [{**one.figures(), "rule": one.rule, "facts": one.facts} for one in episodes],
         "landmarks": [one._asdict() for one in landmarks(whole, rules)],
-        "timeline": _timeline(whole, moving_rates(whole.rr_previous_s, rules.rate_intervals)),
+        "timeline": _timeline(whole, moving_rates(whole, rules)),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
         "links": "".join(map(str, links.tolist())),
@@ -84,7 +90,7 @@ class Record(BaseModel):
     clock_changes: list[tuple[float, float]] = Field(max_length=1000)
     gaps: list[Sample] = Field(fail_fast=True)  # from each beat to the next
     labels: str = Field(pattern="^[NSVFQ]*$")
-    before: list[Sample] = Field(fail_fast=True)  # in `_TICKS`; 0 if unknown
+    before: list[Sample] = Field(fail_fast=True)  # in `TICKS`; 0 if unknown
     unreadable: list[tuple[Sample, Sample, Reason]] = Field(fail_fast=True)
     silences: list[tuple[Sample, float]] = Field(max_length=10_000)
     findings: list[
@@ -119,7 +125,7 @@ class Record(BaseModel):
             [Unreadable(*span) for span in self.unreadable],
             np.cumsum(self.gaps, dtype=np.int64),
             np.array(list(self.labels), dtype=str),
-            np.where(before > 0, before / _TICKS, np.nan),
+            np.where(before > 0, before / TICKS, np.nan),
             [Episode(one.label, one.start_s, 0, 0, 0, None, one) for one in findings],
             np.array(self.votes),
             self.silences,
@@ -132,7 +138,7 @@ class Record(BaseModel):
         labelled = Labelled(
             beats.samples[true], beats.labels[true], rr_previous_s, merits, lambda _: nothing
         )
-        return amended(whole, beats, labelled, settings)
+        return amended(whole, beats, labelled, nothing, settings)
 
 
 def record_of(whole: Stretch) -> dict[str, Any]:
@@ -147,7 +153,7 @@ def record_of(whole: Stretch) -> dict[str, Any]:
         "clock_changes": list(whole.about.clock_changes),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
-        "before": np.nan_to_num(whole.rr_previous_s * _TICKS).round().clip(0).astype(int).tolist(),
+        "before": np.nan_to_num(whole.rr_previous_s * TICKS).round().clip(0).astype(int).tolist(),
         "unreadable": [list(span) for span in whole.unreadable],
         "silences": whole.silences,
         "findings": [[one.label, one.start_s, one.end_s, one.waves_bpm] for one in findings],

@@ -31,6 +31,7 @@ class Flat(NamedTuple):
     key_spans: Spans | None
     regions: Sequence[str | None]  # the names that spans have
     measures: dict[str, Measure]
+    gathered: dict[str, Measure]  # of each row, and of all its evidence whatever `top` keeps
 
 
 def offsets_of(owners: Array, count: int) -> Array:
@@ -67,6 +68,11 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         left_out = np.ones(order.shape, dtype=np.float32)
         left_out[rows, slots] = 0
         remainder = (left_out[:, None] @ outputs.contributions)[:, 0]
+    gathered = {}
+    if outputs.masks is not None:
+        gathered = bundle.manifest.input.gathered(
+            elements, outputs.masks, supports, bundle.calipers
+        )
     views, seen, leads = elements.views(), rows, None
     if views:
         view, slots = np.divmod(slots, width // len(views.each))
@@ -105,4 +111,5 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         key_spans,
         regions,
         {} if outputs.masks is None else elements.measures(masks, seen, bundle.calipers),
+        gathered,
     )

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field, PrivateAttr
 from protoserve.bundle.manifest import Prototype
 from protoserve.results.display import pictures
 
+Figures = dict[str, float]
+
 
 class Span(BaseModel):
     """Half-open, in the caller's coordinates: samples of the recording, code points of the text."""
@@ -72,6 +74,15 @@ class Evidence(BaseModel):
     qrs: Complex | None = Field(None, description="On evidence that selects the QRS.")
     p_wave: PWave | None = Field(None, description="On evidence that selects what lies before.")
     beats: Passage | None = Field(None, description="On evidence about a passage of beats.")
+    intervals: Figures | None = Field(None, description="A passage's typical `change`.")
+    p_waves: Figures | None = Field(None, description="A passage's `likeness` before the QRS.")
+    ectopy: Figures | None = Field(None, description="A passage's `foreign` of its `beats`.")
+    usual_qrs: Figures | None = Field(None, description="The `stroke_ms` of a passage's QRS.")
+    rate: Figures | None = Field(None, description="Beats or waves `per_minute`.")
+    width: Figures | None = Field(None, description="The `stroke_ms` of a window's waves.")
+    baseline: Figures | None = Field(None, description="The share of a window `at_rest`.")
+    regularity: Figures | None = Field(None, description="The `likeness` of a window's waves.")
+    noise: Figures | None = Field(None, description="A window's `sway`, or intervals `lost`.")
     lead: str | None = Field(None, description="The ECG lead that it was found in.")
 
 
@@ -86,6 +97,10 @@ class Explanation(BaseModel):
     logits: dict[str, float]
     bias: dict[str, float]
     evidence: list[Evidence] = Field(description="By falling support. Below 0, it is against.")
+    reasons: Figures | None = Field(
+        None, description="Of a beat: all evidence's support, gathered by what a reader knows."
+    )
+    measures: Figures | None = Field(None, description="Of a beat: what its sentence may state.")
     sentence: str = Field(description="The explanation in words, built from its numbers.")
     familiarity: float | None = Field(
         None, description="From 0 to 1: how like the training data it is. Null from format 1."

@@ -169,9 +169,12 @@ class Results(Sequence[Explanation]):
                 row["input"] = self.elements.source(i) if seen else None
         return rows
 
+    def sentences(self) -> list[str]:
+        return self._told(self._flat(None)) if len(self) else []
+
     def _told(self, whole: Flat) -> list[str]:
         """The sentences alone, from no more of the rows than they need."""
-        fields = told_fields(self._fields(whole), self.bundle.manifest.input, whole)
+        fields = told_fields(self._fields(whole))
         return self._sentences(Objects(fields).to_json(), whole)
 
     def _sentences(self, rows: list[dict[str, Any]], flat: Flat) -> list[str]:
@@ -208,8 +211,7 @@ class Results(Sequence[Explanation]):
         """With `sentence`, it has that column too, which takes longer."""
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
         if sentence:
-            rows = (row for block in in_blocks(self) for row in block.to_dicts())
-            frame["sentence"] = [row["sentence"] for row in rows]
+            frame["sentence"] = [one for block in in_blocks(self) for one in block.sentences()]
         return frame if self.frame_index is None else frame.set_axis(self.frame_index)
 
     def _flat(self, top: int | None) -> Flat:

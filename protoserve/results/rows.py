@@ -72,6 +72,8 @@ def row_fields(
         "bias": Figures(labels, np.broadcast_to(bias, logits.shape)),
         "evidence": evidence_column(bundle, flat),
     }
+    for name, (names, values, _) in flat.gathered.items():
+        fields[name] = Figures(names, values)
     if (cutoffs := bundle.manifest.tag_cutoffs) is not None:
         rows, tags = np.nonzero(logits >= cutoffs)
         fields["tags"] = Lists(offsets_of(rows, len(logits)), Choices(labels, tags))
@@ -110,39 +112,14 @@ def with_corrections(fields: dict[str, Column], corrected: Array) -> dict[str, C
     }
 
 
-def told_fields(fields: dict[str, Column], spec: Spec, flat: Flat) -> dict[str, Column]:
+def told_fields(fields: dict[str, Column]) -> dict[str, Column]:
     """What a sentence is made from."""
-    evidence = fields["evidence"]
+    told = {name: column for name, column in fields.items() if name != "remainder"}
+    evidence = told.pop("evidence")
+    if "reasons" in told:
+        return told
     assert isinstance(evidence, Lists)
     assert isinstance(evidence.items, Objects)
-    told = {
-        k: v
-        for k, v in evidence.items.fields.items()
-        if k not in ("head", "weight", "contribution")
-    }
-    lean = Lists(evidence.offsets, Objects(told))
-    if spec.worth_telling:  # such a sentence names regions, and no example
-        owners = np.repeat(np.arange(len(flat.winners)), np.diff(flat.offsets))
-        strengths, strongest = np.abs(flat.supports), np.zeros(len(flat.winners), np.float32)
-        np.maximum.at(strongest, owners, strengths)
-        kept = strengths >= 0.99 * spec.worth_telling * strongest[owners]
-        spans = kept[flat.spans.owners]
-        names = Objects({"name": Choices(flat.regions, flat.spans.regions[spans])})
-        told = {
-            "support": Plain(flat.supports[kept], 6),
-            "spans": Lists(
-                offsets_of(kept.cumsum()[flat.spans.owners[spans]] - 1, kept.sum()), names
-            ),
-            **{
-                k: replace(v, picks=v.picks[kept])
-                for k, v in told.items()
-                if isinstance(v, Choices)
-            },
-            **{
-                k: Figures(m.names, m.values[kept], 3, m.present[kept])
-                for k, m in flat.measures.items()
-            },
-        }
-        lean = Lists(offsets_of(owners[kept], len(strongest)), Objects(told))
-    unused = ("remainder", "logits") if spec.worth_telling else ("remainder",)
-    return {k: v for k, v in fields.items() if k not in unused} | {"evidence": lean}
+    unused = ("head", "weight", "contribution")
+    lean = {name: column for name, column in evidence.items.fields.items() if name not in unused}
+    return told | {"evidence": Lists(evidence.offsets, Objects(lean))}

@@ -78,8 +78,13 @@ def _about_the_label(
 ) -> str:
     """Pieces of evidence about the same thing are told as one, with their supports added."""
     label = row.get("model_label", row["label"])
+    name, other = spec.class_names(label, rival)
+    contrast = f" rather than {other}" * _is_real(rival, row, spec)
+    opening = f"{name} ({_percent(row['probabilities'][label])}){contrast}"
+    if "reasons" in row:
+        return opening + spec.reasons_words(row, label, rival)
     supports: dict[str, float] = {}
-    for evidence in spec.pooled(_by_prototype(row["evidence"])):
+    for evidence in _by_prototype(row["evidence"]):
         favoured = label if evidence["support"] >= 0 else rival
         subject = _subject(evidence, favoured, spec, source, prototypes)
         supports[subject] = supports.get(subject, 0) + evidence["support"]
@@ -88,9 +93,7 @@ def _about_the_label(
         supports["the model's bias"] = bias
     elif not spec.tells_absence or _is_missing(rival, label, row):
         supports[spec.bias_words(rival)] = bias
-    name, other = spec.class_names(label, rival)
-    contrast = f" rather than {other}" * _is_real(rival, row, spec)
-    return f"{name} ({_percent(row['probabilities'][label])}){contrast}{_reasons(supports, spec)}"
+    return opening + _reasons(supports, spec)
 
 
 def _about_the_tags(

@@ -154,7 +154,8 @@ class Episode(BaseModel):
     beats: int
     rate: float = Field(description="A minute.")
     rule: str | None = Field(description="Null if a network decided it.")
-    explanation: Explanation
+    sentence: str
+    explanation: Explanation | None
 
 
 class Scored(BaseModel):

@@ -52,7 +52,7 @@ class LiveStream:
         self._sent_from = -1  # `resend_from` in the last reply
         self.ended = False
         # The JSON of its open episodes' examples, which is sent again whenever they grow.
-        self.explained = WeakKeyDictionary[Results, orjson.Fragment]()
+        self.explained = WeakKeyDictionary[Results, dict[str, Any]]()
 
     @property
     def unanswered(self) -> int:
@@ -103,10 +103,7 @@ class LiveStream:
         return bookmark.renewed(self.feed) if snapshot_is_due else bookmark
 
     def _news(self, beats: Beats) -> dict[str, Any]:
-        episodes = [
-            one.figures() | {"rule": one.rule, "explanation": self.explained[one.example]}
-            for one in _episodes_of(beats)
-        ]
+        episodes = [one.with_example(self.explained[one.example]) for one in _episodes_of(beats)]
         return {"unreadable": [span._asdict() for span in beats.unreadable], "episodes": episodes}
 
     def _reply(
@@ -153,4 +150,4 @@ def explain_episodes(news: Sequence[tuple[LiveStream, Beats]]) -> None:
         for (stream, example), row in zip(
             alike, examples.to_dicts(inputs=options.with_input), strict=True
         ):
-            stream.explained[example] = orjson.Fragment(orjson.dumps(row))
+            stream.explained[example] = row

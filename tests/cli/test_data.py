@@ -62,11 +62,14 @@ def test_a_file_that_someone_changed_is_not_replaced(mirror, tmp_path):
         ("ludb", "data/1.avf", "data/../../escape.i"),
         ("afdb", "04015.qrs", "04015.dat"),
         ("nstdb", "em.dat", "118e00.dat"),
+        ("afpdb", "p01.dat", "t01.dat"),
+        ("cinc2015", "training/a103l.mat", "sources/entry.zip"),
+        ("ptbxl", "training/ptb-xl/g1/HR00001.hea", "training/georgia/g1/E00001.hea"),
         ("cinc2017", "REFERENCE-v3.csv", "sources/entry.zip"),
     ],
 )
 def test_only_what_training_reads_of_a_set_is_fetched(mirror, tmp_path, name, wanted, unwanted):
-    (mirror[0] / "data").mkdir()
+    (mirror[0] / wanted).parent.mkdir(parents=True, exist_ok=True)
     (mirror[0] / wanted).write_bytes(b"x")
     digest = hashlib.sha256(b"x").hexdigest()
     (mirror[0] / "SHA256SUMS.txt").write_text(f"{digest} {wanted}\n{digest} {unwanted}\n")

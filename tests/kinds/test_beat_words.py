@@ -7,6 +7,8 @@ from hearts import FS, laid, scored
 from support import FIXTURES, assert_adds_up
 
 from protoserve_training.ecg.calipers import marked_beats
+from protoserve_training.ecg.patients import annotations_of
+from protoserve_training.evaluation.audit import audit
 
 REASONS = ("P wave", "QRS (", "ST-T", "usually")
 
@@ -22,6 +24,33 @@ def test_a_ventricular_beat_is_told_as_wide_with_the_evidence_that_covers_it(rec
     for piece in (piece for row in rows for piece in row["evidence"]):
         names = {span["name"] for span in piece["spans"]}
         assert ("qrs" in piece, "p_wave" in piece) == ("QRS" in names, "before the QRS" in names)
+
+
+@pytest.mark.parametrize("name", ["106", "201", "203", "207"])
+def test_no_sentence_is_backward_and_few_state_what_is_false(data, name):
+    header = data / "mitdb" / f"{name}.hea"
+    counts = audit(scored(header, None), annotations_of(header))
+    assert counts["backward"] == 0
+    assert counts["false"] < 0.02 * counts["sentences"]
+
+
+def test_the_audit_catches_a_backward_and_a_false_sentence(data, monkeypatch):
+    header = data / "mitdb" / "201.hea"
+    beats = scored(header, None)
+    words = ", because of a wide QRS [+1.0] and its P wave [+1.0]"
+    monkeypatch.setattr("protoserve.kinds.beat.reasons_words", lambda *_: words)
+    counts = audit(beats, annotations_of(header))
+    assert counts["backward"] > 0.9 * len(beats)
+    assert counts["false: P wave"] > 500
+
+
+def test_the_reasons_add_up_to_the_answer_whatever_is_kept(record):
+    for row in scored(record("208", 60)).top(1).to_dicts():
+        label, rival = sorted(row["logits"], key=row["logits"].get, reverse=True)[:2]
+        margin = (
+            row["logits"][label] - row["logits"][rival] - row["bias"][label] + row["bias"][rival]
+        )
+        assert sum(row["reasons"].values()) == pytest.approx(margin, abs=1e-4)
 
 
 def test_no_reason_is_both_for_and_against(data):
@@ -50,7 +79,7 @@ def test_an_interval_is_told_as_it_was_measured_or_not_at_all(shapes):
 
 
 def test_widths_and_p_waves_agree_with_the_annotators_of_other_patients(data, ecg):
-    waves, true_ms, marked = marked_beats(data, "validation")
+    waves, true_ms, marked, _ = marked_beats(data, "validation")
     width_ms, p_wave = ecg.bundle.calipers.measure(waves * -1000)
     assert np.abs(width_ms - true_ms).mean() < 11.5
     assert np.mean((p_wave > 0.5) == marked) > 0.94

@@ -66,11 +66,11 @@ def test_it_opens_with_the_findings_and_shows_a_long_one_whole(report, beats):
     expect(report.locator(".verdict:visible")).to_contain_text("AF burden 0.0% · VT found")
     longest = max((e for e in beats.episodes if e.label == "VT"), key=lambda e: e.duration_s)
     first = report.locator(".findings tbody tr").first
-    expect(first).to_contain_text(re.compile(r"VT.*00:04:3\d.\+1d"))
+    expect(first).to_contain_text(re.compile(r"VT.*2.Mar.00:04:3\d"))
     first.get_by_role("button", name="Show").click()
     start_s, end_s = in_view(report)
     assert start_s < longest.time < longest.time + longest.duration_s < end_s < start_s + 100
-    expect(picture(report)).to_have_attribute("aria-label", longest.explanation.sentence)
+    expect(status(report)).to_contain_text(longest.facts)
     for name in ("Longest run of V", "Highest rate", "Lowest rate"):
         press(report, f"Show {name}")
         start_s, end_s = in_view(report)

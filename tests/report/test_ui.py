@@ -10,6 +10,10 @@ from hearts import scored
 from playwright.sync_api import expect
 from support import serving
 
+from protoserve.ecg.review.corrections import Correction
+from protoserve.ecg.summary.stretches import merged
+from protoserve.report.standing import Record, record_of
+
 
 def opened(page, server):
     page.allowed.append(server.url + "/")
@@ -91,3 +95,55 @@ def test_a_replay_calls_a_gap_missing_and_says_when_the_server_is_gone(page, rec
             process.kill()
         expect(page.get_by_role("alert")).to_contain_text("connection to the server is lost")
         expect(page.locator("main")).to_contain_text("Stopped at")
+
+
+def test_the_page_asks_for_the_rest_of_a_record_and_offers_a_choice(
+    page, server, data, tmp_path, record
+):
+    page.expected.append("Failed to load resource")
+    chooser, alert = opened(page, server), page.get_by_role("alert")
+    (fixes := tmp_path / "041s.corrections.csv").write_text("sample,label\n")
+    for path, words in (
+        (fixes, "Now choose the recording"),
+        (data / "ecg-formats" / "a103l.hea", "Now choose its signal, a103l.mat"),
+    ):
+        chooser.set_input_files(path)
+        expect(alert).to_contain_text(words)
+    chooser.set_input_files(data / "ecg-formats" / "a103l.mat")
+    expect(page.locator("main h1")).to_have_text("a103l.hea")
+    np.savez(tmp_path / "many.npz", ecg=record("101", 400).reshape(20, -1), fs=360)
+    chooser.set_input_files(tmp_path / "many.npz")
+    expect(alert).to_contain_text("holds 20 recordings")
+    page.locator("#parts select").select_option("2")
+    expect(picture(page)).to_be_visible()
+
+
+def test_a_file_that_was_mended_is_asked_for_again(page, server, recording):
+    opened(page, server).set_input_files(recording)
+    expect(picture(page)).to_be_visible()
+    recording.write_text(recording.read_text() + "0.1\n")
+    page.get_by_role("button", name="Explain").first.click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed since it was chosen")
+
+
+def test_a_replay_says_when_the_server_hangs(page, server, recording):
+    opened(page, server).set_input_files(recording)
+    page.get_by_role("button", name="Replay live").click()
+    expect(page.locator("main")).to_contain_text("beats so far")
+    workers = server.workers()
+    try:
+        for worker in workers:
+            worker.suspend()
+        expect(page.get_by_role("alert")).to_contain_text("stopped answering")
+    finally:
+        for worker in workers:
+            worker.resume()
+
+
+def test_a_page_and_a_file_find_the_same_episodes(data, ecg):
+    beats = scored(data / "mitdb" / "203", None)
+    correction = Correction(sample=beats.samples[5], label="V")
+    counted = Record(**record_of(merged(beats.stretches))).corrected([correction], ecg)
+    fixed = beats.relabel({correction.sample: "V"})
+    assert counted.episodes == fixed.episodes
+    assert np.array_equal(counted.rr_previous_s, fixed.stretches[-1].rr_previous_s, equal_nan=True)

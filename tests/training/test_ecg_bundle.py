@@ -26,6 +26,9 @@ def test_nothing_that_is_kept_for_reporting_is_trained_on_or_held_out(data):
     }
     assert not {*used["train"]} & {*used["validation"]}
     assert min(abs(int(one.name[1:]) % 8 - 1) for one in corpus.handheld("train")) == 1
+    reported = {strip.name for strip in corpus.strips("reporting", "nsrdb", "afpdb")}
+    assert {"nsrdb-16272", "afpdb-p10"} <= reported
+    assert not reported & {strip.name for strip in corpus.strips("train", "nsrdb", "afpdb")}
     lengths = [corpus.noises(part)["em"].shape[1] for part in ("train", "validation", "reporting")]
     assert (sum(lengths), lengths[-1]) == (650_000, 600 * 360)
 
@@ -40,6 +43,17 @@ def few(data, tmp_path, monkeypatch):
     folder = tmp_path / "data"
     for name in ("cinc2017", "ludb", "afdb"):
         (folder / name).mkdir(parents=True)
+    for name, start in {
+        "cudb": "cu0[15]",
+        "cinc2015": "v1[01]*",
+        "chapman": "JS0000?",
+        "ptbxl": "HR0000?",
+        "nsrdb": "16272",
+        "afpdb": "p1[34]",
+    }.items():
+        (folder / name).mkdir()
+        for path in (data / name).glob(f"{start}.*"):
+            shutil.copy(path, folder / name)
     for name in ("mitdb", "svdb", "vfdb", "nstdb"):
         (folder / name).symlink_to(data / name)
     for name, records in {"svdb-train": ["801", "820"], "vfdb": ["422"], "DS2": ["119"]}.items():

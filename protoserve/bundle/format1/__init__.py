@@ -77,7 +77,7 @@ _PIPELINE = {
 }
 _IMPLIED: dict[str, dict[str, Any]] = {  # by kind
     "beat": {
-        "input": {"typical_spread": 0.02, "hears_rhythms": False, "plain_words": True},
+        "input": {"typical_spread": 0.02, "hears_rhythms": False},
         "ecg": _PIPELINE,
     },
     "series": {"input": {"furthest_stds": 1e3}},

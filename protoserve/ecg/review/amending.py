@@ -11,12 +11,14 @@ from protoserve.ecg.annotations import ARTEFACT, within
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.corrections import Correction
+from protoserve.ecg.review.episode_edits import edited
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.silence import Silence
-from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled
+from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled, in_ticks
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
+from protoserve.results import Results
 
 MARKED = "marked"  # the reason of a stretch that a person calls unreadable
 
@@ -50,8 +52,8 @@ def _placed(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> 
     placed: list[Correction] = []
     added: list[int] = []
     for one, beat in zip(corrections, _nearest(whole.samples, wanted, reach).tolist(), strict=True):
-        if one.end is not None and one.action not in ("relabel", "add"):
-            placed.append(one.model_copy(update={"end": min(one.end, whole.received)}))
+        if one.action not in ("relabel", "add"):
+            placed.append(one.model_copy(update={"end": one.end and min(one.end, whole.received)}))
             continue
         beat = next((at for at in added if abs(at - one.sample) <= reach), -1) if beat < 0 else beat
         if beat >= 0:
@@ -123,7 +125,7 @@ def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
     gaps_s = np.where(broken, np.nan, gaps_s)
     gaps_s[as_before] = whole.rr_previous_s[rows[1:][as_before]]
     gaps_s[_between(starts, ends, _edges(_marked(beats.corrections)))] = np.nan
-    return np.append(np.nan, gaps_s)[: len(samples)]
+    return in_ticks(np.append(np.nan, gaps_s)[: len(samples)])
 
 
 def needs_the_signal(episode: Episode) -> bool:
@@ -165,15 +167,10 @@ def _silences(
                 yield last, end
 
 
-def _rejects(correction: Correction, episode: Episode, fs: float) -> bool:
-    """Half of it must lie in the stretch: one that has grown far beyond is another episode."""
-    start_s, end_s = correction.sample / fs, (correction.end or 0) / fs
-    shared_s = min(end_s, episode.time + episode.duration_s) - max(start_s, episode.time)
-    return correction.label == episode.label and shared_s >= episode.duration_s / 2
-
-
-def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) -> Stretch:
-    """`true` are those of `beats` that are no artefacts."""
+def amended(
+    whole: Stretch, beats: Amended, true: Labelled, none: Results, settings: Pipeline
+) -> Stretch:
+    """`true` are those of `beats` that are no artefacts. `none` has no rows."""
     unreadable = _united([*whole.unreadable, *_marked(beats.corrections)])
     silences = list(_silences(whole, true.samples, unreadable, settings))
     rules = settings.rules
@@ -185,9 +182,7 @@ def amended(whole: Stretch, beats: Amended, true: Labelled, settings: Pipeline) 
     episodes = EpisodeTracker(rules, whole.fs, whole.rate_limits).over_recording(
         true, findings, end_s
     )
-    for one in beats.corrections:
-        if one.action == "reject":
-            episodes = [episode for episode in episodes if not _rejects(one, episode, whole.fs)]
+    episodes = edited(episodes, beats.corrections, true, none, whole.fs)
     return whole._replace(
         unreadable=unreadable,
         samples=true.samples,

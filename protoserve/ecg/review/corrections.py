@@ -13,7 +13,14 @@ from protoserve.errors import InputError, first_line
 from protoserve.tables.table import read_table
 
 _BEAT_LABELS = (*LABELS, ARTEFACT)
-_ALLOWED = {"relabel": _BEAT_LABELS, "add": _BEAT_LABELS, "reject": EPISODES, "unreadable": ("",)}
+_ALLOWED = {
+    "relabel": _BEAT_LABELS,
+    "add": _BEAT_LABELS,
+    "reject": EPISODES,
+    "episode": EPISODES,
+    "unreadable": ("",),
+    "checked": ("",),
+}
 _SPELLINGS = {label.lower(): label for label in (*_BEAT_LABELS, *EPISODES)} | {"artifact": ARTEFACT}
 _COLUMNS = ("action", "sample", "end", "label", "recording")
 Sample = Annotated[int, Field(ge=0, lt=2**53)]
@@ -22,7 +29,7 @@ Sample = Annotated[int, Field(ge=0, lt=2**53)]
 class Correction(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    action: Literal["relabel", "add", "unreadable", "reject"] = "relabel"
+    action: Literal["relabel", "add", "unreadable", "reject", "episode", "checked"] = "relabel"
     sample: Sample
     end: Sample | None = None  # of a stretch, or of an episode
     label: str = ""
@@ -32,7 +39,7 @@ class Correction(BaseModel):
         if self.label not in (allowed := _ALLOWED[self.action]):
             wanted = f"one of {', '.join(allowed)}" if any(allowed) else "empty"
             raise ValueError(f"the label is {self.label[:30]!r}, and must be {wanted}")
-        if self.action in ("unreadable", "reject") and (self.end or 0) <= self.sample:
+        if self.action in ("unreadable", "reject", "episode") and (self.end or 0) <= self.sample:
             raise ValueError(f"{self.action} needs an end, after its sample")
         return self
 

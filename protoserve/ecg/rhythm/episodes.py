@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from protoserve.ecg.findings import Finding
+from protoserve.ecg.rhythm.wording import facts, network_reasons
 from protoserve.results import Results
 from protoserve.results.explanation import Explanation
 
@@ -44,16 +45,35 @@ class Episode:
         return self.finding.example
 
     @property
+    def facts(self) -> str:
+        """Its sentence, less a network's reasons."""
+        return facts(self.label, self.duration_s, self.beats, self.rate, self.rule)
+
+    @property
+    def sentence(self) -> str:
+        """What it is, with the rule's numbers or the network's reasons."""
+        if self.rule:
+            return self.facts
+        (row,) = self.example.to_dicts()
+        reasons = network_reasons(self.label, row, self.example.bundle.manifest.input)
+        return f"{self.facts} {reasons}"
+
+    @property
     def explanation(self) -> Explanation:
-        return self.example[0]
+        """That of its example, under its own sentence."""
+        return self.example[0].model_copy(update={"sentence": self.sentence})
 
     def figures(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIELDS}
 
+    def with_example(self, row: dict[str, Any] | None) -> dict[str, Any]:
+        """As JSON values, where its example's have been made already."""
+        told = {"rule": self.rule, "sentence": self.sentence}
+        return self.figures() | told | {"explanation": row and row | {"sentence": told["sentence"]}}
+
     def to_dict(self, *, inputs: bool = False, top: int | None = None) -> dict[str, Any]:
         """As JSON values, with the explanation."""
-        (explanation,) = self.example.top(top).to_dicts(inputs=inputs)
-        return {**self.figures(), "rule": self.rule, "explanation": explanation}
+        return self.with_example(next(iter(self.example.top(top).to_dicts(inputs=inputs)), None))
 
 
 class Log:

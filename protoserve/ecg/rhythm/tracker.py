@@ -16,6 +16,13 @@ from protoserve.ecg.rhythm.limits import RateLimits, adult_limits
 from protoserve.ecg.rhythm.rules import OTHER, label_codes, pause_words, rules_over
 from protoserve.results import Results
 
+TICKS = 10_000  # a second
+
+
+def in_ticks(seconds: Array) -> Array:
+    """Rounded as a report stores intervals, so that a page and a file agree on every rule."""
+    return np.asarray((seconds * TICKS).round() / TICKS)
+
 
 class Labelled(NamedTuple):
     """An entry for each beat, one stream's after another's."""
@@ -32,7 +39,7 @@ class Labelled(NamedTuple):
         if beats.corrected is not None:
             merits = np.where(beats.corrected == "", merits, -1)
         samples = beats.leading["sample"]
-        return cls(samples, beats.labels, rr_previous_s, merits, partial(one_row, beats))
+        return cls(samples, beats.labels, in_ticks(rr_previous_s), merits, partial(one_row, beats))
 
 
 class RecentBeats(NamedTuple):

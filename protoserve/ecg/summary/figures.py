@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from protoserve._core.arrays import Array, moving_sum, runs
+from protoserve._core.arrays import Array, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
+from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import variability, why_withheld
 from protoserve.ecg.summary.verdict import fibrillation_s, verdict
@@ -22,13 +23,6 @@ _CAUSES = {
     "fast": _TOO_FAST,
     "marked": "marked as unreadable",
 }
-
-
-def moving_rates(rr_previous_s: Array, intervals: int) -> Array:
-    """Beats a minute at each beat; NaN where the intervals behind it are not all sound."""
-    # The first beat has no interval, and spoils its sums.
-    total = moving_sum(rr_previous_s, intervals)
-    return np.asarray(60 * intervals / np.maximum(total, 1e-3))
 
 
 def _heart_rate(rr_previous_s: Array, rates: Array) -> dict[str, float | None]:
@@ -100,7 +94,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
 
     withheld = why_withheld(whole)
     hrv = variability(whole, rules, bool(withheld))  # first, while few other long arrays are held
-    rates, linked = moving_rates(rr_previous_s, rules.rate_intervals), ~np.isnan(rr_previous_s)
+    rates, linked = moving_rates(whole, rules), ~np.isnan(rr_previous_s)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
@@ -111,6 +105,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
         if judged
         else None,
+        "not_examined": ["ST", "QT", "conduction"],
         "lead": whole.leads[0] or None,
         "leads": [lead or None for lead in whole.leads],
         "fs": fs,

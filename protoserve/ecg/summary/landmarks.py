@@ -6,7 +6,7 @@ import numpy as np
 
 from protoserve._core.arrays import runs
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.summary.figures import moving_rates
+from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import Stretch
 
 
@@ -26,9 +26,10 @@ def landmarks(whole: Stretch, rules: Rules) -> list[Landmark]:
             first, last = spans[np.diff(spans).argmax()].tolist()
             figure = f"{last - first + 1} beats"
             found.append(Landmark(f"Longest run of {label}", figure, samples[first], samples[last]))
-    rates = moving_rates(whole.rr_previous_s, rules.rate_intervals)
+    rates = moving_rates(whole, rules)
     if not np.isnan(rates).all():
         for name, last in (("Highest", np.nanargmax(rates)), ("Lowest", np.nanargmin(rates))):
             ends = samples[max(last - rules.rate_intervals, 0)], samples[last]
-            found.append(Landmark(f"{name} rate", f"{rates[last]:.0f} a minute", *ends))
+            figure = f"{rates[last]:.0f} a minute over {rules.rate_intervals} intervals"
+            found.append(Landmark(f"{name} rate", figure, *ends))
     return found

@@ -51,6 +51,11 @@ class Stretch(NamedTuple):
         return Stretch(*self[:6], [], *none)  # type: ignore[arg-type]
 
 
+def beats_of(episode: Episode, whole: Stretch) -> slice:
+    ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
+    return slice(*np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64)))
+
+
 def episodes_in(stretches: Sequence[Stretch]) -> list[Episode]:
     return Log(episode for stretch in stretches for episode in stretch.episodes).in_order()
 

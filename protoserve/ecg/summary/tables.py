@@ -20,7 +20,7 @@ def table_of(whole: Stretch, name: TableName, manifest: Manifest) -> "pd.DataFra
     assert manifest.ecg is not None
     if name == "episodes":
         rows = [
-            [*episode.figures().values(), episode.rule, episode.explanation.sentence]
+            [*episode.figures().values(), episode.rule, episode.sentence]
             for episode in whole.episodes
         ]
         return pd.DataFrame(rows, columns=[*FIELDS, "rule", "sentence"])

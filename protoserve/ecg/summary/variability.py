@@ -5,8 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.rhythm.episodes import Episode
-from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.stretches import Stretch, beats_of
 
 # The seconds of normal intervals that each figure needs.
 _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
@@ -39,17 +38,12 @@ def _in_line(seconds: Array) -> Array:
     return np.concatenate([np.abs(np.log(some)) < _STRAY for some in ratios])
 
 
-def _beats_of(episode: Episode, whole: Stretch) -> slice:
-    ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
-    return slice(*np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64)))
-
-
 def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     """Which beats end an interval between two N beats that is no pause, in sinus rhythm."""
     normal = whole.labels == "N"
     for episode in whole.episodes:
         if episode.label in _NOT_SINUS:
-            normal[_beats_of(episode, whole)] = False
+            normal[beats_of(episode, whole)] = False
     normal = normal & np.roll(normal, 1) & (whole.rr_previous_s < rules.pause_s)
     if normal.any():
         normal[normal] = _in_line(whole.rr_previous_s[normal])
@@ -110,7 +104,7 @@ def why_withheld(whole: Stretch) -> str | None:
     normal = whole.labels == "N"
     for episode in whole.episodes:
         if episode.label == "AF":
-            normal[_beats_of(episode, whole)] = False
+            normal[beats_of(episode, whole)] = False
     intervals_s = np.where(normal & np.roll(normal, 1), whole.rr_previous_s, np.nan)
     ratios = intervals_s[1:] / intervals_s[:-1].clip(1e-3)
     doubled = np.count_nonzero((ratios > _DOUBLED[0]) & (ratios < _DOUBLED[1]))

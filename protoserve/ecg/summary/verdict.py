@@ -1,5 +1,7 @@
 """One word for a whole recording, and its burden of atrial fibrillation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from protoserve.bundle.pipeline import Rules
@@ -28,11 +30,25 @@ def _sounds_other(whole: Stretch, mean_bpm: float | None, rules: Rules) -> bool:
     return bool(whole.votes[OTHER] > whole.votes[SINUS])
 
 
-def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
-    labels, af_s = {episode.label for episode in whole.episodes}, fibrillation_s(whole)
+class Grounds(NamedTuple):
+    """What a verdict rests on, beside the episodes."""
+
+    read: bool  # enough of the recording
+    sounds_other: bool
+
+
+def grounds(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> Grounds:
     read = analysable_s >= rules.verdict_read * whole.received / whole.fs
     read &= len(whole.samples) >= rules.verdict_beats
     read &= whole.votes[NOISE] <= whole.votes.sum() / 2
+    return Grounds(bool(read), _sounds_other(whole, mean_bpm, rules))
+
+
+def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
+    """The report's `episodes.js` does the same, for a page that has no server."""
+    labels = {episode.label for episode in whole.episodes}
+    af_s = fibrillation_s(whole)
+    read, sounds_other = grounds(whole, analysable_s, mean_bpm, rules)
     if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
         return "AF"
     if labels.intersection(rules.verdict_dangerous):
@@ -40,4 +56,4 @@ def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: 
     if not read:
         return "unreadable"
     not_sinus = labels.intersection(rules.verdict_not_sinus)
-    return "other" if not_sinus or _sounds_other(whole, mean_bpm, rules) else "sinus"
+    return "other" if not_sinus or sounds_other else "sinus"

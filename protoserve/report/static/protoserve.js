@@ -196,6 +196,20 @@
   }
 
   const isRhythm = (span) => /rhythm/.test(span.name ?? "");
+  const percent = (share) => `${Math.round(share * 100)}%`;
+  // By the name of a span that stands for a trait of the whole input: its figures in words.
+  const TRAITS = {
+    rate: ({ rate }) => `About ${rate.per_minute} a minute`,
+    width: ({ width }) => `${width.stroke_ms} ms a stroke`,
+    baseline: ({ baseline }) => `At rest ${percent(baseline.at_rest)} of the time`,
+    regularity: ({ regularity }) => `Waves ${percent(regularity.likeness)} alike`,
+    noise: () => "Hiss, sway and stray beats",
+    intervals: ({ intervals }) => `Typically ${percent(intervals.change)} from one to the next`,
+    "P wave": ({ p_waves }) => `It repeats with a correlation of ${p_waves.likeness.toFixed(2)}`,
+    ectopy: ({ ectopy }) => `${ectopy.foreign} of ${ectopy.beats} beats have another shape`,
+    "usual QRS": () => "Its shape",
+  };
+  const isTrait = (span) => Object.hasOwn(TRAITS, span.name ?? "");
   const place = (beat) => beat.place ?? [0, 1, 0, 0, BEAT.window, BEAT.window];
 
   /** A beat in a signal that the caller holds, in the form of a cut beat with its trace. */
@@ -393,12 +407,11 @@
     },
     {
       noun: "window", is: (input) => input?.samples, shape: windowShape,
-      panels: (window, ...rest) => [stretchPanel(windowShape(window), window.lead, ...rest)], legend: "Numbers are heads.",
+      panels: (window, ...rest) => [stretchPanel(windowShape(window), window.lead, ...rest)], 
     },
     {
       noun: "passage", is: (input) => input?.waves, shape: passageShape, panels: passagePanels,
       small: (passage, piece, width, height) => tachogram(passage, [piece], 2, width - 2, height, 1.8).svg,
-      legend: "Numbers are heads. The small pictures show the interval before each beat, in colour where it is selected.",
     },
   ];
   const kindOf = (input) => KINDS.find((kind) => kind.is(input));
@@ -486,6 +499,23 @@
     return { svg, height: Math.max(words.height, 46) + 12, value: piece.support };
   }
 
+  /** A trait of a whole window or passage, beside the training example that is most like it in that. */
+  function traitRow(piece, input, example, room) {
+    const [{ name }] = piece.spans, size = Math.min(room / 4, 130), left = room - 2 * size - 24, { noun } = kindOf(input);
+    const words = stacked([prose(name[0].toUpperCase() + name.slice(1), left - 28, "strong"), prose(TRAITS[name](piece), left - 28, "aside")]);
+    const small = (whole) => (name === "intervals" || name === "rate" || !whole.waves ? thumbnail(whole, [], piece.head, size, 42) : overlaidBeats(whole, size, 42));
+    const svg = badge(8, 15, piece.head) + moved(22, 6, words.svg) + moved(left, 6, small(input) + note(0, 54, `this ${noun}`) +
+      (example?.input ? note(size + 9, 26, "≈", MIDDLE) + moved(size + 18, 0, small(example.input) + note(0, 54, `example (${example.label})`)) : ""));
+    return { svg, height: Math.max(words.height + 12, 66), value: piece.support };
+  }
+
+  /** A passage's beats on one another: a P wave that repeats stands out of them. */
+  function overlaidBeats({ waves, usual }, width, height) {
+    const [low, high] = extent(usual), x = scale(0, usual.length - 1, 2, width - 2), level = scale(-0.35 * (high - low), 0.35 * (high - low), height, 0);
+    const y = (value) => Math.min(Math.max(level(value), 0), height);
+    return rect(0, 0, width, height, colour.paper, { rx: 3, stroke: colour.rule }) + path(waves.slice(0, 20).map((wave) => curve(wave, x, y)).join(""), colour.text, 0.3);
+  }
+
   function partRow(piece, whole, known, room) {
     if (whole && isStretch(piece.example)) return stretchRow(piece, whole, room);
     const input = inLead(whole, piece);
@@ -493,6 +523,7 @@
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
     if (kind?.shape) {
       const size = Math.min((room - 52) / 3, 136), behind = input.wave && input.usual && upright(input.usual);
+      if (piece.spans.some(isTrait)) return traitRow(piece, input, near.map(({ id }) => known.get(id))[0], room);
       const where = piece.beats ? [`${piece.beats.count} of its beats`] : piece.spans.map((span) => span.name ?? `${span.start}–${span.end - 1}`);
       const names = (whole.second ? `${piece.lead}: ` : "") + [...new Set(where)].join(", ");
       const svg = badge(8, 15, piece.head) + text(22, 19, clipped(names, room - 26, 12), BOLD) +
@@ -561,7 +592,37 @@
     return { svg: bars.svg + (linked ? graph(shown, indent) : ""), height: bars.height, linked, pieces: shown.map((row) => row.piece).filter((piece) => piece?.spans.length) };
   }
 
-  function explanation({ explanation: told, input = told.input, prototypes }, whole) {
+  const REASONS = {
+    timing: { name: "Timing", span: "rhythm", figures: (m) => (m.interval_s ? `${inSeconds(m.interval_s)} after the last beat; usually ${inSeconds(m.usual_s)}` : "The interval before it is not known") },
+    qrs: { name: "QRS", span: "QRS", figures: (m) => `${m.qrs_ms} ms wide; usually ${m.usual_qrs_ms} ms` },
+    p_wave: { name: "Before the QRS", span: "before the QRS", figures: () => "Where the P wave lies" },
+    st_t: { name: "ST-T", span: "ST-T", figures: () => "The ST segment and the T wave" },
+    rhythm: { name: "Rhythm around", span: "earlier rhythm", figures: () => "The intervals before it, and any AF or VT" },
+  };
+
+  /** A beat's sum by what a reader knows. Its pieces are numbered by rank, and each shows the example of its strongest head. */
+  function reasonsPanel(told, rival, input, known, width) {
+    const barWidth = width < 520 ? width : Math.min(width * 0.36, 300), room = barWidth === width ? width : width - barWidth - 10;
+    const ranked = Object.entries(told.reasons).sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]));
+    const leading = ranked.slice(0, 3).filter(([, support]) => Math.abs(support) > 0.2 * Math.abs(ranked[0][1])).sort((a, b) => b[1] - a[1]);
+    const pieces = [], size = Math.min(room / 5, 96);
+    const rows = leading.map(([key, value], i) => {
+      const { name, span, figures } = REASONS[key], own = (spans) => spans.filter((one) => one.name === span), head = i + 1;
+      const heads = told.evidence.filter((piece) => own(piece.spans).length).sort((a, b) => Math.sign(value) * (b.support - a.support));
+      for (const lead of new Set(heads.map((piece) => piece.lead))) pieces.push({ head, lead, spans: heads.filter((piece) => piece.lead === lead).flatMap((piece) => own(piece.spans)) });
+      const beat = input?.wave && heads[0] && inLead(input, heads[0]), example = beat && known.get(heads[0].prototypes[0]?.id);
+      const left = room - (example?.input ? 2 * size + 24 : 0), words = stacked([prose(name, left - 28, "strong"), prose(figures(told.measures), left - 28, "aside")]);
+      const pair = example?.input ? moved(left, 6, thumbnail(beat, own(heads[0].spans), head, size, 42) + note(0, 54, "this beat") + note(size + 9, 26, "≈", MIDDLE) +
+        moved(size + 18, 0, thumbnail(example.input, own(example.spans), head, size, 42) + note(0, 54, `example (${example.label})`))) : "";
+      return { svg: badge(8, 15, head) + moved(22, 6, words.svg) + pair, height: Math.max(words.height + 12, pair ? 66 : 0), value };
+    });
+    const rest = sum(ranked.filter((one) => !leading.includes(one)).map(([, support]) => support));
+    const bars = waterfall([plainRow("Bias", told.bias[told.label] - told.bias[rival]), ...rows, plainRow("Other evidence", rest)], told, rival, width, barWidth);
+    return { ...bars, pieces };
+  }
+
+  /** With `heads`, a beat's evidence is shown head by head, and not gathered into reasons. */
+  function explanation({ explanation: told, input = told.input, prototypes, heads = false }, whole) {
     const width = whole - 24, known = new Map(Object.values(prototypes ?? []).map((one) => [one.id, one]));
     if (!Object.keys(told.logits).length) return picture([prose(told.sentence, width, "sentence")], whole, told.sentence);
     told = { ...told, label: told.model_label ?? told.label };
@@ -569,9 +630,10 @@
     if (told.end_sample && (Array.isArray(input) || isByName(input))) input = { series: input, start: told.sample, end: told.end_sample };
     const rival = Object.keys(told.logits).filter((label) => label !== told.label).sort((a, b) => told.logits[b] - told.logits[a])[0];
     const sums = told.tags ? (told.tags.length ? told.tags : [told.label]).map((label) => sumPanel({ ...told, label }, undefined, input, known, width))
-      : [sumPanel(told, rival, input, known, width)];
-    const pieces = sums.flatMap((one) => one.pieces), sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
-    const legend = sums[0].linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
+      : [(told.reasons && !heads ? reasonsPanel : sumPanel)(told, rival, input, known, width)];
+    const pieces = sums.flatMap((one) => one.pieces).filter((piece) => !piece.spans.some(isTrait)), sentence = told.sentence ?? `${told.label} rather than ${rival}.`;
+    const legend = told.reasons && !heads ? "Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one."
+      : sums[0].linked ? "Numbered circles are attention heads. An edge is as thick as its weight."
       : told.evidence.some((piece) => piece.key_spans) ? "Numbers are heads. Of the words that each selects, those that do the most are marked."
       : pieces.some((piece) => isStretch(piece.example)) ? "Dashed: the training stretch, laid over the input. One that is matched by its shape is scaled to fit."
       : kindOf(input)?.legend;
@@ -684,6 +746,7 @@
     static observedAttributes = PROPERTIES;
     #content = {};
     #width = 0;
+    #heads = false;
     #watcher = new ResizeObserver(() => this.clientWidth !== this.#width && requestAnimationFrame(() => this.#draw()));
 
     static {
@@ -697,6 +760,7 @@
       super();
       const style = new CSSStyleSheet();
       style.replaceSync(`${globalThis.protoserve.theme(":host")}:host{display:block}:host([hidden]){display:none}
+        button{font:inherit;font-size:13px;color:var(--_for);background:var(--_background);border:0;padding:0 12px;min-height:44px;cursor:pointer}
         svg{display:block;max-width:100%;height:auto;font-family:var(--protoserve-font,system-ui,sans-serif)}`);
       this.attachShadow({ mode: "open" }).adoptedStyleSheets = [style];
     }
@@ -717,7 +781,12 @@
 
     #draw() {
       this.#width = this.clientWidth;
-      this.shadowRoot.innerHTML = this.#content.explanation ? globalThis.protoserve.draw("explanation", this.#content, this.#width || 720, true, this.#width ? this.shadowRoot : undefined) : "";
+      const content = { ...this.#content, heads: this.#heads };
+      this.shadowRoot.innerHTML = content.explanation ? globalThis.protoserve.draw("explanation", content, this.#width || 720, true, this.#width ? this.shadowRoot : undefined) : "";
+      if (!content.explanation?.reasons) return;
+      const toggle = Object.assign(document.createElement("button"), { type: "button", textContent: this.#heads ? "Show the reasons" : "Show the model's heads" });
+      toggle.onclick = () => { this.#heads = !this.#heads; this.#draw(); this.shadowRoot.querySelector("button").focus(); };
+      this.shadowRoot.append(toggle);
     }
   });
 })();

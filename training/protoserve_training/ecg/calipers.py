@@ -31,6 +31,7 @@ class Marked(NamedTuple):
     waves: Array
     width_ms: Array
     p_wave: Array
+    usual: Array  # the median of its lead's beats
 
 
 def _marked(lead: Resting, settings: Pipeline) -> Marked:
@@ -40,10 +41,12 @@ def _marked(lead: Resting, settings: Pipeline) -> Marked:
     signal = np.pad(signal, _PADDING, "edge")
     places = centres(signal, (peaks / step).round().astype(int) + _PADDING, centring)
     gaps_s = (peaks[:, None] - lead.p_waves) / lead.fs
+    waves = cut_waves(signal, places, centring.baseline)
     return Marked(
-        cut_waves(signal, places, centring.baseline),
+        waves,
         np.diff(lead.complexes)[1:, 0] * 1000 / lead.fs,
         ((gaps_s > 0) & (gaps_s < _P_WAVE_WITHIN_S)).any(axis=1),
+        np.broadcast_to(np.median(waves, axis=0), waves.shape),
     )
 
 
@@ -60,7 +63,7 @@ def _in_fibrillation(data: Path, stages: EcgModel) -> Marked:
     strips = [one for one in corpus.strips("train", "chapman", "ptbxl") if "AF" in one.findings]
     cuts = [cut_signal(one.signal, one.fs, stages).cut.wave[:, 0] for one in strips]
     waves = np.vstack([np.zeros((0, WINDOW), np.float32), *cuts])
-    return Marked(waves, np.full(len(waves), np.nan), np.zeros(len(waves), bool))
+    return Marked(waves, np.full(len(waves), np.nan), np.zeros(len(waves), bool), waves)
 
 
 def _varied(beats: Marked, rng: np.random.Generator) -> Marked:
@@ -78,7 +81,9 @@ def _varied(beats: Marked, rng: np.random.Generator) -> Marked:
     t_height = rng.normal(0, 0.25, (count, 1)) * (rng.random((count, 1)) < 0.3)
     waves += t_height * np.exp(-0.5 * ((times - t_place) / t_width) ** 2)
     waves += rng.normal(size=waves.shape) * rng.exponential(0.005, (count, 1))
-    return Marked(waves.astype(np.float32), beats.width_ms * stretch, beats.p_wave & ~lost)
+    return Marked(
+        waves.astype(np.float32), beats.width_ms * stretch, beats.p_wave & ~lost, beats.usual
+    )
 
 
 def _batch(beats: Marked) -> Batch:

@@ -17,14 +17,15 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
     let d = "";
     for (let i = 0; i < values.length; i += each) {
       const [low, high] = extent(values.subarray(i, i + each));
-      d += `${d ? "L" : "M"}${round(x(i))} ${round(y(low))}V${round(y(high))}`;
+      if (Number.isFinite(values[i])) d += `${Number.isFinite(values[i - each]) ? "L" : "M"}${round(x(i))} ${round(y(low))}V${round(y(high))}`;
     }
     return d;
   }
 
   /** Pixels to a unit: a standard gain if the unit is known, the standard one where it fits. */
-  function gainOf({ values, millivolts }, height, millimetre) {
-    const span = quantile(values, 0.999) - quantile(values, 0.001) || 1;
+  function gainOf({ values, millivolts, usual_range = 0 }, height, millimetre) {
+    // Never less than the patient's usual range, or the P waves in a pause would grow into complexes.
+    const span = Math.max(quantile(values, 0.999) - quantile(values, 0.001), usual_range) || 1;
     if (!millivolts || millimetre < 1.5) return { pixels: (height - 12) / span, millivolts };
     const fitting = GAINS.find((gain) => gain * millimetre * span * millivolts <= height * (gain > 10 ? 0.4 : 1.1)) ?? GAINS.at(-1);
     return { pixels: fitting * millimetre * millivolts, millivolts, gain: fitting };
@@ -42,16 +43,17 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
 
   function beatMarks(beats, x, height, touch) {
     const perSecond = x(1) - x(0), size = touch ? 44 : Math.min(26, perSecond * 0.5);
-    return beats.filter(({ label, chosen }) => chosen || perSecond >= (label === "N" ? 25 : 8)).map(({ time, label, chosen, person, index }) =>
+    return beats.filter(({ label, chosen }) => chosen || perSecond >= (label === "N" ? 25 : 8)).map(({ time, label, chosen, marked, person, index }) =>
       tag("g", { "data-beat": index, cursor: "pointer" },
         rect(x(time) - size / 2, 1, size, height - 2, colour.for, { "fill-opacity": 0 }) +
         (chosen ? rect(x(time) - 13, 1, 26, height - 2, colour.for, { "fill-opacity": 0.12, stroke: colour.for, rx: 4 }) : "") +
+        (marked ? rect(x(time) - 7, 17, 14, 3, colour.against, { class: "marked" }) : "") +
         (person ? tag("circle", { cx: x(time), cy: 10, r: 9, fill: "none", stroke: colour.text, class: "corrected" }) : "") +
         text(x(time), 14.5, label === "artefact" ? "×" : label, { ...MIDDLE, ...(label === "N" ? { fill: colour.muted } : { "font-weight": 700, "font-size": 13 }) }))).join("");
   }
 
   /** `rows` of ECG paper, each `seconds` long. Leads are {name, values, millivolts}, at `fs` from the time `first`. */
-  function strip({ leads, fs, first, start, seconds, rows = 1, beats, unreadable, episodes = [], calipers, clock, touch, tall = 125 }, width) {
+  function strip({ leads, fs, first, start, seconds, rows = 1, beats, unreadable, absent = [], episodes = [], calipers, clock, touch, tall = 125 }, width) {
     const each = rows > 1 ? tall * 0.62 : tall, height = 22 + each * leads.length, millimetre = width / seconds / 25;
     const gains = leads.map((lead) => gainOf(lead, each, millimetre));
     const panels = Array.from({ length: rows }, (_, row) => {
@@ -62,6 +64,8 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
         gains[i], (j) => x(first + (skipped + j) / fs), width, each, !row)));
       const gaps = unreadable.filter(([a, b]) => a < to && b > from).map(([a, b, reason]) =>
         box(a, b, 0, height, colour.muted, { opacity: 0.22 }) + (x(b) - x(a) > 30 ? text(Math.max(x(a), 0) + 4, 32, `unreadable: ${reason}`) : ""));
+      const blanks = absent.filter(([a, b]) => a < to && b > from).map(([a, b]) => box(a, b, 18, height - 18, colour.background, { opacity: 0.8 }) +
+        (Math.min(x(b), width) - Math.max(x(a), 0) > 170 ? note(Math.max(x(a), 0) + 6, height / 2 + 10, "This report holds no signal here.") : ""));
       const under = episodes.filter(({ time, duration_s }) => time < to && time + duration_s > from), kinds = [...new Set(under.map((one) => one.label))];
       const bands = kinds.map((label, i) => {
         const own = under.filter((one) => one.label === label), top = height + 16 + i * 17;
@@ -69,7 +73,7 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
           text(Math.min(Math.max(x(Math.min(...own.map((one) => one.time))), 0) + 4, width - 80), top + 12, label, BOLD);
       });
       const measured = calipers && calipers[0] <= to && calipers[1] >= from ? box(...calipers, 18, height - 18, colour.for, { "fill-opacity": 0.08, stroke: colour.for, "stroke-dasharray": "4 2" }) : "";
-      const svg = paper(width, height, width / seconds) + gaps.join("") + traces.join("") + measured + bands.join("") + note(0, height + 12, clock(from)) +
+      const svg = paper(width, height, width / seconds) + blanks.join("") + gaps.join("") + traces.join("") + measured + bands.join("") + note(0, height + 12, clock(from)) +
         note(width, height + 12, clock(to), END) + beatMarks(beats.filter(({ time }) => time >= from && time < to), x, height, touch);
       return { svg: tag("g", { "data-from": from, "data-seconds": seconds }, svg), height: height + 18 + 17 * Math.max(kinds.length, +(rows === 1)) };
     });
@@ -77,10 +81,11 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
   }
 
   function timeAxis(from, to, x, y, width, clock) {
-    const tick = [2, 5, 15, 30, 60, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 604800].find((step) => x(from + step) - x(from) > 84) ?? to - from;
+    const tick = [2, 5, 15, 30, 60, 300, 600, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800].find((step) => x(from + step) - x(from) > 84) ?? to - from;
+    const label = tick >= 86400 ? clock.day : clock.time;
     let svg = "";
     for (let time = Math.ceil((from + clock.offset) / tick) * tick - clock.offset; tick > 0 && x(time) < width - 34; time += tick) {
-      svg += path(segment(x(time), y, x(time), y + 4), colour.muted) + note(x(time), y + 15, clock(time), MIDDLE);
+      svg += path(segment(x(time), y, x(time), y + 4), colour.muted) + note(x(time), y + 15, label(time), MIDDLE);
     }
     return svg;
   }
@@ -108,6 +113,20 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
     }
     if (cursor) svg += rect(x(cursor[0]), 2, Math.max(x(Math.min(cursor[1], duration)) - x(cursor[0]), 2), top, colour.for, { "fill-opacity": 0.12, stroke: colour.for });
     return picture([{ svg: svg + timeAxis(0, duration, x, top + 2, width, clock), height: top + 22 }], width, "Heart rate, rhythm, unreadable time and ectopic beats over the recording", 0);
+  }
+
+  /** One day of a long recording: its rate from 30 to 150, and under that its episodes and unreadable time. */
+  function day({ from, to, name, words, duration, rates, episodes, unreadable, clock }, width) {
+    const x = scale(from, to, LEFT, width), at = (time) => Math.round(Math.min(Math.max(x(time), LEFT), width)), bin = duration / rates.length;
+    const y = (rate) => scale(30, 150, 50, 14)(Math.min(rate, 160));
+    const lane = (spans, fill) => path([...new Set(spans.map(([a, b]) => `M${at(a)} 56h${Math.max(at(b) - at(a), 2)}`))].join(""), fill, 7);
+    const spans = (grave) => episodes.filter(({ label }) => (gravity(label) === colour.against) === grave).map(({ time, duration_s }) => [time, time + duration_s]);
+    const hours = [6, 12, 18].map((hour) => path(segment(x(from + hour * 3600), 14, x(from + hour * 3600), 60), colour.rule) +
+      note(x(from + hour * 3600), 71, clock.time(from + hour * 3600 + 86400).slice(0, -3), MIDDLE)).join("");
+    const svg = text(0, 11, name, BOLD) + note(LEFT, 10, words) + levels([50, 100], y, width) + hours +
+      path(curve(rates, (i) => x((i + 0.5) * bin), y, from / bin + 0.5, to / bin - 1.5), colour.text, 1.1) +
+      lane(unreadable.filter(([a, b]) => a < to && b > from), colour.muted) + lane(spans(false), colour.for) + lane(spans(true), colour.against);
+    return picture([{ svg, height: 76 }], width, `Heart rate and episodes on ${name}`, 0);
   }
 
   /** Points are {x, y, label, chosen} in pixels. Those that share one are drawn once. */
@@ -165,5 +184,5 @@ protoserve.extend(({ colour, tag, text, note, rect, path, segment, moved, round,
 
   const member = ({ waves }, width) => picture([{ svg: overlaid([waves], width, 110), height: 110 }], width, "The beat among its neighbours", 0);
 
-  return { strip, timeline, tachogram, poincare, group, member };
+  return { strip, timeline, day, tachogram, poincare, group, member };
 });

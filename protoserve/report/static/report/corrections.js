@@ -3,7 +3,7 @@
    The browser keeps each step under a key of its own, so that two tabs never overwrite each other.
    A step belongs to the version of the page on which it was taken. Unsaved steps of other versions
    are offered, and never applied unasked. */
-protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version, heldBack, fitted, changed }) => {
+protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version, heldBack, fitted, isBeat, changed }) => {
   const { download } = protoserveReport;
   const prefix = `protoserve ${fingerprint} `;
   // A row is [action, sample, end, label], as in the file.
@@ -13,6 +13,7 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
   // By key: {base, time, words, rows, saved, undoesGiven}. `unkept` has those that the browser refused.
   const unkept = new Map();
   let steps = new Map();
+  let undone = []; // steps that can be taken again
   let savedText = JSON.stringify(given);
 
   const inOrder = () => [...steps].sort(([, a], [, b]) => a.time - b.time);
@@ -52,8 +53,22 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
 
   function take(step) {
     const time = Math.max(Date.now(), ...[...steps.values()].map((one) => one.time + 1));
-    put(prefix + crypto.getRandomValues(new Uint32Array(3)).join("-"), { base, time, saved: false, ...step });
+    const key = prefix + crypto.getRandomValues(new Uint32Array(3)).join("-");
+    put(key, { base, time, saved: false, ...step });
     read();
+    return key;
+  }
+
+  function takeBack(key, step) {
+    put(key, null);
+    undone.push(() => put(key, step));
+    refresh();
+  }
+
+  function takeBackGiven(what) {
+    const key = take({ words: "taking a correction back", rows: [], ...what });
+    undone.push(() => put(key, null));
+    refresh();
   }
 
   const isShown = ([key, step]) => step.base === base && !heldBack.keys?.has(key);
@@ -63,12 +78,21 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
 
   /** Less the labels that later ones replace, and what two tabs both did. */
   function latestLabels(all) {
+    // The order of episodes' rows matters, so only a repeat with nothing else between is dropped.
+    const isAboutEpisodes = ([action]) => ["reject", "episode"].includes(action);
+    const edits = all.filter(isAboutEpisodes), repeats = new Set(edits.filter((row, i) => row.join() === edits[i - 1]?.join()));
     const subject = (row) => (["relabel", "add"].includes(row[0]) ? `${row[0]} ${row[1]}` : row.join());
     const latest = new Map(all.map((row) => [subject(row), row]));
-    return all.filter((row) => latest.get(subject(row)) === row);
+    return all.filter((row) => (isAboutEpisodes(row) ? !repeats.has(row) : latest.get(subject(row)) === row));
   }
 
-  const rows = () => latestLabels([...(keepsGiven() ? given : []), ...shown().flatMap(([, step]) => step.rows)]);
+  /** Less the labels of beats whose adding was taken back, which scoring would refuse. */
+  function rows() {
+    const dropped = new Set(shown().flatMap(([, step]) => step.drops ?? []));
+    const all = [...(keepsGiven() ? given.filter((_, i) => !dropped.has(i)) : []), ...shown().flatMap(([, step]) => step.rows)];
+    const added = new Set(all.filter(([action]) => action === "add").map(([, sample]) => sample));
+    return latestLabels(all.filter(([action, sample]) => action !== "relabel" || added.has(sample) || isBeat(sample)));
+  }
   const matches = (text) => JSON.stringify(rows()) === JSON.stringify(latestLabels(JSON.parse(text)));
   const lastStep = () => shown().findLast(([, step]) => !step.undoesGiven);
   const isSaved = () => matches(savedText) || (!shown().length && keepsGiven() && matches(JSON.stringify(given)));
@@ -91,11 +115,19 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
     isGiven: () => matches(JSON.stringify(given)),
     latest: () => lastStep()?.[1].words ?? (keepsGiven() ? "the corrections that it was made with" : undefined),
     offered: () => latestLabels(others().flatMap(([, step]) => step.rows)),
-    add(words, added) { take({ words, rows: added }); changed(); },
+    add(words, added) { undone = []; take({ words, rows: added }); changed(); },
     undo() {
-      if (lastStep()) put(lastStep()[0], null);
-      else if (keepsGiven()) take({ rows: [], undoesGiven: true });
-      refresh();
+      if (lastStep()) takeBack(...lastStep());
+      else if (keepsGiven()) takeBackGiven({ undoesGiven: true });
+    },
+    canRedo: () => undone.length > 0,
+    redo() { undone.pop()?.(); refresh(); },
+    /** Each step, and each row that the page was made with, as {words, takeBack}. The latest comes first. */
+    history(describe) {
+      const dropped = new Set(shown().flatMap(([, step]) => step.drops ?? []));
+      const opened = given.map((row, i) => ({ words: describe(row), takeBack: () => takeBackGiven({ drops: [i] }) })).filter((_, i) => keepsGiven() && !dropped.has(i));
+      const own = shown().filter(([, step]) => step.rows.length).map(([key, step]) => ({ words: step.words, takeBack: () => takeBack(key, step) }));
+      return [...opened, ...own].reverse();
     },
     /** What fits no beat of this page stays on offer. */
     accept() {

@@ -55,7 +55,7 @@ globalThis.protoserveReport = (() => {
   /** Calls the function that `keys` has for a key, unless it is typed into a field. */
   const byKey = (keys) => (event) => {
     const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
+    if (!act || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea")) return;
     event.preventDefault();
     act(event);
   };
@@ -73,27 +73,8 @@ globalThis.protoserveReport = (() => {
     return low;
   }
 
-  const two = (value) => String(value).padStart(2, "0");
-  function duration(seconds) {
-    const whole = Math.floor(seconds);
-    return `${Math.floor(whole / 3600)}:${two(Math.floor(whole / 60) % 60)}:${two(whole % 60)}`;
-  }
-  const length = (seconds) => (seconds < 120 ? `${seconds.toFixed(1)} s` : duration(seconds));
-
-  /** Seconds from the start to the time of day, with the days that have passed; with no start, to the time since. */
-  function clockFrom({ start, clock_changes: changes }) {
-    const offset = (start?.match(/\d\d:\d\d:[\d.]+/)[0].split(":") ?? []).reduce((total, part) => total * 60 + +part, 0);
-    const clock = (elapsed) => {
-      const shift = changes.filter(({ time }) => time <= elapsed).reduce((total, change) => total + change.shift_s, 0);
-      const seconds = elapsed + shift;
-      const days = Math.floor((offset + seconds) / 86400);
-      return start ? duration((offset + seconds) % 86400).padStart(8, "0") + (days ? `\u00a0+${days}d` : "") : duration(seconds);
-    };
-    return Object.assign(clock, { offset });
-  }
-
   return {
     NAMES, count, counted, make, fill, button, section, aside, warning, table, tiles, drawn, figure, paged, byKey, download,
-    firstFrom, duration, length, clockFrom,
+    firstFrom,
   };
 })();

@@ -1,31 +1,32 @@
 /* What a recording comes to: its verdict, its findings and its figures, for the screen and for paper. */
 (() => {
-  const { NAMES, count, counted, make, button, section, aside, warning, table, tiles, duration, length } = protoserveReport;
+  const { NAMES, count, counted, make, button, section, aside, warning, table, tiles, duration, length, byGravity, rejection } = protoserveReport;
   const VERDICTS = { sinus: "Sinus rhythm", AF: "Atrial fibrillation", other: "Other rhythm", unreadable: "Unreadable" };
   const VARIABILITY = { sdnn_ms: ["SDNN", "ms"], rmssd_ms: ["RMSSD", "ms"], pnn50: ["pNN50", "%"], sdann_ms: ["SDANN", "ms"], lf_ms2: ["LF", "ms²"], hf_ms2: ["HF", "ms²"] };
   const whole = (value) => (value === null ? null : count(Math.round(value)));
 
-  /** Lists of {name, from, to, words, figures, episode}, the gravest first. `row` gives one's explanation. */
-  function findingsOf(recording) {
+  /** Lists of {name, from, to, words, figures, episode}, the gravest first. `example` gives one's {explanation, why}. */
+  function findingsOf(recording, withRejected) {
     const { standing: { episodes, landmarks }, clock, fs } = recording, lists = new Map();
     const put = (finding) => lists.set(finding.name, lists.get(finding.name) ?? []).get(finding.name).push(finding);
-    for (const episode of episodes) {
-      const { label, time, duration_s, beats, rate, rule } = episode;
+    for (const episode of withRejected ? [...episodes, ...recording.rejected()].sort(byGravity) : episodes) {
+      const { label, time, duration_s, beats, rate, rule, facts } = episode, isBrief = label === "VT" && duration_s < 30;
       put({
-        name: label, from: time, to: time + duration_s, episode, row: () => recording.exampleOf(episode), why: rule ?? "decided by a network",
-        figures: ["pause", "flatline"].includes(label) ? "" : `${label === "VF" ? "" : `${counted(beats, "beat")}, `}${Math.round(rate)} a minute`,
+        name: label, from: time, to: time + duration_s, episode, marks: !!rule, example: () => recording.exampleOf(episode), why: facts ?? `${rule ?? "Rejected"}.`,
+        figures: !rate || ["pause", "flatline"].includes(label) ? "" : `${isBrief ? "non-sustained, " : ""}${label === "VF" ? "" : `${counted(beats, "beat")}, `}${Math.round(rate)} a minute`,
       });
     }
     for (const { name, figure, first, last } of landmarks) {
-      put({ name, from: first / fs, to: last / fs, figures: figure, why: figure, row: () => recording.rows.get(last) ?? recording.rowIn(first / fs, last / fs) });
+      put({ name, from: first / fs, to: last / fs, figures: figure, why: `${figure}.`, marks: true, example: () => ({ explanation: recording.rows.get(last) ?? recording.rowIn(first / fs, last / fs) }) });
     }
     const REASONS = { missing: "samples are missing", flat: "a flat line", noise: "noise, or no ECG", fast: "over 300 a minute", marked: "marked by a person" };
     for (const { start, end, reason } of [...recording.standing.summary.unreadable].sort((a, b) => b.end - b.start - (a.end - a.start))) {
-      put({ name: "unreadable", from: start / fs, to: end / fs, figures: REASONS[reason], why: REASONS[reason], row: () => undefined });
+      put({ name: "unreadable", from: start / fs, to: end / fs, figures: REASONS[reason], why: `${REASONS[reason]}.`, example: () => ({}) });
     }
-    for (const finding of [...lists.values()].flat()) finding.words = `${finding.name} at ${clock(finding.from)}, ${length(finding.to - finding.from)}: ${finding.why}.`;
     return [...lists.values()];
   }
+
+  const wordsOf = ({ name, from, to, why, episode }, clock) => `${episode ? "From" : `${name}, from`} ${clock(from)} to ${clock(to)}: ${why}`;
 
   const totalOf = (list) => (list.length > 1 ? `${count(list.length)}, ${length(list.reduce((total, { from, to }) => total + to - from, 0))} in all` : "");
 
@@ -36,6 +37,7 @@
     return [
       summary.verdict && make("p", { className: "verdict" }, make("b", {}, VERDICTS[summary.verdict]), ` · AF burden ${(summary.af_burden * 100).toFixed(1)}%`,
         grave.length > 0 && make("b", { className: "grave" }, ` · ${grave.join(", ")} found`)),
+      summary.verdict && aside(`Not examined: ${summary.not_examined.join(", ")}. AF includes irregular flutter.`),
       ...summary.warnings.map((words) => warning(`Warning: ${words}`)),
       tiles([
         ["Analysable", duration(summary.analysable_s), `of ${duration(summary.duration_s)}`],
@@ -51,18 +53,20 @@
   /** The longest few of each kind. `shown` remembers how many, from one drawing to the next. */
   function findingsTable(recording, viewer, shown, redraw) {
     const { clock, fs } = recording;
-    const rows = findingsOf(recording).flatMap((list) => {
+    const rows = findingsOf(recording, true).flatMap((list) => {
       const { name } = list[0], number = shown[name] ??= FIRST, left = list.length - number;
       const lines = list.slice(0, number).map((finding, i) => {
         const { from, to, episode } = finding, where = `${name} at ${clock(from)}`;
-        const reject = () => recording.correct(`rejecting ${where}`, [["reject", Math.floor(from * fs), Math.ceil(to * fs), name]]);
-        const show = () => {
-          const row = finding.row();
-          viewer.showFinding({ from, to, row, words: finding.words + (row ? ` Below is its moment at ${clock(row.time)}.` : "") });
+        const reject = (event) => event.detail < 2 && recording.correct(`rejecting ${where}`, [rejection(episode, fs)]);
+        const show = (editing) => {
+          const { explanation: row, why } = finding.example();
+          const reason = why?.replace(/at [\d.]+ s/, `at ${clock(row.time)}`);
+          viewer.showFinding({ ...finding, row, words: [wordsOf(finding, clock), reason].filter(Boolean).join(" ") }, editing);
         };
-        return [i ? "" : make("span", {}, make("b", {}, name), make("span", { className: "aside" }, ` ${totalOf(list)}`)),
-          button(clock(from), show, { ariaLabel: `Show ${where}`, id: `finding ${name} ${i}` }), length(to - from), finding.figures,
-          !episode ? "" : recording.isRejected(episode) ? "rejected" : button("Reject", reject, { ariaLabel: `Reject ${where}` })];
+        const actions = episode && !episode.rejected && make("span", {}, button("Change", () => show(true), { ariaLabel: `Change ${where}` }), " ", button("Reject", reject, { ariaLabel: `Reject ${where}` }));
+        return [i ? "" : make("span", {}, make("b", {}, name), make("span", { className: "aside" }, ` ${totalOf(list.filter((one) => !one.episode?.rejected))}`)),
+          button(clock(from), () => show(false), { ariaLabel: `Show ${where}`, id: `finding ${name} ${i}` }), length(to - from), finding.figures,
+          actions || (episode ? "rejected" : "")];
       });
       const more = () => { shown[name] += MORE; redraw(); document.getElementById(`finding ${name} ${number}`).focus(); };
       return left > 0 ? [...lines, ["", button(`Show ${left > MORE ? `${MORE} more` : `the last ${left}`}`, more, { className: "more", title: name }), "", "", ""]] : lines;
@@ -70,7 +74,8 @@
     return rows.length ? table("Findings", ["Finding", "Start", "Length", "", "Correct"], rows) : aside("There are none.");
   }
 
-  function variability({ hrv }) {
+  function variability({ hrv, hrv_withheld: withheld }) {
+    if (withheld) return section("Heart-rate variability", aside(`It is not given, since ${withheld}.`));
     const cells = Object.entries(VARIABILITY).map(([key, [, unit]]) => (hrv[key] === null ? null : `${key === "pnn50" ? hrv[key].toFixed(1) : whole(hrv[key])} ${unit}`));
     return section("Heart-rate variability", table("Heart-rate variability", Object.values(VARIABILITY).map(([name]) => name), [cells]),
       aside(`From ${duration(hrv.normal_s)} of normal-to-normal intervals.${cells.includes(null) ? " A dash means that this is too little." : ""}`));
@@ -79,5 +84,5 @@
   const byHour = ({ hours, counts }, clock) => table("By hour", ["From", "Lowest", "Mean", "Highest", ...Object.keys(counts)],
     hours.map((hour) => [clock(hour.hour * 3600), ...Object.values(hour.heart_rate).map(whole), ...Object.values(hour.counts).map(count)]));
 
-  Object.assign(protoserveReport, { findingsOf, totalOf, headline, findingsTable, variability, byHour });
+  Object.assign(protoserveReport, { findingsOf, wordsOf, totalOf, headline, findingsTable, variability, byHour });
 })();

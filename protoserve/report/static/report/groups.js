@@ -8,15 +8,24 @@ protoserveReport.groupsOf = (recording, viewer) => {
   /** Each lead around a beat, less its level; nothing past the end of the trace. */
   const wavesOf = (sample, before, after) => leads.map(({ slice, step }) => {
     const first = Math.round((sample - before * fs) / step), values = slice(first, first + Math.round(((before + after) * fs) / step));
-    const level = values.toSorted()[values.length >> 1];
+    const level = values.filter(Number.isFinite).sort()[values.length >> 1] ?? 0;
     return [...Array(Math.max(-first, 0)).fill(null), ...values.map((value) => value - level)];
   });
+
+  /** All but those that a person has labelled one by one: those that differ from what most of the group has. */
+  function undecided(members) {
+    const counts = new Map();
+    for (const { person } of members) counts.set(person, (counts.get(person) ?? 0) + 1);
+    const common = [...counts].find(([, number]) => number > members.length / 2)?.[0];
+    return members.filter(({ person }) => person === undefined || person === common);
+  }
 
   function told(members) {
     const counts = {};
     for (const { person } of members) if (person) counts[person] = (counts[person] ?? 0) + 1;
     const parts = Object.entries(counts).map(([label, number]) => `${number === members.length ? "all" : count(number)} ${NAMES[label].toLowerCase()}`);
-    return parts.length ? `By a person: ${parts.join(", ")}.` : "Not yet reviewed.";
+    const checked = recording.isChecked(members[0].sample) ? "Checked. " : "";
+    return parts.length ? `${checked}By a person: ${parts.join(", ")}.` : checked || "Not yet reviewed.";
   }
 
   /** A group's beats one by one, the least sure first, under the strip. */
@@ -60,17 +69,18 @@ protoserveReport.groupsOf = (recording, viewer) => {
     const some = (most) => members.filter((_, i) => i % Math.ceil(members.length / most) === 0);
     const earliness = some(200).map((beat) => recording.earliness(beat.sample)).filter(Boolean).sort((a, b) => a - b), early = 1 - earliness[earliness.length >> 1];
     const timing = early < -1 ? "after a long gap" : Math.abs(early) >= 0.1 ? `${Math.round(Math.abs(early) * 100)}% ${early > 0 ? "early" : "late"}` : earliness.length ? "on time" : "";
-    const traced = members.filter(({ sample }) => sample / leads[0].step < leads[0].length), every = Math.ceil(traced.length / OVERLAID);
-    const labels = Object.keys(NAMES).map((label) => button(label === "artefact" ? "×" : label, () => recording.relabel(members.map((beat) => beat.sample), label),
+    const traced = members.filter(({ sample }) => leads[0].holds(Math.max(sample - fs, 0) / leads[0].step) && leads[0].holds(Math.min((sample + fs) / leads[0].step, leads[0].length - 1))), every = Math.ceil(traced.length / OVERLAID);
+    const labels = Object.keys(NAMES).map((label) => button(label === "artefact" ? "×" : label, () => recording.relabel(undecided(members).map((beat) => beat.sample), label),
       { ariaLabel: `Label all of group ${number + 1} as ${NAMES[label].toLowerCase()}`, title: NAMES[label] }));
     const overlaid = traced.filter((_, i) => i % every === 0).map((beat) => wavesOf(beat.sample, 0.9, 0.7)), name = `${count(members.length)} ${NAMES[members[0].model].toLowerCase()}`;
+    const check = button("Checked", () => recording.correct(`checking group ${number + 1}`, [["checked", members[0].sample, null, ""]]), { ariaLabel: `Mark group ${number + 1} as checked` });
     const node = make("article", { className: "card" },
       make("h3", {}, name, make("span", { className: "aside" }, ` ${[timing, `group ${number + 1}`].filter(Boolean).join(" · ")}`)),
       figure("group", () => ({ prototype: byId.get(prototype), members: overlaid })),
       make("div", { className: "chips" }, labels),
-      make("div", { className: "controls" }, button(`Step through ${counted(members.length, "beat")}`, () => open(group, title), { id: title }), state));
+      make("div", { className: "controls" }, button(`Step through ${counted(members.length, "beat")}`, () => open(group, title), { id: title }), check, state));
     const small = drawn("group", { members: overlaid.filter((_, i) => i % 3 === 0) }, 200);
-    return { node, update: () => fill(state, told(members)), printed: () => make("div", {}, small, make("b", {}, name), ` ${timing}`, aside(told(members))) };
+    return { node, update() { fill(state, told(members)); check.disabled = recording.isChecked(members[0].sample); }, printed: () => make("div", {}, small, make("b", {}, name), ` ${timing}`, aside(told(members))) };
   });
 
   return {

@@ -2,18 +2,29 @@
 protoserveReport.recordingView = async (content, data, { recount, reworded = (words) => words, heldBack = {} }) => {
   const { NAMES, counted, make, fill, button, section, aside, figure, byKey, download, firstFrom, clockFrom, places } = protoserveReport;
   const { leadsOf, correctionsOf, viewerOf, groupsOf, printedOf, headline, findingsTable, variability, byHour, CHART_LEFT } = protoserveReport;
+  const { paged, withEpisodeEdits, daysView, isSeveralDays, signOff } = protoserveReport;
   const { record } = data, { fs, received } = record, duration = received / fs, clock = clockFrom(content.summary), leads = await leadsOf(content);
-  const stem = content.title.replace(/\.gz$/i, "").replace(/(?<=.)\.[^.]*$/, ""), file = `${stem}.corrections.csv`, TACHOGRAM_S = 300;
+  const stem = content.title.replace(/\.gz$/i, "").replace(/(?<=.)\.[^.]*$/, ""), file = `${stem}.corrections.csv`, TACHOGRAM_S = 300, MOST_DOTS = 50_000;
 
   const summed = (gaps, at = 0) => gaps.map((gap) => (at += gap));
   const found = summed(record.gaps).map((sample, i) => ({ sample, model: record.labels[i], label: record.labels[i], person: undefined, sure: data.groups.sure[i] }));
   const groups = data.groups.prototypes.map((prototype) => ({ prototype, members: [] }));
   found.forEach((beat, i) => groups[data.groups.numbers[i]]?.members.push(beat));
-  for (const { members } of groups) members.sort((a, b) => a.sure - b.sure);
+  for (const group of groups) group.members = leastSureFirst(group.members);
 
-  const corrections = correctionsOf(file, data, { version: [content.version, record.gaps], heldBack, fitted, changed: follow });
+  /** A counting sort, since two weeks have over a million beats. */
+  function leastSureFirst(beats) {
+    const bins = Array.from({ length: 102 }, () => []);
+    for (const beat of beats) bins[beat.sure + 1].push(beat);
+    return [].concat(...bins);
+  }
+
   const placeOf = (beats, sample) => firstFrom(beats, sample, (beat) => beat.sample);
-  let marked = [], rejected = [], intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", printing, upToDate = true;
+  const isBeat = (sample) => found[placeOf(found, sample)]?.sample === sample;
+  const version = [content.version, found.length, record.gaps.reduce((hash, gap) => (Math.imul(hash, 31) + gap) | 0, 0)];
+  const corrections = correctionsOf(file, data, { version, heldBack, fitted, isBeat, changed: follow });
+  let lastCounted = data.standing, overlaid = false;
+  let marked = [], rejected = [], checked = new Set(), intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", printing, upToDate = true;
 
   const recording = {
     fs, received, duration, clock, leads, groups, prototypes: content.prototypes, beats: found, standing: data.standing,
@@ -30,26 +41,34 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     },
     rowIn: (from, to) => recording.between(from - 0.01, to + 0.01).map((beat) => recording.rows.get(beat.sample)).findLast(Boolean),
     exampleOf: ({ label, time, duration_s }) => data.examples.find((one) => one.label === label && one.explanation.time >= time - 2.5 &&
-      one.explanation.time <= time + duration_s + 2.5 && one.time < time + duration_s && one.time + one.duration_s > time)?.explanation ?? recording.rowIn(time, time + duration_s),
-    isRejected: ({ label, time, duration_s }) => rejected.some(([, from, to, what]) => what === label && from <= (time + duration_s / 2) * fs && (time + duration_s / 2) * fs <= to),
+      one.explanation.time <= time + duration_s + 2.5 && one.time < time + duration_s && one.time + one.duration_s > time) ?? { explanation: recording.rowIn(time, time + duration_s) },
+    /** They keep their rows among the findings, so that nothing moves. */
+    rejected: () => rejected.map(([, from, to, label]) => ({ label, time: (from + 0.5) / fs, duration_s: (to - from - 1) / fs, rejected: true }))
+      .filter((one) => !recording.standing.episodes.some(({ rule, time, duration_s }) => rule === "marked by a person" && time < one.time + one.duration_s && time + duration_s > one.time)),
+    isChecked: (sample) => checked.has(sample),
     unreadable: () => [...record.unreadable, ...marked].map(([from, to, reason]) => [from / fs, to / fs, reason]),
-    stripOf({ start, end, seconds, rows }, picked) {
+    stripOf({ start, end, seconds, rows }, picked, finding) {
       const rate = fs / leads[0].step, first = Math.floor(start * rate), place = placeOf(recording.beats, start * fs);
       return {
         start, seconds, rows, clock, fs: rate, first: first / rate, unreadable: recording.unreadable(),
+        absent: leads[0].absent(first, end * rate).map((span) => span.map((sample) => sample / rate)),
         leads: leads.map((lead) => ({ ...lead, values: lead.slice(first, end * rate + 1) })),
-        beats: recording.between(start, end).map((beat, i) => ({ ...beat, time: beat.sample / fs, index: place + i, chosen: picked.has(beat.sample) })),
-        episodes: recording.standing.episodes.filter((episode) => !recording.isRejected(episode)),
+        beats: recording.between(start, end).map((beat, i) => ({ ...beat, time: beat.sample / fs, index: place + i, chosen: picked.has(beat.sample),
+          marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01 })),
+        episodes: recording.standing.episodes,
       };
     },
     timelineOf: () => ({ ...recording.standing.timeline, duration, clock, hours: recording.standing.summary.hours, episodes: recording.standing.episodes, unreadable: recording.unreadable() }),
     correct: corrections.add,
     relabel: (samples, label) => corrections.add(`labelling ${counted(samples.length, "beat")} ${NAMES[label].toLowerCase()}`, samples.map((sample) => ["relabel", sample, null, label])),
     undo: corrections.undo,
+    redo: corrections.redo,
+    printStrip: (from, to) => signed.addStrip(from, to),
     moved(shown) { cursor = shown; timeline.redraw(); tachogram.redraw(); grouped.mark(); },
   };
 
   const viewer = viewerOf(recording), grouped = groupsOf(recording, viewer);
+  const signed = signOff(clock, printSoon), days = isSeveralDays(duration) && daysView(recording, (seconds) => { viewer.moveTo(seconds); viewer.reveal(); });
   const timeline = figure("timeline", () => ({ ...recording.timelineOf(), cursor }));
   timeline.onclick = (event) => {
     const box = timeline.getBoundingClientRect();
@@ -82,11 +101,17 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     return { from, to: from + seconds, cursor, clock, longest, beats: intervals.slice(placeOf(intervals, from * fs), placeOf(intervals, (from + seconds) * fs)) };
   });
   const poincare = plot("poincare", "Poincaré plot. Arrow keys move between its beats, the most uneven first, and Enter goes to the strip.",
-    () => ({ longest, beats: intervals.filter((beat) => beat.after) }), (a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before));
+    () => ({ longest, beats: intervals.filter((beat, i) => beat.after && (intervals.length < MOST_DOTS || i % Math.ceil(intervals.length / MOST_DOTS) === 0)) }), (a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before));
 
   const [top, findings, figures, printed] = ["", "findings", "", "printed"].map((className) => make("div", { className })), shown = {};
-  const state = make("span", { role: "status" }), undo = button("Undo", corrections.undo), save = button("Save corrections", corrections.save);
-  const bar = make("div", { className: "bar controls", role: "group", ariaLabel: "Corrections" }, undo, save, state);
+  const state = make("span", { role: "status" }), undo = button("Undo", corrections.undo), redo = button("Redo", corrections.redo), save = button("Save corrections", corrections.save);
+  const bar = make("div", { className: "bar controls", role: "group", ariaLabel: "Corrections" }, undo, redo, save, state);
+  const steps = make("div"), history = make("details", { className: "history", ontoggle: drawHistory }, make("summary", {}, "Every correction"), steps);
+  function drawHistory() {
+    const describe = ([action, sample, , label]) => `${action} ${label} at ${clock(sample / fs)}`;
+    const line = ({ words, takeBack }) => make("div", { className: "controls" }, button("Take back", (event) => event.detail < 2 && takeBack(), { ariaLabel: `Take back ${words}` }), words);
+    if (history.open) fill(steps, paged(corrections.history(describe), line, 20));
+  }
   const offerWords = make("span", { role: "status" });
   const offer = make("div", { className: "warning controls offer" }, offerWords, button("Add them", corrections.accept), button("Discard them", corrections.discard));
   const drawFindings = () => fill(findings, findingsTable(recording, viewer, shown, drawFindings));
@@ -95,12 +120,23 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     ...intervals.map(({ sample, time, label, before, normal }) => [sample, time.toFixed(3), label, (before * 1000).toFixed(2), normal ? "True" : "False"])]);
 
   function drawStanding() {
-    const { summary, gaps, labels, links } = recording.standing, secondsTo = (i) => (+links[i] ? gaps[i] / fs : 0);
-    intervals = summed(gaps).map((sample, i) => ({ sample, time: sample / fs, label: labels[i], before: secondsTo(i), after: secondsTo(i + 1), normal: links[i] === "2" })).filter((beat) => beat.before);
+    const { gaps, labels, links } = lastCounted, secondsTo = (i) => (+links[i] ? gaps[i] / fs : 0);
+    intervals = [];
+    summed(gaps).forEach((sample, i) => {
+      if (secondsTo(i)) intervals.push({ sample, time: sample / fs, label: labels[i], before: secondsTo(i), after: secondsTo(i + 1), normal: links[i] === "2" });
+    });
     longest = Math.min(Math.ceil(2 * intervals.reduce((most, beat) => Math.max(most, beat.before), 1.1)) / 2, 3);
+    poincare.redraw();
+  }
+
+  /** The findings stay where they are on the screen, whatever changes above them. */
+  function drawFigures() {
+    const { summary } = recording.standing, before = findings.getBoundingClientRect().top;
     fill(top, headline({ ...summary, warnings: summary.warnings.map(reworded) }));
     fill(figures, variability(summary), summary.hours.length > 1 && make("details", {}, make("summary", {}, "By hour"), byHour(summary, clock)));
-    poincare.redraw();
+    if (top.offsetHeight) top.style.minHeight = `${top.offsetHeight}px`;
+    scrollBy(0, findings.getBoundingClientRect().top - before);
+    if (days) days.update();
   }
 
   /** A correction from another version of this page, on this one's beats; or undefined if there is no such beat. */
@@ -118,6 +154,9 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     const added = of("add").map(([, sample]) => ({ sample, sure: -1 }));
     recording.beats = added.length ? [...found, ...added].sort((a, b) => a.sample - b.sample) : found;
     [marked, rejected] = [of("unreadable").map(([, from, to]) => [from, to, "marked"]), of("reject")];
+    checked = new Set(of("checked").map(([, sample]) => sample));
+    if (!rows.length && !overlaid) return;
+    overlaid = true;
     for (const beat of recording.beats) beat.person = said.get(beat.sample);
     for (const [from, to] of marked) for (const beat of recording.between(from / fs, to / fs)) beat.person = "artefact";
     for (const beat of recording.beats) beat.label = beat.person ?? beat.model;
@@ -125,29 +164,39 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   function drawCorrections() {
     const number = corrections.rows().length, focused = findings.contains(document.activeElement);
-    const uncounted = upToDate ? "" : trouble || (recount ? "Counting…" : `The figures do not count them yet: save them, and score again with --corrections ${file}`);
+    const given = new Set(data.corrections.map((one) => [one.action, one.sample, one.end, one.label].join()));
+    const shownBefore = recording.standing, pending = corrections.rows().filter((row) => lastCounted !== data.standing || !given.has(row.join()));
+    recording.standing = upToDate ? lastCounted : withEpisodeEdits(lastCounted, pending, recording);
+    if (recording.standing !== shownBefore || !top.firstChild) drawFigures();
+    const uncounted = upToDate ? "" : trouble || (recount ? "Counting…" : `The verdict follows your episodes, but the figures do not count them yet: save them, and score again with --corrections ${file}`);
     const keeping = corrections.isSaved() ? "" : corrections.isKept() ? ", not yet saved" : ", not saved, and this browser cannot keep them";
     state.textContent = `${counted(number, "correction")}${keeping}. ${uncounted}`;
     const offered = corrections.offered().length;
     offer.hidden = !offered;
     offerWords.textContent = `This browser holds ${counted(offered, "unsaved correction")} from another version of this recording's page.`;
-    bar.hidden = !number && upToDate && corrections.isSaved();
+    bar.hidden = history.hidden = !number && upToDate && corrections.isSaved() && !corrections.canRedo();
+    redo.disabled = !corrections.canRedo();
+    drawHistory();
     undo.disabled = !corrections.latest();
     undo.ariaLabel = undo.title = `Undo ${corrections.latest() ?? ""}`;
     drawFindings();
-    if (focused) findings.firstChild.focus();
+    if (focused) findings.firstChild.focus({ preventScroll: true });
     grouped.update();
     viewer.redraw();
+    printSoon();
+  }
+
+  function printSoon() {
     clearTimeout(printing);
-    printing = setTimeout(drawPrinted, 1000);
+    printing = setTimeout(() => drawPrinted(), 1000);
   }
 
   /** It is slow for a long recording, so it waits for a lull, or for the printer. */
   const drawPrinted = globalThis.onbeforeprint = () => {
     const number = corrections.rows().length;
-    const notes = [!upToDate && "The figures and findings below do not count the latest corrections. The labels on the strips do.",
+    const notes = [!upToDate && "The verdict, the episodes and the labels on the strips are as the reader left them. The figures do not count the latest corrections.",
       upToDate && number && `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`];
-    fill(printed, printedOf(recording, grouped.printed(), notes.filter(Boolean)));
+    fill(printed, printedOf(recording, grouped.printed(), notes.filter(Boolean), signed.read()));
   };
 
   async function follow() {
@@ -160,7 +209,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
       const standing = given || !recount ? data.standing : await recount(record, each);
       if (turn !== asked) return;
       upToDate = given || !!recount;
-      if (standing !== recording.standing) { recording.standing = standing; drawStanding(); }
+      if (standing !== lastCounted) { lastCounted = standing; drawStanding(); }
     } catch (error) {
       trouble = `The figures do not count them: ${error.message}`;
     }
@@ -171,11 +220,12 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   const view = make("div", {}, make("div", { className: "screen" }, offer, top,
     section("Findings, the most serious first", findings),
     section("The recording", timeline, viewer.node,
-      aside(`The signal is filtered below 35 Hz. ${unknown.length ? "The file gives no units, so heights are scaled to fit, and are not millivolts." : "A small square is 40 ms wide."}`)),
+      aside(`The signal is filtered below 35 Hz; tall pacing spikes are put back. ${unknown.length ? "The file gives no units, so heights are scaled to fit, and are not millivolts." : "A small square is 40 ms wide."}`)),
+    days && section("By day", days),
     section("Groups of beats, by prototype and shape", grouped.node),
     section("Intervals", make("div", { className: "plots" }, tachogram, poincare),
-      make("div", { className: "controls" }, button("Export intervals", exportIntervals), button("Export episodes", exportEpisodes), button("Print", () => print()))),
-    figures, bar), printed, unknown.length > 0 && make("p", { className: "printed aside" }, "The file gives no units, so heights are not millivolts."));
+      make("div", { className: "controls" }, button("Export intervals", exportIntervals), button("Export episodes", exportEpisodes))),
+    figures, section("For the printed summary", signed.node, button("Print", () => print())), history, bar), printed, unknown.length > 0 && make("p", { className: "printed aside" }, "The file gives no units, so heights are not millivolts."));
   drawStanding();
   follow();
   const typical = groups[0]?.members.filter((beat) => recording.rows.has(beat.sample)) ?? [];

@@ -1,11 +1,12 @@
 /* The service's page: explain a recording or a typed input. */
 (() => {
-  const { pageOf, monitor, make } = protoserveReport;
+  const { pageOf, monitor, make, fileChoice } = protoserveReport;
   const [about, unlock, choice, recording, typed, problem, progress, replay] =
     ["about", "unlock", "choice", "recording", "typed", "problem", "progress", "replay"].map((id) => document.getElementById(id));
   const main = document.querySelector("main"), select = choice.querySelector("select"), drop = document.querySelector(".drop");
   const FIELDS = { fs: "“Rate in Hz”", lead: "“Lead”", start: "“Start”", model: "“Model”" };
   let key = "", model, prototypes, report, stopReplay, heldBack, chosenBefore, turn = 0;
+  const chosenFiles = fileChoice(), parts = document.getElementById("parts"), chosenNames = document.getElementById("chosen");
   // The form follows the shape of the bundle's example.
   const isText = () => typeof model.example === "string", isTexts = () => !isText() && typeof model.example[0] === "string";
 
@@ -59,23 +60,39 @@
   const recount = (record, corrections) => call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
 
   /** A rate, a lead or a start that was typed for one recording must not be taken for the next. */
-  function clearFieldsForAnotherFile() {
-    const files = [...recording.file.files].filter(({ name }) => !name.includes(".corrections"));
+  function clearFieldsForAnotherFile(all) {
+    const files = all.filter(({ name }) => !name.includes(".corrections"));
     const chosen = files.map(({ name, size, lastModified }) => [name, size, lastModified]).sort().join();
     if (chosenBefore && chosen !== chosenBefore) for (const field of ["fs", "lead", "start"]) recording[field].value = "";
+    if (chosen !== chosenBefore) offerParts(0);
     chosenBefore = chosen;
+  }
+
+  function offerParts(count) {
+    parts.hidden = !count;
+    recording.part.replaceChildren(new Option("", ""), ...Array.from({ length: Math.min(count, 5000) }, (_, i) => new Option(i + 1)));
   }
 
   async function upload(_, isLatest) {
     replay.disabled = true;
-    if (!recording.file.files.length) return undefined;
-    clearFieldsForAnotherFile();
+    if (recording.file.files.length) chosenFiles.add([...recording.file.files]);
+    recording.file.value = ""; // so that the same file, once mended, can be chosen again
+    const files = await chosenFiles.whole();
+    chosenNames.textContent = files.map(({ name }) => name).join(", ");
+    clearFieldsForAnotherFile(files);
     const form = new FormData(recording);
+    form.delete("file");
+    for (const file of files) form.append("file", file);
     form.delete("lead");
     for (const lead of recording.lead.value.split(",")) form.append("lead", lead.trim());
     form.append("model", model.name);
     form.append("report", "true");
-    const answer = await call("ecg/score", form);
+    const answer = await call("ecg/score", form).catch((error) => {
+      const count = +error.message.match(/holds (\d+) recording/)?.[1];
+      if (!(count > 1)) throw error;
+      offerParts(count);
+      throw new Error(`This file holds ${count} recordings. Pick one under “Recording”.`);
+    });
     if (!isLatest()) return undefined;
     ({ report } = answer);
     heldBack = { wanted: true };
@@ -104,7 +121,7 @@
 
   unlock.onsubmit = guarded(() => { key = unlock.key.value; return open(); });
   select.onchange = guarded(open);
-  recording.onsubmit = recording.file.onchange = guarded(upload);
+  recording.onsubmit = recording.file.onchange = recording.part.onchange = guarded(upload);
   typed.onsubmit = guarded(explainTyped);
   replay.onclick = (event) => guarded(stopReplay ? showReport : startReplay)(event);
   drop.ondragover = drop.ondragleave = (event) => { event.preventDefault(); drop.classList.toggle("over", event.type === "dragover"); };

@@ -1,7 +1,7 @@
 /* Sending an uploaded recording through the WebSocket at the speed of life. */
 protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended }) => {
   const { make, figure, leadsOf, clockFrom } = protoserveReport;
-  const WARM_UP_S = 10, TICK_MS = 100, FRAME = 32, AROUND_S = 2.6;
+  const WARM_UP_S = 10, TICK_MS = 100, FRAME = 32, AROUND_S = 2.6, PATIENCE_MS = 6000;
   const leads = await leadsOf(report), { step, length } = leads[0], fs = report.summary.fs / step, clock = clockFrom(report.summary);
   // The trace holds its last value through a gap, and a stretch is reported with a guard around it.
   const { guard_before: before, guard_after: after } = model.ecg.detection;
@@ -17,7 +17,7 @@ protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended 
   address.protocol = address.protocol.replace("http", "ws");
   const encoded = btoa(String.fromCharCode(...new TextEncoder().encode(key))).replace(/[+/=]/g, (mark) => ({ "+": "-", "/": "_", "=": "" })[mark]);
   const socket = new WebSocket(address, ["protoserve", ...(key ? [`key.${encoded}`] : [])]);
-  let sent = 0, timer, beats = [], episodes = [], total = 0, held = -Infinity;
+  let sent = 0, timer, beats = [], episodes = [], total = 0, held = -Infinity, heard = performance.now();
   const unreadable = [], status = make("p", { className: "aside", role: "status" }, "Waiting for the first beats…");
   const detail = make("protoserve-explanation", { prototypes });
   const strip = figure("strip", (width) => {
@@ -35,19 +35,24 @@ protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended 
     ended(problem);
   }
 
+  timer = setTimeout(() => stop("The server does not answer. Replay again once it is back."), PATIENCE_MS);
   socket.onopen = () => {
-    const began = performance.now();
+    clearTimeout(timer);
+    const began = heard = performance.now();
     timer = setInterval(() => {
+      if (performance.now() - heard > PATIENCE_MS) return stop("The server has stopped answering, so the monitor has stopped. Replay again once it is back.");
+      if (sent === length) return undefined;
       const due = Math.min(Math.floor((WARM_UP_S + (performance.now() - began) / 1000) * fs), length);
       socket.send(samples(sent, due));
       sent = due;
       strip.redraw();
-      if (sent === length) { clearInterval(timer); socket.send(JSON.stringify({ done: true })); }
+      return sent === length && socket.send(JSON.stringify({ done: true }));
     }, TICK_MS);
   };
   socket.onclose = () => stop("The connection to the server is lost, so the monitor has stopped. Replay again once it is back.");
   socket.onmessage = ({ data }) => {
     const message = JSON.parse(data);
+    heard = performance.now();
     unreadable.push(...(message.unreadable ?? []).map((span) => [span.start / fs, span.end / fs, span.reason]));
     for (const episode of message.episodes ?? []) episodes = [...episodes.filter((one) => one.label !== episode.label || one.time < episode.time).slice(-20), episode];
     for (const beat of message.beats ?? []) {
