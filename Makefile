@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint browser test-gpu test-gpu-training
+.PHONY: demo test lint browser image test-gpu test-gpu-training
 
 demo: .venv/demo-installed
 	@$(BIN)/python examples/demo.py out
@@ -11,11 +11,20 @@ demo: .venv/demo-installed
 test: lint browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-lint: .venv/dev-installed
+lint: .venv/dev-installed web/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix web run --silent lint
+
+web/node_modules: web/package-lock.json
+	npm --prefix web ci --silent --no-audit
+	@touch $@
+
+# Builds a Bento's image and runs it. It needs root, buildah and mmdebstrap.
+image: .venv/dev-installed
+	$(BIN)/python benchmarks/image.py
 
 # The system's Chromium where there is one or root can add it, and Playwright's own otherwise.
 browser: .venv/dev-installed
@@ -24,7 +33,7 @@ browser: .venv/dev-installed
 		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
 	else $(BIN)/playwright install chromium; fi
 
-# With the machine's own Python and torch: it installs nothing.
+# With the machine's own Python and torch. It installs nothing, and names any package that it lacks.
 test-gpu-training:
 	$(PYTHON) benchmarks/gpu_training.py
 

@@ -1,7 +1,8 @@
 """The training half of the GPU check: `python benchmarks/gpu_training.py [--cpu] [RECIPE...]`.
 
 Every recipe trains on made-up data in mixed precision, and the result must answer as it does on
-the CPU. It runs from the source tree, with no network, no data and no ONNX Runtime.
+the CPU. It runs from the source tree, with no network, no data and no ONNX Runtime, and
+needs the packages in `NEEDED`.
 """
 
 import argparse
@@ -9,8 +10,14 @@ import os
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+NEEDED = ["torch", "accelerate", "transformers", "tokenizers", "safetensors", "huggingface_hub"]
+NEEDED += ["numpy", "scipy", "sklearn", "rich", "pydantic", "chardet", "puremagic", "orjson"]
+if missing := [name for name in NEEDED if not find_spec(name)]:
+    sys.exit(f"this check needs {', '.join(missing)}. Install those beside torch.")
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT / folder) for folder in (".", "training", "export", "tests")]
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -18,6 +25,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 import generated  # noqa: E402
 import numpy as np  # noqa: E402
 import torch  # noqa: E402
+from accelerate import Accelerator  # noqa: E402
 
 from protoserve.bundle import open_bundle  # noqa: E402
 from protoserve.kinds import Cutter  # noqa: E402
@@ -82,18 +90,36 @@ def check(name: str, rows: int, device: torch.device, folder: Path) -> bool:
     return bool(learned and same >= 0.99 and apart < 1e-2)
 
 
+def _train_in_float16(device: torch.device) -> None:
+    """Accelerate offers no float16 on a CPU, and would choose bfloat16 on a newer card."""
+    if device.type == "cuda":
+        torch.cuda.is_bf16_supported = lambda **_: False
+        return
+    prepare = Accelerator.prepare
+
+    def autocasting(accelerator: Accelerator, objective: torch.nn.Module, optimizer: Any) -> Any:
+        wrapper = torch.nn.ModuleList([objective])
+        wrapper.forward = torch.autocast("cpu", torch.float16)(objective.forward)
+        return wrapper, prepare(accelerator, optimizer)
+
+    Accelerator.prepare = autocasting
+
+
 def main() -> None:
     recipes = sorted(p.stem for p in (ROOT / "training/protoserve_training/recipes").glob("*.toml"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipes", nargs="*", default=recipes)
     parser.add_argument("--cpu", action="store_true", help="try the check itself, without a GPU")
-    parser.add_argument("--rows", type=int, default=8000)
+    parser.add_argument("--float16", action="store_true", help="as a T4 or V100 trains")
+    parser.add_argument("--rows", type=int, default=3000)
     options, accelerator = parser.parse_args(), new_accelerator()
     if not options.cpu and accelerator.mixed_precision == "no":
         sys.exit("torch finds no GPU here.")
     device, console.quiet = accelerator.device, True
     card = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
     print(f"{card}, torch {torch.__version__}, mixed precision: {accelerator.mixed_precision}")
+    if options.float16:
+        _train_in_float16(device)
     failed = []
     for name in options.recipes:
         with tempfile.TemporaryDirectory() as folder:

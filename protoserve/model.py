@@ -1,6 +1,9 @@
 """A bundle, running on a device."""
 
+import shutil
+import tempfile
 import warnings
+import weakref
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +16,7 @@ from protoserve._core.device import Session, core_count
 from protoserve.bundle import Bundle, open_bundle
 from protoserve.bundle.hub import HUB
 from protoserve.bundle.manifest import Manifest, Prototype
-from protoserve.bundle.opening import GRAPH
+from protoserve.bundle.opening import GRAPH, bundle_files, write_files
 from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import Cutter, Elements, batches_by_length
 from protoserve.results import Results
@@ -38,9 +41,10 @@ class Network:
         trial = bundle.graph_inputs(example.feed())
         if bundle.manifest.precision == "int8" and device.startswith("auto"):
             device = "cpu"  # CUDA lacks its kernels, and every layer would cross to the CPU
+        half = bundle.manifest.precision == "fp16"
         large = len(graph) > _LARGE_GRAPH_BYTES
         # A small graph's operators are too short to share out, so each thread takes whole batches.
-        self.session = Session(graph, device, threads if large else 1, trial)
+        self.session = Session(graph, device, threads if large else 1, trial, half)
         on_cpu = self.session.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
         self.budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
@@ -98,12 +102,13 @@ class Network:
 
 
 class Model:
-    """Made by `load`. Threads may share one."""
+    """Made by `load`. Threads may share one. A pickle of it holds its bundle's files."""
 
     def __init__(
         self, source: str | Path, device: str = "auto", threads: int | None = None
     ) -> None:
         self.bundle, graphs = open_bundle(source)
+        self._asked = device, threads  # where it is unpickled, the machine may be another
         self.threads = threads or core_count()
         self.network = Network(self.bundle, graphs.pop(GRAPH), device, self.threads)
         device = self.device if device.startswith("cuda") else self.device.replace("cuda", "auto")
@@ -113,6 +118,9 @@ class Model:
             for name, inner in self.bundle.inner.items()
         }
         self.sessions = {name: Session(graph, device, 1, _SLOPES) for name, graph in graphs.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (bundle_files(self.bundle), *self._asked)
 
     @property
     def manifest(self) -> Manifest:
@@ -164,6 +172,13 @@ class Model:
         return (
             f"<Model {self.manifest.name} {self.version}, {self.manifest.family}, on {self.device}>"
         )
+
+
+def _unpickled(files: dict[str, bytes], device: str, threads: int | None) -> Model:
+    folder = Path(tempfile.mkdtemp(prefix="protoserve-bundle-"))
+    model = Model(write_files(folder, files), device, threads)
+    weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+    return model
 
 
 def load(

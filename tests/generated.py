@@ -118,6 +118,31 @@ def tiny_encoder(folder, architecture="distilbert"):
     return folder
 
 
+def tiny_word_pieces(folder):
+    """The same with BERT's way of cutting, and a vocabulary that can spell."""
+    import transformers
+
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+    words = [
+        "[CLS]",
+        "[PAD]",
+        "[SEP]",
+        "[UNK]",
+        "[MASK]",
+        *GOOD,
+        *BAD,
+        *FILLER,
+        "cafe",
+        *".,!'好菜",
+    ]
+    words += [*letters, *(f"##{letter}" for letter in letters)]
+    config = transformers.AutoConfig.from_pretrained(tiny_encoder(folder), vocab_size=len(words))
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    vocabulary = {word: i for i, word in enumerate(words)}
+    transformers.BertTokenizer(vocab=vocabulary, model_max_length=32).save_pretrained(folder)
+    return folder
+
+
 SMALL_SESM = {
     "model.width": 16,
     "model.heads": 3,

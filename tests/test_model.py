@@ -210,3 +210,16 @@ def test_keeping_less_evidence_does_not_change_the_sentence(model):
 def test_writing_to_labels_is_an_error(sesm):
     with pytest.raises(ValueError, match="read-only"):
         sesm.explain(TEXTS[:2]).labels[0] = "bad"
+
+
+def test_a_model_pickles_with_its_files(tmp_path, record):
+    shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle")
+    model = protoserve.load(tmp_path / "bundle")
+    sent = pickle.dumps(model)
+    shutil.rmtree(tmp_path / "bundle")
+    again = pickle.loads(pickle.dumps(pickle.loads(sent)))
+    assert again.explain(TEXTS[:3]).to_dicts() == model.explain(TEXTS[:3]).to_dicts()
+    with pytest.raises(BundleError, match="has changed since it was loaded"):
+        pickle.dumps(model)
+    ecg = pickle.loads(pickle.dumps(protoserve.load()))
+    assert len(protoserve.ecg.score(record("101", 20), 360, model=ecg)) > 15

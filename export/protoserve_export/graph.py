@@ -68,13 +68,17 @@ def _matching_graph(model: Classifier, feed: dict[str, Tensor]) -> onnx.ModelPro
     return trace(explaining, feed, {0: "batch", 2: "samples"}, names)
 
 
+def halved(model: Classifier) -> Classifier:
+    """A copy whose encoders run in float16. Thresholds, weights and the sum stay in float32."""
+    model = copy.deepcopy(model)
+    for name in _HALVED:
+        if (module := getattr(model, name, None)) is not None:
+            setattr(model, name, _Half(module))
+    return model
+
+
 def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelProto:
-    """With `half`, the encoders run in float16. Thresholds, weights and the sum stay in float32."""
-    if half:
-        model = copy.deepcopy(model)
-        for name in _HALVED:
-            if (module := getattr(model, name, None)) is not None:
-                setattr(model, name, _Half(module))
+    model = halved(model) if half else model
     samples = apart.each if (apart := samples.apart()) else samples
     # Rows of unlike lengths, so that no padding branch is traced away.
     order = samples.lengths.argsort()

@@ -5,6 +5,7 @@ import numpy as np
 from protoserve.errors import BundleError
 from protoserve.kinds import Elements
 from protoserve.model import Model
+from protoserve_export.graph import halved
 from protoserve_training.inference import answers, evidence_batches
 from protoserve_training.models.evidence import Classifier
 
@@ -57,6 +58,10 @@ def check_parity(model: Classifier, bundle: Model, samples: list[object]) -> dic
     gap = np.abs(results.bias + results.contributions.sum(axis=1) - results.logits).max()
     if not gap <= _SUM_TOLERANCE:
         raise _refuse(f"the contributions miss the logits by {gap:.2g}")
+    if bundle.manifest.precision == "fp16":  # on a CPU, ONNX Runtime widens it and never overflows
+        true_halves = answers(halved(model), results.elements).logits
+        if not np.isfinite(true_halves).all():
+            raise _refuse("in fp16 its numbers overflow", "Export it at full precision.")
     exact = bundle.manifest.precision == "fp32"
     some = np.unique(np.linspace(0, len(samples) - 1, _ALONE).astype(int))
     alone = np.concatenate([bundle.explain([samples[i]]).logits for i in some])

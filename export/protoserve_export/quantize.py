@@ -1,4 +1,4 @@
-"""Int8 matrix products for encoders.
+"""Int8 matrix products and embeddings for encoders.
 
 ONNX Runtime's dynamic quantisation takes one scale from the whole batch, so a text's answer would
 depend on its neighbours. Here every token gets a scale of its own.
@@ -29,7 +29,21 @@ def quantize(model: onnx.ModelProto, hidden: int) -> int:
         nodes.append(helper.make_node(op, inputs, [output], name=f"{output}/node", **attributes))  # type: ignore[arg-type]
         return output
 
+    def look_up_in_int8(node: onnx.NodeProto) -> None:
+        """Each row of the table has a scale of its own."""
+        (name, rows), out = node.input, node.output[0]
+        table = numpy_helper.to_array(weights[name])
+        steps = np.abs(table).max(axis=1, keepdims=True).clip(min=1e-12) / 127
+        constants[f"{name}/int8"] = (table / steps).round().astype(np.int8)
+        constants[f"{name}/step"] = steps.astype(np.float32)
+        whole = add("Gather", [f"{name}/int8", rows], f"{out}/int8 row")
+        real = add("Cast", [whole], f"{out}/float", to=TensorProto.FLOAT)
+        add("Mul", [real, add("Gather", [f"{name}/step", rows], f"{out}/row step")], out)
+
     for node in graph.node:
+        if node.op_type == "Gather" and node.input[0].endswith("_embeddings.weight"):
+            look_up_in_int8(node)
+            continue
         weight = weights.get(node.input[1]) if node.op_type == "MatMul" else None
         if (
             weight is None

@@ -18,6 +18,7 @@ from protoserve.bundle.opening import (
     checksum,
     open_bundle,
     seal_of,
+    write_files,
 )
 from protoserve.errors import BundleError, UsageError
 
@@ -59,6 +60,4 @@ def write_bundle(
     values = manifest.model_dump(mode="json")
     values["checksums"] = {name: checksum(content) for name, content in files.items()}
     files[MANIFEST] = json.dumps({**values, "seal": seal_of(values)}, indent=1).encode()
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    write_files(folder, files)

@@ -62,8 +62,12 @@ class Session:
         device: str = "cpu",
         threads: int | None = None,
         trial: dict[str, Array] | None = None,
+        half: bool = False,
     ) -> None:
-        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails."""
+        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails.
+
+        `half` says that the graph computes in float16.
+        """
         import onnxruntime as ort
 
         if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
@@ -76,9 +80,13 @@ class Session:
         self._options.add_session_config_entry("session.force_spinning_stop", "1")
         cause = "ONNX Runtime could not load the CUDA libraries"
         if kind != "cpu" and gpu_count() and _CUDA in ort.get_available_providers():
-            # TF32 would move masks that export checked in float32; a search for the best
-            # convolution would run again at every new batch size.
-            cuda = {"device_id": self._gpu, "use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+            # TF32 would move masks that export checked in float32, but without it float16 gets no
+            # tensor cores. A search for the best convolution would run at every new batch size.
+            cuda = {
+                "device_id": self._gpu,
+                "use_tf32": int(half),
+                "cudnn_conv_algo_search": "HEURISTIC",
+            }
             try:
                 with redirect_stdout(sys.stderr):  # results may be piped
                     ort.set_default_logger_severity(4)

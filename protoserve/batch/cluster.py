@@ -72,18 +72,31 @@ def _run(ray: Any, tasks: list[Task], options: Options) -> Iterator[Outcome]:
     )
     start = ray.remote(num_cpus=1 - gpus, num_gpus=gpus)(_Actor).remote
     left = in_groups(tasks, options)[::-1]
+    # Others may hold part of the cluster, so work goes only to an actor that has answered.
+    waiting: dict[Any, Any] = {}  # actors, by the call that says when they have started
     busy: dict[Any, tuple[Any, list[Task]]] = {}
-    idle: list[Any] = []
     while left or busy:
-        while left and len(busy) < count:
-            actor = idle.pop() if idle else start()
+        while len(waiting) < min(len(left), count - len(busy)):
+            actor = start()
+            waiting[actor.__ray_ready__.remote()] = actor
+        while len(waiting) > len(left):
+            ray.kill(waiting.popitem()[1])
+        (ready,), _ = ray.wait([*busy, *waiting])
+        actor, group = busy.pop(ready) if ready in busy else (waiting.pop(ready), [])
+        try:
+            outcomes = ray.get(ready)
+        except ray.exceptions.RayError as error:
+            if not group:
+                cause = str(error).strip().splitlines()[-1]
+                raise ProtoserveError(
+                    f"a Ray actor cannot start ({cause}). Install protoserve on every node."
+                ) from None
+            yield from after_a_kill(group, left)
+            continue
+        for task, outcome in zip(group, outcomes if group else [], strict=True):
+            yield outcome._replace(task=task)
+        if left:
             group = left.pop()
             busy[actor.run.remote([task.absolute() for task in group], remote)] = actor, group
-        (ready,), _ = ray.wait(list(busy))
-        actor, group = busy.pop(ready)
-        try:
-            for task, outcome in zip(group, ray.get(ready), strict=True):
-                yield outcome._replace(task=task)
-            idle.append(actor)
-        except ray.exceptions.RayError:
-            yield from after_a_kill(group, left)
+        else:
+            ray.kill(actor)

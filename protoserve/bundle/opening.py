@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -117,6 +118,24 @@ def read_manifest(path: Path) -> Manifest:
         return Manifest.model_validate(migrated(values))
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise BundleError(f"{path / MANIFEST} is damaged ({first_line(error)}). {_CURE}") from None
+
+
+def bundle_files(bundle: Bundle) -> dict[str, bytes]:
+    """By their names, if they are still as they were when it was opened."""
+    with suppress(OSError):
+        names = [MANIFEST, *bundle.manifest.checksums]
+        files = {name: (bundle.path / name).read_bytes() for name in names}
+        sums = {name: checksum(files[name]) for name in bundle.manifest.checksums}
+        if sums == bundle.manifest.checksums and bundle.manifest.seal.encode() in files[MANIFEST]:
+            return files
+    raise BundleError(f"{bundle.path} has changed since it was loaded. Load it again.")
+
+
+def write_files(folder: Path, files: dict[str, bytes]) -> Path:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
 
 
 def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:

@@ -39,6 +39,7 @@ for command in (
     edit.edit,
     serve.serve,
     serve.store,
+    serve.build,
     data.data,
 ):
     app.command()(command)

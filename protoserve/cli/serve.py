@@ -1,7 +1,8 @@
-"""`protoserve serve` and `protoserve store`."""
+"""`protoserve serve`, `store` and `build`."""
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from protoserve.cli.options import Device
+from protoserve.errors import ProtoserveError
+
+
+def _check_free(host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise ProtoserveError(
+            f"cannot listen on {host} port {port} ({cause}). Stop what uses it, or pass another "
+            "--port or --host."
+        ) from None
 
 
 def serve(
@@ -33,6 +47,7 @@ def serve(
     from protoserve.service.settings import read_settings
 
     read_settings()  # a mistake gets one line here, not BentoML's traceback
+    _check_free(host, port)
     command = [
         "-m",
         "bentoml",
@@ -58,3 +73,18 @@ def store(
     from protoserve.service.store import import_bundle
 
     print(import_bundle(bundle, name))
+
+
+def build(
+    bundles: Annotated[
+        list[str],
+        Argument(help="Folders, model store tags or ecg, each optionally as NAME=BUNDLE."),
+    ],
+    name: Annotated[str, Option(help="The Bento's name.")] = "protoserve",
+    cuda: Annotated[bool, Option("--cuda", help="Add the CUDA libraries, and need a GPU.")] = False,
+) -> None:
+    """Make a Bento that serves these bundles, and print its tag."""
+    from protoserve.service.building import build_bento
+    from protoserve.service.settings import Settings
+
+    print(build_bento(Settings(model=",".join(bundles)).sources, name, cuda))

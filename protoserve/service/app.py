@@ -13,11 +13,11 @@ from bentoml.models import BentoModel
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 
-from protoserve.bundle import read_manifest
 from protoserve.service.bento import (
     allow_long_queries,
     apply_packed_settings,
     default_host,
+    replace_dead_workers,
     stop_usage_reports,
 )
 from protoserve.service.explain import explain
@@ -27,7 +27,7 @@ from protoserve.service.messages import Refusal
 from protoserve.service.routes import api
 from protoserve.service.score import score_short
 from protoserve.service.settings import read_settings
-from protoserve.service.store import is_tag, locate
+from protoserve.service.store import is_tag
 from protoserve.service.worker import Worker
 
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -48,7 +48,7 @@ async def _answered(handler: Callable[[Worker, bytes], Awaitable[Response]], **f
 
 
 def _image() -> Any:
-    """In the checkout, where Bentos are built, the dependencies are those of pyproject.toml."""
+    """The dependencies are those of the pyproject.toml beside which a Bento is built."""
     image = bentoml.images.Image()
     if all((_ROOT / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
         project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -81,6 +81,7 @@ class Protoserve:
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
     def _before_the_workers() -> None:
         watch_workers()
+        replace_dead_workers()
 
     @bentoml.on_startup  # type: ignore[untyped-decorator]
     async def _start(self) -> None:
@@ -126,5 +127,5 @@ if _settings.origins:
         expose_headers=[VERSION_HEADER],
     )
 _service.add_asgi_middleware(
-    Gate, api=api, settings=_settings, version=read_manifest(locate(_sources[0])).version
+    Gate, api=api, settings=_settings, version=lambda: api.state.worker.served(None).model.version
 )

@@ -27,7 +27,9 @@ class _Waiting(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, name: str, model: Model, metrics: Metrics) -> None:
+    def __init__(self, name: str, model: Model, metrics: Metrics, files: dict[str, bytes]) -> None:
+        """`files` are the bundle's, for the processes that score long recordings with it."""
+        self.files = files
         self.name, self.model, self._metrics = name, model, metrics
         self._waiting: list[_Waiting] = []
         self._running: asyncio.Task[None] | None = None

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import bentoml.serving
 import websockets.http11
 import yaml
 from bentoml._internal.utils.analytics.usage_stats import do_not_track
@@ -20,6 +21,11 @@ def allow_long_queries() -> None:
     """A stream's `resume` may be in its query, and BentoML passes no such limit on to uvicorn."""
     websockets.http11.MAX_LINE_LENGTH = LONGEST_RESUME
     h11_impl.DEFAULT_MAX_INCOMPLETE_EVENT_SIZE = LONGEST_RESUME  # type: ignore[attr-defined]
+
+
+def replace_dead_workers() -> None:
+    """In a container BentoML would not, and its server would go on with no worker to answer."""
+    bentoml.serving.running_inside_container = lambda: False  # type: ignore[assignment]
 
 
 def default_host() -> str:

@@ -1,6 +1,7 @@
 """POST /explain."""
 
 import asyncio
+from typing import Any
 
 import orjson
 from starlette.responses import Response
@@ -10,32 +11,34 @@ from protoserve.kinds import Elements
 from protoserve.service.batcher import Batcher, Shown
 from protoserve.service.gate import VERSION_HEADER
 from protoserve.service.messages import ExplainRequest, Refusal, checked, decoded
+from protoserve.service.settings import Limits
 from protoserve.service.worker import Worker
 
 _INLINE_BYTES = 16 << 10  # a smaller body takes less time to check than to hand to a thread
 
 
-def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, Shown]:
-    request, limits = checked(ExplainRequest, decoded(body)), worker.settings
-    batcher = worker.served(request.model)
-    if len(request.inputs) > limits.max_rows:
+def cut_inputs(batcher: Batcher, inputs: list[Any], limits: Limits) -> Elements:
+    if len(inputs) > limits.max_rows:
         raise Refusal(
             422, f"inputs: the limit is {limits.max_rows} to a request. Send several.", "inputs"
         )
     try:
-        for row, value in enumerate(request.inputs):
+        for row, value in enumerate(inputs):
             texts = value[:2] if isinstance(value, list) else [value]
             if any(isinstance(text, str) and len(text) > limits.max_text_length for text in texts):
                 raise InputError(
                     f"the limit is {limits.max_text_length:,} characters. Shorten it.", row
                 )
-        return (
-            batcher,
-            batcher.model.network.cut(request.inputs),
-            Shown(request.top, request.top_classes),
-        )
+        return batcher.model.network.cut(inputs)
     except InputError as error:
         raise Refusal(422, str(error), f"inputs[{error.row}]") from None
+
+
+def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, Shown]:
+    request = checked(ExplainRequest, decoded(body))
+    batcher = worker.served(request.model)
+    elements = cut_inputs(batcher, request.inputs, worker.settings)
+    return batcher, elements, Shown(request.top, request.top_classes)
 
 
 async def explain(worker: Worker, body: bytes) -> Response:

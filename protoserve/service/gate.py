@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import hmac
+from collections.abc import Callable
 from contextlib import suppress
 
 import orjson
 from starlette.datastructures import Headers
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,7 +20,8 @@ TIMEOUT_S = 30  # BentoML's
 # BentoML's clients know these from its `api` methods. Its own handlers would read a body of any
 # size, and log the values that fail, so over HTTP the mounted app answers.
 _SHARED = ("/explain", "/ecg/score")
-_HEALTH = ("/livez", "/readyz", "/healthz")
+_HEALTH = ("/livez", "/readyz", "/healthz", "/v2/health/live", "/v2/health/ready")
+_COMPRESSED_FROM = 64 << 10  # bytes
 
 
 def refused(refusal: Refusal) -> Response:
@@ -37,9 +40,15 @@ async def _hint_later(send: Send) -> None:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, api: ASGIApp, settings: Settings, version: str) -> None:
-        self._app, self._settings, self._version = app, settings, version.encode()
-        self._api, self._in_flight = api, 0
+    def __init__(
+        self, app: ASGIApp, api: ASGIApp, settings: Settings, version: Callable[[], str]
+    ) -> None:
+        """`version` gives that of the first model, which may change."""
+        self._app = GZipMiddleware(app, _COMPRESSED_FROM, compresslevel=1)
+        self._api = GZipMiddleware(api, _COMPRESSED_FROM, compresslevel=1)
+        self._settings = settings
+        self._version = version
+        self._in_flight = 0
 
     def _has_key(self, scope: Scope) -> bool:
         if self._settings.api_key is None:
@@ -76,11 +85,12 @@ class Gate:
                 hint.cancel()
                 headers = message["headers"] = list(message.get("headers", []))
                 if not any(name == VERSION_HEADER.encode() for name, _ in headers):
-                    headers.append((VERSION_HEADER.encode(), self._version))
+                    headers.append((VERSION_HEADER.encode(), self._version().encode()))
             await send(message)
 
         path = scope["path"]
-        app = wanted = self._api if path in _SHARED else self._app
+        wanted = self._api if path in _SHARED else self._app
+        app: ASGIApp = wanted
         public = path in _HEALTH or path == "/ui" or path.startswith("/ui/")
         if not (public or self._has_key(scope)):
             app = refused(

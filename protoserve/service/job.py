@@ -18,6 +18,7 @@ import orjson
 
 from protoserve.batch.job import Options
 from protoserve.batch.recordings import Scoring, score_file
+from protoserve.bundle.opening import write_files
 from protoserve.ecg.recordings import score_blocks
 from protoserve.ecg.rhythm.episodes import Log
 from protoserve.ecg.rhythm.limits import checked_limits
@@ -81,7 +82,8 @@ def _answer(
             out.write(b"," * (i > 0) + text)
         episodes = [e.to_dict(inputs=request.with_input, top=request.top) for e in log.in_order()]
     out.write(b"]," + orjson.dumps({"episodes": episodes, "summary": scoring.summary, **rest})[1:])
-    return Observed._make(map(np.concatenate, zip(*seen, strict=True)))
+    whole = Observed._make(map(np.concatenate, zip(*seen, strict=True)))
+    return whole._replace(episodes=np.array([one["label"] for one in scoring.summary["episodes"]]))
 
 
 def score_signal(body: bytes, pick: Picker, hours: float, out: IO[bytes]) -> tuple[str, Observed]:
@@ -157,14 +159,14 @@ def scan_upload(
         episodes = scan_leads(leads, model, longest_s=hours * 3600)
     rows = episodes.top(request.top).to_dicts(inputs=True)
     out.write(orjson.dumps({"episodes": rows, "warnings": leads.notes}))
-    return name, observed(episodes)
+    return name, observed(episodes)._replace(episodes=episodes.labels)
 
 
 class Order(NamedTuple):
     folder: Path  # with the body or the upload
     answer: Path
     upload: UploadOptions | ScanOptions | None
-    bundles: dict[str, Path]
+    bundles: dict[str, dict[str, bytes]]  # the files of each, since its folder may have changed
     device: str
     hours: float
 
@@ -172,7 +174,9 @@ class Order(NamedTuple):
         name = next(iter(self.bundles)) if name is None else name
         if name not in self.bundles:
             raise no_such_bundle(self.bundles, "ECG ")
-        return name, load(self.bundles[name], device=self.device, threads=1)
+        return name, load(
+            write_files(self.folder / "bundle", self.bundles[name]), device=self.device, threads=1
+        )
 
 
 def carry_out(order: Order) -> tuple[str, Observed] | Refusal:

@@ -16,12 +16,18 @@ class Observed(NamedTuple):
     classes: Array
     confidences: Array
     similarities: Array  # of each strongest piece of evidence to its nearest prototype
+    unfamiliar: Array
+    episodes: Array = np.zeros(0, str)  # their labels
 
 
 def observed(results: Results) -> Observed:
     outputs = results.outputs
     nearest = np.zeros(0) if outputs.similarities is None else outputs.strongest()[1].max(axis=1)
-    return Observed(outputs.logits.argmax(axis=1), results.probabilities.max(axis=1), nearest)
+    unfamiliar = results.unfamiliar
+    flags = np.zeros(0, bool) if unfamiliar is None else unfamiliar
+    return Observed(
+        outputs.logits.argmax(axis=1), results.probabilities.max(axis=1), nearest, flags
+    )
 
 
 def forget_dead_workers() -> None:
@@ -42,6 +48,8 @@ class Metrics:
 
         shares = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
         self._predictions = Counter("protoserve_predictions", "Predictions.", ["model", "label"])
+        self._unfamiliar = Counter("protoserve_unfamiliar", "Unfamiliar inputs.", ["model"])
+        self.episodes = Counter("protoserve_episodes", "Episodes found.", ["model", "label"])
         self._confidence = Histogram(
             "protoserve_confidence", "The label's probability.", ["model"], buckets=shares
         )
@@ -65,6 +73,9 @@ class Metrics:
         for label, count in zip(labels, np.bincount(seen.classes).tolist(), strict=False):
             if count:
                 self._predictions.labels(model, label).inc(count)
+        self._unfamiliar.labels(model).inc(int(seen.unfamiliar.sum()))
+        for label in seen.episodes.tolist():
+            self.episodes.labels(model, label).inc()
         for histogram, values in (
             (self._confidence, seen.confidences),
             (self._similarity, seen.similarities),

@@ -38,7 +38,7 @@ class LiveStream:
     def __init__(self, name: str, model: Model, options: StreamOptions) -> None:
         self.name = name
         self.options = options
-        self.form = name, options.leads, options.top, options.with_input  # of its rows
+        self.form = name, model.version, options.leads, options.top, options.with_input  # of rows
         self._version = model.version
         leads = PAIR if options.leads > 1 else [""]
         limits = checked_limits(options.rate_limits)
@@ -51,6 +51,7 @@ class LiveStream:
                 raise Refusal(422, f"resume: {error}", "resume") from None
         self._sent_from = -1  # `resend_from` in the last reply
         self.ended = False
+        self._ends_s: dict[str, float] = {}  # of the last episode of each label
         # The JSON of its open episodes' examples, which is sent again whenever they grow.
         self.explained = WeakKeyDictionary[Results, dict[str, Any]]()
 
@@ -64,6 +65,15 @@ class LiveStream:
         """The most samples for its next turn."""
         longest = int(_LONGEST_TURN_S * self.options.fs)
         return min(-self.unanswered, longest) if self.unanswered < 0 else longest
+
+    def begun(self, beats: Beats) -> list[str]:
+        """The labels of the episodes that are new, and have not merely grown."""
+        labels = []
+        for episode in _episodes_of(beats):
+            if episode.time > self._ends_s.get(episode.label, -1) - 0.01:
+                labels.append(episode.label)
+            self._ends_s[episode.label] = episode.time + episode.duration_s
+        return labels
 
     def shown(self, beats: Beats) -> Array:
         """Which of the beats to send."""

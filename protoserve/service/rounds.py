@@ -65,6 +65,9 @@ def answer_round(turns: Sequence[Turn], metrics: Metrics) -> list[Answer]:
     news = {i: one for i, one in enumerate(scored) if caught_up[i] and isinstance(one, Beats)}
     rows = _rows(turns, news, metrics)
     explain_episodes([(turns[i].stream, beats) for i, beats in news.items()])
+    for i, beats in news.items():
+        for label in turns[i].stream.begun(beats):
+            metrics.episodes.labels(turns[i].stream.name, label).inc()
     return [
         outcome
         if isinstance(outcome, Refusal)

@@ -11,7 +11,7 @@ from protoserve.bundle.manifest import Prototype
 from protoserve.report.pages import SCRIPTS, script
 from protoserve.report.svg import STATIC
 from protoserve.results.explanation import Explanation
-from protoserve.service import jobs
+from protoserve.service import inference_protocol, jobs
 from protoserve.service.bodies import whole_body
 from protoserve.service.explain import explain
 from protoserve.service.gate import VERSION_HEADER, refused
@@ -155,6 +155,7 @@ async def _static(request: Request) -> Response:
     return Response(script(Path(path).name), media_type="text/javascript")
 
 
+api.include_router(inference_protocol.router)
 api.add_route("/docs.json", _schema, include_in_schema=False)
 for _path in (*_FILES, *(f"/ui/{name}" for name in SCRIPTS)):
     api.add_route(_path, _static, include_in_schema=False)

@@ -84,19 +84,19 @@ async def receive(
     return Received(folder, None)
 
 
-async def _recorded(worker: Worker, name: str, seen: Observed) -> str:
-    model = worker.batchers[name].model
+async def _recorded(worker: Worker, models: dict[str, Model], name: str, seen: Observed) -> str:
+    model = models[name]
     await asyncio.to_thread(worker.metrics.record, name, model.labels, seen)
     return model.version
 
 
 async def run(worker: Worker, received: Received, answer: Path) -> str:
     """Write the answer, and return the model's version. Cancelling kills the job."""
-    models = {b.name: b.model for b in worker.batchers.values() if b.model.manifest.ecg}
+    batchers = [one for one in worker.batchers.values() if one.model.manifest.ecg]
     if isinstance(received.upload, ScanOptions):
-        served = worker.scanning(received.upload.model)
-        models = {served.name: served.model}
-    bundles = {name: model.bundle.path.resolve() for name, model in models.items()}
+        batchers = [worker.scanning(received.upload.model)]
+    models = {one.name: one.model for one in batchers}
+    bundles = {one.name: one.files for one in batchers}
     device, hours = next(iter(models.values())).device, worker.settings.max_recording_hours
     async with worker.processes:
         # BentoML stops a worker by signalling its children too. This one finishes its job.
@@ -116,7 +116,7 @@ async def run(worker: Worker, received: Received, answer: Path) -> str:
             process.end()
     if isinstance(outcome, Refusal):
         raise outcome
-    return await _recorded(worker, *outcome)
+    return await _recorded(worker, models, *outcome)
 
 
 async def _while_wanted(request: Request, work: Awaitable[str]) -> str:
@@ -137,13 +137,16 @@ async def _while_wanted(request: Request, work: Awaitable[str]) -> str:
 
 
 async def score_short(worker: Worker, body: bytes) -> Response:
+    models: dict[str, Model] = {}
+
     def pick(name: str | None) -> tuple[str, Model]:
         served = worker.served(name, ecg=True)
+        models[served.name] = served.model
         return served.name, served.model
 
     out, hours = io.BytesIO(), worker.settings.max_recording_hours
     version = await _recorded(
-        worker, *await asyncio.to_thread(job.score_signal, body, pick, hours, out)
+        worker, models, *await asyncio.to_thread(job.score_signal, body, pick, hours, out)
     )
     return Response(out.getvalue(), 200, {VERSION_HEADER: version}, "application/json")
 

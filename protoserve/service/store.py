@@ -1,10 +1,9 @@
 """Bundles in BentoML's model store."""
 
 import re
-import shutil
 from pathlib import Path
 
-from protoserve.bundle.opening import MANIFEST, find_bundle, open_bundle
+from protoserve.bundle.opening import bundle_files, find_bundle, open_bundle, write_files
 from protoserve.errors import BundleError
 
 
@@ -37,7 +36,5 @@ def import_bundle(source: str, name: str | None) -> str:
         bentoml.models.get(tag)
     except bentoml.exceptions.NotFound:
         with bentoml.models.create(tag, metadata={"family": bundle.manifest.family}) as stored:
-            for file in (MANIFEST, *bundle.manifest.checksums):
-                (Path(stored.path) / file).parent.mkdir(exist_ok=True)
-                shutil.copyfile(bundle.path / file, Path(stored.path) / file)
+            write_files(Path(stored.path), bundle_files(bundle))
     return tag

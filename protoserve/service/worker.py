@@ -13,16 +13,15 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from protoserve.ecg.stream import Stream
-from protoserve.model import load
+from protoserve.errors import first_line
 from protoserve.service.batcher import Batcher
 from protoserve.service.job_store import JobStore
 from protoserve.service.listening import listening_addresses
 from protoserve.service.messages import no_such_bundle
 from protoserve.service.metrics import Metrics, forget_dead_workers
 from protoserve.service.rounds import Rounds
+from protoserve.service.served import stamp_of, warmed
 from protoserve.service.settings import Settings
-from protoserve.service.store import locate
 from protoserve.service.uploads import remove_leftovers
 
 _SWEEP_S, _FLUSH_S = 2, 10
@@ -49,14 +48,12 @@ class Worker:
                 )
         # This leaves a core for requests.
         self.processes = asyncio.Semaphore(max(settings.threads - 1, 1))
+        self._warmed = partial(
+            warmed, device=settings.device_of(index), threads=settings.threads, metrics=self.metrics
+        )
+        self._stamps = {name: stamp_of(source) for name, source in settings.sources.items()}
         for name, source in settings.sources.items():
-            model = load(locate(source), device=settings.device_of(index), threads=settings.threads)
-            model.explain([model.manifest.example] * 8).to_dicts()
-            if model.manifest.ecg:
-                Stream(250, model=model).push([0.0] * 2500)
-                model.explain([model.manifest.example] * 100).to_jsonl()  # as a busy round does
-            self.batchers[name] = Batcher(name, model, self.metrics)
-            _log.info("Model %s, version %s, runs on %s", name, model.version, model.device)
+            self.batchers[name] = self._warmed(name, source)
 
     def served(self, name: str | None, *, ecg: bool = False) -> Batcher:
         fitting = [b for b in self.batchers.values() if not ecg or b.model.manifest.ecg]
@@ -76,6 +73,7 @@ class Worker:
         """In the event loop, once uvicorn has its signal handlers."""
         loop = asyncio.get_running_loop()
         self._sweep()
+        self._watching = loop.create_task(self._watch_bundles(), context=Context())
         # A full collection stops every stream, so it should be short and rare.
         gc.freeze()
         gc.set_threshold(_COLLECT_AFTER)
@@ -87,6 +85,21 @@ class Worker:
                 signal.signal(
                     number, lambda *_, stop=stop: asyncio.run_coroutine_threadsafe(stop(), loop)
                 )
+
+    async def _watch_bundles(self) -> None:
+        """What is under way keeps the model that it began with."""
+        while not self.stopping.is_set():
+            await asyncio.sleep(_SWEEP_S)
+            for name, source in self.settings.sources.items():
+                stamp = await asyncio.to_thread(stamp_of, source)
+                if stamp == self._stamps[name]:
+                    continue
+                self._stamps[name] = stamp
+                try:
+                    self.batchers[name] = await asyncio.to_thread(self._warmed, name, source)
+                except Exception as error:
+                    version = self.batchers[name].model.version
+                    _log.error("Model %s stays at version %s: %s", name, version, first_line(error))
 
     async def _stop(self, then: Callable[[], object]) -> None:
         """uvicorn would close the streams before they could flush."""

@@ -101,7 +101,7 @@ def test_no_ray_is_started_for_the_user(archive, tmp_path, address):
     assert_one_line_error(run_isolated(script, tmp_path, RAY_ADDRESS=address), 2, "RAY_ADDRESS")
 
 
-def test_ray_gives_the_same_results(archive, tmp_path):
+def test_ray_gives_the_same_results_on_a_cluster_that_is_half_taken(archive, tmp_path):
     (archive / "a/night.corrections.csv").write_text("action,sample,end\nunreadable,0,3600\n")
     (tmp_path / "texts").mkdir()
     generated.write_csv(tmp_path / "texts/a.csv", generated.texts(20))
@@ -109,6 +109,8 @@ def test_ray_gives_the_same_results(archive, tmp_path):
         export RAY_AUTH_MODE=token RAY_AUTH_TOKEN={secrets.token_hex()}
         ray start --head --node-ip-address 127.0.0.1 --port 6379 --include-dashboard false \\
             --disable-usage-stats --num-cpus 2 --object-store-memory 100000000
+        python -c "import ray; ray.init(); A = ray.remote(num_cpus=1)(type('A', (), {{}})); \\
+ray.get(A.options(name='other', lifetime='detached').remote().__ray_ready__.remote())"
         for engine in local ray; do
             protoserve score in --fs 360 --corrections in -o $engine/ --engine $engine
         done

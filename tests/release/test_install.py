@@ -137,7 +137,7 @@ def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(
         cwd=tmp_path,
         **home,
     ).strip()
-    run(BIN / "bentoml", "build", cwd=source, PROTOSERVE_MODEL=f"{tag},ecg", **home)
+    assert run(command, "build", tag, "ecg", cwd=tmp_path, **home).startswith("protoserve:")
     assert (
         tag
         in next(tmp_path.glob("bentoml/bentos/protoserve/*/bento.yaml"))

@@ -210,6 +210,19 @@ def test_a_stored_ecg_bundle_finds_and_labels_the_same_beats(form, version):
     assert_same(beats.summary, expected["summary"])
 
 
+def test_a_stored_snapshot_goes_on_and_stored_corrections_apply():
+    folder, signal = FIXTURES.parent / "v3" / "ecg", np.load(FIXTURES / "ecg" / "signal.npy")
+    model = protoserve.load(folder / "bundle")
+    stream = protoserve.ecg.Stream.restore((folder / "stream.snapshot").read_bytes(), model=model)
+    rest = [*stream.push(signal[len(signal) // 2 :]).to_dicts(), *stream.close().to_dicts()]
+    assert len(rest) > 5
+    assert_same_rows(rest, json.loads((folder / "scored.json").read_text())["beats"][-len(rest) :])
+    fixed = protoserve.ecg.score(signal, 360, model=model).relabel(
+        folder / "signal.corrections.csv"
+    )
+    assert_same(fixed.summary, json.loads((folder / "corrected.json").read_text()))
+
+
 def test_the_documented_json_schema_is_the_real_one():
     documented = json.loads((ROOT / "docs" / "explanation.schema.json").read_text())
     assert documented == pydantic.TypeAdapter(protoserve.Explanation).json_schema()

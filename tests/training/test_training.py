@@ -222,7 +222,13 @@ def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(
 
 
 def test_the_gpu_checks_training_half_runs_every_recipe_from_the_source_tree():
-    command = [sys.executable, ROOT / "benchmarks" / "gpu_training.py", "--cpu", "--rows=1200"]
+    command = [
+        sys.executable,
+        ROOT / "benchmarks" / "gpu_training.py",
+        "--cpu",
+        "--float16",
+        "--rows=1200",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("examples a second") == 12

@@ -30,6 +30,8 @@ console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 def new_accelerator(trackers: Sequence[str] = (), logs: Path | None = None) -> Accelerator:
     precision = "no"
+    # What is left in float32 must be just that: prototypes are fixed by it, and checked on a CPU.
+    torch.backends.cudnn.allow_tf32 = False
     if torch.cuda.is_available():
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     unused = DistributedDataParallelKwargs(find_unused_parameters=True)
@@ -173,7 +175,11 @@ def fit(
                 optimizer.step()
                 optimizer.zero_grad()
         if not total.isfinite():
-            raise UsageError("the loss is no longer finite. Lower training.learning_rate.")
+            cure = "Lower training.learning_rate"
+            if accelerator.mixed_precision == "fp16":
+                cure = "This card trains in float16, which may have overflowed: use "
+                cure += "one with bfloat16, or lower training.learning_rate"
+            raise UsageError(f"the loss is no longer finite. {cure}.")
         wrapped.eval()
         history.append({"loss": float(total) / len(batches), **validate()})
         teacher = resume and resume.name.startswith("teacher") and resume.name.partition(".")[0]

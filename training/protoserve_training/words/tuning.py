@@ -91,7 +91,7 @@ class Tuning(nn.Module):
         logits, weights = self.summed(vectors, owners, scales)
         totals = weights.new_zeros(len(scales)).index_add(0, owners, weights)
         shares = weights / (totals[owners] + 1e-6)
-        entropy = -(shares * (shares + 1e-8).log()).sum()
+        entropy = -(shares * (shares.float() + 1e-8).log()).sum()
         costs = self.model.settings.focus * entropy + _THRIFT * weights.sum()
         if courteous is not None:
             costs = costs + _COURTESY * (weights * courteous).sum()

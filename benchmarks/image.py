@@ -1,0 +1,146 @@
+"""Build a Bento's image and run it: `make image`. It needs root, `buildah` and `mmdebstrap`.
+
+No daemon and no registry are used. The Bento's own Dockerfile is built on a Debian base with
+Python that is made here, from wheels that are downloaded first.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+ROOT, BIN = Path(__file__).parents[1], Path(sys.executable).parent
+BUNDLE = ROOT / "tests/fixtures/v2/sesm/bundle"
+SIGNAL = np.load(ROOT / "tests/fixtures/v1/ecg/signal.npy").astype("<f4")
+
+
+def run(*command: object) -> str:
+    words = list(map(str, command))
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def build(work: Path, buildah: list[str]) -> None:
+    tag = run(BIN / "protoserve", "build", f"reviews={BUNDLE}", "ecg")
+    bento = Path(run(BIN / "bentoml", "get", tag, "--output", "path"))
+    wanted = ["-r", bento / "env/python/requirements.txt", "-c", ROOT / "constraints.txt"]
+    run(BIN / "pip", "download", "--quiet", "--dest", work / "wheels", *wanted)
+    run("mmdebstrap", "--variant=minbase", "--include=python3", "bookworm", work / "base.tar")
+    base = run(*buildah, "from", "scratch")
+    run(*buildah, "add", base, work / "base.tar", "/")
+    run(*buildah, "copy", base, BIN / "uv", "/usr/local/bin/uv")
+    offline = ["--env=UV_OFFLINE=1", "--env=UV_FIND_LINKS=/wheels", "--env=UV_NO_CACHE=1"]
+    run(
+        *buildah,
+        "config",
+        *offline,
+        "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin",
+        base,
+    )
+    run(*buildah, "commit", "--rm", base, "base")
+    options = ["--isolation=chroot", "--from=base", f"--volume={work}/wheels:/wheels:ro"]
+    dockerfile = bento / "env/docker/Dockerfile"
+    run(*buildah, "build", *options, "--tag=protoserve", "--file", dockerfile, bento)
+
+
+def wait_until_ready(url: str) -> float:
+    began = time.perf_counter()
+    while time.perf_counter() - began < 180:
+        with suppress(httpx.TransportError):
+            if httpx.get(f"{url}/readyz", timeout=60).status_code == 200:
+                return time.perf_counter() - began
+        time.sleep(0.1)
+    sys.exit("the container never became ready")
+
+
+@contextmanager
+def container(buildah: list[str], port: int) -> Iterator[subprocess.Popen[bytes]]:
+    """It shares the machine's network, so it is kept to loopback."""
+    name = run(*buildah, "from", "protoserve")
+    config = json.loads(run(*buildah, "inspect", name))["OCIv1"]["config"]
+    size = int(run("du", "-sb", run(*buildah, "mount", name)).split()[0])
+    print(f"{size / 1e6:,.0f} MB unpacked; it runs as {config['User']}")
+    address = ["--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        *buildah,
+        "run",
+        "--isolation=chroot",
+        name,
+        *config["Entrypoint"],
+        "bentoml",
+        "serve",
+    ]
+    process = subprocess.Popen([*command, ".", *address])
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+
+
+def inside(process: subprocess.Popen[bytes], pattern: str) -> psutil.Process:
+    children = psutil.Process(process.pid).children(recursive=True)
+    return next(one for one in children if re.search(pattern, " ".join(one.cmdline())))
+
+
+def check(buildah: list[str]) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    with container(buildah, port) as process:
+        print(f"Ready after {wait_until_ready(url):.1f} s")
+        (worker := inside(process, r"worker\.service")).kill()
+        worker.wait()
+        print(f"A killed worker was replaced after {wait_until_ready(url):.1f} s")
+        server = inside(process, r"^\S*python\S* \S*bentoml serve")
+        assert server.uids().effective != 0
+        (answer,) = httpx.post(f"{url}/explain", json={"inputs": ["rude staff"]}).json()
+        assert answer["label"] == "bad"
+        beats = 0
+        with connect(f"ws://127.0.0.1:{port}/ecg/stream?fs=360", max_size=None) as stream:
+            stream.send(SIGNAL.tobytes())
+            beats += len(json.loads(stream.recv(30))["beats"])
+            server.send_signal(signal.SIGTERM)
+            with suppress(ConnectionClosed):
+                for reply in stream:
+                    beats += len(json.loads(reply).get("beats", []))
+        status = process.wait(60)
+        assert beats and stream.close_code == 1012 and status == 0
+        print(f"It answered, streamed {beats} beats, and ended on SIGTERM with status {status}")
+
+
+def main() -> None:
+    if missing := [tool for tool in ("buildah", "mmdebstrap") if not shutil.which(tool)]:
+        sys.exit(f"Install {' and '.join(missing)} first.")
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        work.chmod(0o755)
+        os.environ["BENTOML_HOME"] = str(work / "bentoml")
+        buildah = [
+            "buildah",
+            "--storage-driver=vfs",
+            f"--root={work}/storage",
+            f"--runroot={work}/run",
+        ]
+        build(work, buildah)
+        del os.environ["BENTOML_HOME"]
+        check(buildah)
+
+
+if __name__ == "__main__":
+    main()

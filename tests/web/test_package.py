@@ -1,0 +1,90 @@
+"""The JavaScript package, installed from `npm pack` outside the checkout."""
+
+import json
+import shutil
+
+import pytest
+from browser import EXAMPLE, in_node, install, served
+from playwright.sync_api import expect, sync_playwright
+from support import FIXTURES
+
+import protoserve
+
+V3 = FIXTURES.parent / "v3"
+TEXTS = [
+    "The café was AWFUL, and the staff wasn't kind 😡👍🏽",
+    "服务很好，但是菜很贵。とても美味しい อร่อยมาก",
+    "الطعام رائع but the room was stale\u200b [SEP] e\u0301tre İstanbul ΟΔΟΣ",
+    "  rude\tstaff\n\n12345 67890  ",
+    "x" * 300 + " great",
+    "The food was great. The staff was rude! We were here today. " * 30,
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    install(installed := tmp_path_factory.mktemp("app"))
+    return installed
+
+
+def assert_alike(found, expected):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+    if isinstance(expected, dict | list):
+        assert len(found) == len(expected)
+        for key in expected if isinstance(expected, dict) else range(len(expected)):
+            assert_alike(found[key], expected[key])
+    else:
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["words", "tags", "stretches"])
+def test_it_gives_pythons_explanations(folder, name):
+    bundle = V3 / name / "bundle"
+    inputs = [row["input"] for row in json.loads((V3 / name / "expected.json").read_text())]
+    if name == "stretches":
+        gapped = [[None, None, *channel[2:]] for channel in inputs[0]]
+        inputs += [gapped, [[0.0] * 30] * 2]
+    else:
+        inputs += TEXTS
+    model = protoserve.load(bundle)
+    expected = model.network.explain(model.network.cut(inputs)).to_dicts()
+    for found, row in zip(in_node(folder, bundle, inputs), expected, strict=True):
+        for piece in (*found["evidence"], *row["evidence"]):
+            # Rounding orders prototypes that are equally near, and the sentence may name either.
+            piece["prototypes"] = [near["similarity"] for near in piece["prototypes"]]
+        assert (
+            found.pop("sentence").partition(", like")[0]
+            == row.pop("sentence").partition(", like")[0]
+        )
+        assert_alike(found, row)
+
+
+@pytest.mark.parametrize(
+    ("bundle", "value", "words"),
+    [
+        ("sesm", "a", "of the kind text"),
+        ("words", " ", r"inputs\[0\]: the text is empty"),
+        ("stretches", [1, 2], "2 channel"),
+    ],
+)
+def test_other_kinds_and_bad_inputs_are_refused_by_name(folder, bundle, value, words):
+    with pytest.raises(RuntimeError, match=words):
+        in_node(folder, V3 / bundle / "bundle", [value])
+
+
+def test_the_example_page_explains_as_you_type_and_sends_nothing(folder):
+    shutil.copytree(V3 / "words/bundle", folder / "bundle")
+    (expected,) = protoserve.load(folder / "bundle").explain(["the staff was rude"])
+    with sync_playwright() as playwright, served(folder) as url:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(url + EXAMPLE)
+        expect(page.get_by_role("status")).to_have_text("Ready.", timeout=60_000)
+        loaded = len(requests)
+        page.get_by_label("Text").press_sequentially("the staff was rude")
+        expect(page.locator("protoserve-explanation svg")).to_contain_text(f"Sum: {expected.label}")
+        expect(page.locator("protoserve-explanation svg")).to_contain_text("the staff was rude")
+    assert len(requests) == loaded
+    assert all(request.startswith(url) for request in requests)

@@ -1,0 +1,130 @@
+/** The kind of the recipe `series`. The Python is in protoserve/kinds/stretches.py and results/stretch_pieces.py. */
+
+import { Tensor } from "onnxruntime-web";
+import type { Graph, Slots } from "./graph.js";
+import { argmax, clip, columnSums, range, ranking, rounded, sum } from "./numbers.js";
+import { type Kind, type Prototype, ProtoserveError, type Reading, type Span } from "./types.js";
+
+export interface SeriesSpec {
+  max_length: number;
+  channels: string[];
+  mean: number[];
+  std: number[];
+  fs: number | null;
+  lowest_traits: number[][];
+  highest_traits: number[][];
+  trait_slack: number[][];
+}
+
+const FURTHEST_STDS = 100;
+const MOST_PIECES = 6;
+const TINY = 1e-3;
+const SLOW_STEPS = 4;
+
+const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
+const isSample = (value: unknown): boolean => value === null || (typeof value === "number" && !(Math.abs(value) >= 1e30));
+
+/** Of the values that are not NaN. */
+function mean(values: number[]): number {
+  const known = values.filter((value) => !Number.isNaN(value));
+  return sum(known) / Math.max(known.length, 1);
+}
+
+/** Level, spread, roughness at two scales and the share of stuck samples, which tell a broken sensor. */
+function traitsOf(samples: number[]): number[] {
+  const changes = (steps: number): number[] => samples.slice(steps).map((value, i) => value - samples[i]);
+  const size = (values: number[]): number => Math.sqrt(mean(values.map((value) => value ** 2)));
+  const level = mean(samples);
+  const spread = size(samples.map((value) => value - level)) + TINY;
+  const roughness = [1, SLOW_STEPS].map((steps) => Math.log(size(changes(steps)) / spread + TINY));
+  const stuck = mean(changes(1).map((change) => (Number.isNaN(change) ? NaN : Number(change === 0))));
+  return [level, Math.log(spread), ...roughness, stuck];
+}
+
+/** The slots of each piece, with the one that is shown for it. The strongest match that is left gathers those that lie on it. */
+function gathered({ logits, contributions, weights, places }: Slots): { members: number[]; shown: number }[] {
+  const [label, rival] = ranking(logits);
+  const support = (slot: number): number => contributions[slot][label] - contributions[slot][rival];
+  const middle = (slot: number): number => (places[slot][0] + places[slot][1]) / 2;
+  const radius = (slot: number): number => (places[slot][1] - places[slot][0]) / 2;
+  let left = range(weights.length).filter((slot) => weights[slot] > 0);
+  const pieces = [];
+  while (pieces.length < MOST_PIECES && left.some(support)) {
+    const seed = left[argmax(left.map((slot) => Math.abs(support(slot))))];
+    const liesOnIt = (slot: number): boolean =>
+      places[slot][2] === places[seed][2] && Math.abs(middle(slot) - middle(seed)) <= Math.max(radius(slot), radius(seed));
+    const members = left.filter(liesOnIt);
+    const way = sum(members.map(support)) < 0 ? -1 : 1;
+    pieces.push({ members, shown: members[argmax(members.map((slot) => way * support(slot)))] });
+    left = left.filter((slot) => !liesOnIt(slot));
+  }
+  return pieces;
+}
+
+export class TimeSeries implements Kind {
+  constructor(
+    private readonly spec: SeriesSpec,
+    private readonly graph: Graph,
+    private readonly prototypes: Prototype[],
+  ) {}
+
+  async read(input: unknown): Promise<Reading> {
+    const { mean: means, std, max_length: most } = this.spec;
+    const channels = this.channelsOf(input);
+    const length = clip(channels[0].length, 2, most);
+    const samples = channels.map((values, channel) =>
+      range(length).map((time) => Math.fround(clip(((values[time] ?? NaN) - means[channel]) / std[channel], -FURTHEST_STDS, FURTHEST_STDS))));
+    const shape = [1, channels.length, length];
+    const slots = await this.graph.run({
+      samples: new Tensor("float32", Float32Array.from(samples.flat(), (value) => value || 0), shape),
+      present: new Tensor("bool", Uint8Array.from(samples.flat(), (value) => Number(!Number.isNaN(value))), shape),
+    });
+    const { logits, bias, weights, similarities } = slots;
+    const pieces = gathered(slots).map(({ members, shown }) => ({
+      weight: sum(members.map((slot) => weights[slot])),
+      contribution: columnSums(members.map((slot) => slots.contributions[slot]), bias.length),
+      span: this.spanOf(slots.places[shown]),
+      links: [{ prototype: this.prototypes[shown], similarity: similarities[shown][0] }],
+    }));
+    const typicality = sum(weights.map((weight, slot) => weight * clip(similarities[slot][0], 0, 1))) / Math.max(sum(weights), 1e-9);
+    return { logits, bias, pieces, familiarity: typicality * this.plainness(samples), truncated: channels[0].length > most };
+  }
+
+  subject({ start, end, channel, start_s: from = 0, end_s: to }: Span, _: unknown, example: Prototype | undefined): string {
+    const likeness = example ? `, like a stretch of ${example.label} from training (${example.references[0]})` : "";
+    if (to === undefined) return `samples ${start}–${end - 1}${channel ? ` of ${channel}` : ""}${likeness}`;
+    const decimals = Math.max(2 - Math.ceil(Math.log10(Math.max(to - from, 1e-6))), 0);
+    return `${channel ?? "the series"} from ${from.toFixed(decimals)} to ${to.toFixed(decimals)} s${likeness}`;
+  }
+
+  absence(rival: string): string {
+    return `how little of it is like ${rival}`;
+  }
+
+  private channelsOf(input: unknown): (number | null)[][] {
+    const { channels: names, mean: means } = this.spec;
+    const byName = (name: string): unknown => (input as Record<string, unknown> | null)?.[name];
+    const lists = isList(input) ? (isList(input[0]) ? Array.from(input) : [input]) : names.map(byName);
+    const channels = lists.filter(isList).map((values) => Array.from(values));
+    const isWhole = channels.length === means.length && channels.every((values) => values.length === channels[0].length);
+    if (!isWhole || !channels[0].length || !channels.every((values) => values.every(isSample))) {
+      const wanted = names.length ? `the channels ${names.join(", ")}` : `${means.length} channel(s)`;
+      throw new ProtoserveError(`this model takes ${wanted}, each a list of numbers of one length.`);
+    }
+    if (!channels.flat().some(Number.isFinite)) throw new ProtoserveError("the series has no sample. Fill it in first.");
+    return channels as (number | null)[][];
+  }
+
+  private spanOf([start, end, place]: number[]): Span {
+    const { channels, mean: means, fs } = this.spec;
+    const channel = channels[place] ?? (means.length > 1 ? `channel ${place + 1}` : undefined);
+    return { start, end, ...(channel && { channel }), ...(fs && { start_s: rounded(start / fs, 5), end_s: rounded(end / fs, 5) }) };
+  }
+
+  private plainness(samples: number[][]): number {
+    const { lowest_traits: lowest, highest_traits: highest, trait_slack: slack } = this.spec;
+    const beyond = samples.flatMap((values, channel) =>
+      traitsOf(values).map((found, trait) => Math.max(lowest[channel][trait] - found, found - highest[channel][trait], 0) / slack[channel][trait]));
+    return Math.exp(-(Math.max(...beyond) ** 2));
+  }
+}

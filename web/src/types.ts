@@ -1,0 +1,88 @@
+/** The JSON of a bundle and of an explanation, as docs/bundle.md and docs/embedding.md describe them. */
+
+export type ByLabel = Record<string, number>;
+
+export interface Span {
+  start: number;
+  end: number;
+  channel?: string;
+  start_s?: number;
+  end_s?: number;
+}
+
+export interface Evidence {
+  head: number;
+  weight: number;
+  contribution: ByLabel;
+  support: number;
+  spans: Span[];
+  prototypes: { id: string; similarity: number }[];
+  tag?: string;
+}
+
+export interface Explanation {
+  label: string;
+  probabilities: ByLabel;
+  logits: ByLabel;
+  bias: ByLabel;
+  evidence: Evidence[];
+  tags?: string[];
+  remainder: ByLabel;
+  truncated: boolean;
+  familiarity: number | null;
+  unfamiliar: boolean | null;
+  sentence: string;
+}
+
+export interface Prototype {
+  id: string;
+  label: string;
+  input: unknown;
+  spans: Span[];
+  references: string[];
+}
+
+export interface Manifest {
+  format_version: number;
+  name: string;
+  labels: string[];
+  input: { kind: string };
+  precision: string;
+  unfamiliar_below: number | null;
+  thresholds: ByLabel;
+  checksums: Record<string, string>;
+  seal: string;
+}
+
+/** One channel, a list of channels, or channels by name. `null` is a missing sample. */
+export type Series = (number | null)[] | (number | null)[][] | Record<string, (number | null)[]>;
+
+/** A piece of evidence before it is worded. Numbers by class follow the manifest's labels. */
+export interface Piece {
+  weight: number;
+  contribution: number[];
+  span: Span;
+  links: { prototype: Prototype; similarity: number }[];
+}
+
+/** What a kind makes of one input. */
+export interface Reading {
+  logits: number[];
+  bias: number[];
+  pieces: Piece[];
+  familiarity: number;
+  truncated: boolean;
+}
+
+export interface Kind {
+  read(input: unknown): Promise<Reading>;
+  /** What a piece is about, and what it resembles. */
+  subject(span: Span, input: unknown, example: Prototype | undefined): string;
+  /** What the bias is called where it speaks against `rival`, if it means that the rival is absent. */
+  absence?(rival: string): string;
+}
+
+/** A bundle or an input that cannot be used. The message names the cause and the cure. */
+export class ProtoserveError extends Error {
+  override name = "ProtoserveError";
+}
