@@ -3,6 +3,7 @@
 import hashlib
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,15 +123,24 @@ def _marks(
     notes: Mapping[int, str],
 ) -> list[tuple[int, int, bytes]]:
     """Each one's sample, its code, and the words that follow it. A change comes before a beat."""
-    marks, before = [], None
+    gaps = np.array(unreadable, np.int64).reshape(-1, 2)
+    # WFDB's bxb ends an unreadable stretch only if its closing mark is the very next annotation.
+    marks = [
+        mark
+        for start, end in unreadable
+        for mark in ((start, _NOISE, _word(_SUBTYPE, 0xFF)), (end, _NOISE, b""))
+    ]
+    moved = {}
     for at, label in changes:
+        inside = gaps[(gaps[:, 0] <= at) & (at < gaps[:, 1])]
+        moved[int(inside[:, 1].max(initial=at))] = label
+    before = None
+    for at, label in moved.items():
         marks += [(at, _FLUTTER_OFF, b"")] * (before == "VF")
         marks += [(at, _RHYTHM, _text(f"({_RHYTHMS[label]}"))]
         marks += [(at, _FLUTTER_ON, b"")] * (label == "VF")
         before = label
-    for start, end in unreadable:
-        marks += [(start, _NOISE, _word(_SUBTYPE, 0xFF)), (end, _NOISE, b"")]
-    for at, beat in zip(samples.tolist(), labels, strict=True):
+    for at, beat in compress(zip(samples.tolist(), labels, strict=True), ~within(samples, gaps)):
         marks.append((at, _CODES.get(beat, _CODES["Q"]), _text(notes[at]) if at in notes else b""))
     return sorted(marks, key=lambda mark: mark[0])
 

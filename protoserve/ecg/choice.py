@@ -15,6 +15,7 @@ from protoserve.ecg.qrs.rate import checked_ecg_rate
 from protoserve.errors import InputError, UsageError
 from protoserve.signals.formats import Recording, named, naming, open_channels
 from protoserve.signals.formats.delimited import piped_sheet
+from protoserve.signals.formats.lead_names import unknown_leads
 from protoserve.signals.leads import Leads
 from protoserve.signals.resample import Quality, Samples
 
@@ -22,6 +23,7 @@ LeadChoice = str | int | Sequence[str | int] | None
 MOST_LEADS = 2
 PIPE = "standard input"
 _MOST_TRIED = 16  # channels
+_MOST_BESIDE_A_NAMED = 4  # channels. A file with more, and one named ECG, is of other signals
 
 
 def named_leads(lead: LeadChoice) -> list[str]:
@@ -74,6 +76,21 @@ def _candidates(
     return every
 
 
+def _unnamed_ecgs(
+    open_lead: Callable[[float | None, str | None], Recording], fs: float | None, model: EcgModel
+) -> list[Recording]:
+    """The channels whose names say nothing, but in which the detector hears a clear ECG."""
+    heard: list[Recording] = []
+    with suppress(InputError):
+        channels = open_lead(fs, "1").channels
+        for number in unknown_leads(channels)[:_MOST_TRIED] if len(channels) > 1 else ():
+            with suppress(InputError):
+                one = open_lead(fs, number)
+                if _noise(one, model) < model.settings.leads.noisy_logit:
+                    heard.append(one)
+    return [one for one in heard if one.fs == heard[0].fs]
+
+
 def piped_leads(
     pipe: io.BufferedIOBase, fs: float | None, lead: LeadChoice, most: int, encoding: str | None
 ) -> Leads:
@@ -94,7 +111,17 @@ def open_leads(
     """
     settings, names = model.settings.leads, named_leads(lead)
     most = _MOST_TRIED if settings.count > 1 else 1
-    every = _candidates(open_channels(path, encoding), fs, names, most)
+    open_lead = open_channels(path, encoding)
+    try:
+        every = _candidates(open_lead, fs, names, most)
+    except InputError:
+        if names or not (every := _unnamed_ecgs(open_lead, fs, model)):
+            raise
+    else:
+        is_alone = not names and len(every) < settings.count
+        if is_alone and len(every[0].channels) <= _MOST_BESIDE_A_NAMED:
+            heard = _unnamed_ecgs(open_lead, fs, model)
+            every += [one for one in heard if one.fs == every[0].fs and one.lead != every[0].lead]
     with naming(path):
         checked_ecg_rate(every[0].fs)
     if names or len(every) <= settings.count:

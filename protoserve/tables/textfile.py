@@ -111,3 +111,11 @@ def whole_lines(read: Callable[[], bytes], encoding: str, longest: int) -> Itera
 def pieces_of(path: Path, encoding: str, longest: int) -> Iterator[str]:
     with open_bytes(path) as file:
         yield from whole_lines(partial(file.read, _BLOCK_BYTES), encoding, longest)
+
+
+def whole_bytes(path: Path, most: int) -> bytes:
+    with open_bytes(path) as file:
+        content = file.read(most + 1)
+    if len(content) > most:
+        raise InputError(f"it is over {most >> 20} MB, the limit for its format. Split it.")
+    return content

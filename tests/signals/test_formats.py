@@ -276,12 +276,20 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(tmp_path, x):
             opened(tmp_path, "a.csv", content).whole()
 
 
-def test_a_claim_past_what_the_file_holds_is_refused(tmp_path, x):
-    (tmp_path / "a.dat").write_bytes(bytes(1000))
+def test_a_claim_past_what_the_file_holds_gives_what_it_holds_and_a_warning(tmp_path, x):
+    (tmp_path / "a.dat").write_bytes(bytes(2 * N))
+    for name, content in [
+        ("a.hea", "a 1 360 99999999999\na.dat 16\n"),
+        ("a.npy", npy(x).replace(b"(3600,), }       ", b"(36000000000,), }")),
+        ("a.edf", edf(x)[:236] + b"99999999" + edf(x)[244:]),
+    ]:
+        found = opened(tmp_path, name, content, fs=360)
+        assert len(found.whole()) == N
+        assert any("cut short" in warning for warning in found.notes)
+
+
+def test_a_file_that_swells_or_points_elsewhere_is_refused(tmp_path):
     for name, content, message in [
-        ("a.hea", "a 1 360 99999999999\na.dat 16\n", "truncated"),
-        ("a.npy", npy(x).replace(b"(3600,), }       ", b"(36000000000,), }"), "truncated"),
-        ("a.edf", edf(x)[:236] + b"99999999" + edf(x)[244:], "truncated"),
         ("a.csv.gz", gzip.compress(b"0\n" * 40_000_000, 1), "unpacks to more"),
         ("b.hea", "b 1 360 10\n../a.dat 16\n", "not a file beside it"),
     ]:

@@ -34,7 +34,7 @@ def ishne(path, x):
     path.write_bytes(header + (np.c_[-x, x] * 1000).round().astype("<i2").tobytes())
 
 
-def dicom(path, x):
+def dicom(path, x, names=("Lead V5", "Lead II"), **more):
     def item(**fields):
         one = pydicom.Dataset()
         one.update(fields)
@@ -46,7 +46,7 @@ def dicom(path, x):
             ChannelSensitivity=1,
             ChannelSensitivityUnitsSequence=[item(CodeValue="uV")],
         )
-        for name in ("Lead V5", "Lead II")
+        for name in names
     ]
     group = item(
         NumberOfWaveformChannels=2,
@@ -56,6 +56,7 @@ def dicom(path, x):
         WaveformBitsAllocated=16,
         WaveformSampleInterpretation="SS",
         WaveformData=(np.c_[-x, x] * 1000).round().astype("<i2").tobytes(),
+        **more,
     )
     whole = item(
         PatientName="Doe^Jane",
@@ -114,8 +115,24 @@ def test_a_format_gives_its_signal_rate_unit_and_start_and_no_patient(tmp_path, 
     assert "Doe" not in repr(found)
 
 
-@pytest.mark.parametrize("name", WRITERS)
-def test_a_truncated_file_is_refused_by_name(tmp_path, x, name):
+def test_dicoms_padding_is_missing_and_its_standard_names_are_short(tmp_path, x):
+    padded = np.where(np.arange(len(x)) < 100, -32.768, x)
+    names = "Lead I (Einthoven)", "aVF, augmented voltage, foot"
+    dicom(tmp_path / "a.dcm", padded, names, WaveformPaddingValue=struct.pack("<h", -32768))
+    found = open_recording(tmp_path / "a.dcm", lead="aVF")
+    assert np.isnan(found.whole()).sum() == 100
+
+
+def test_a_holter_that_was_cut_short_gives_what_it_holds(tmp_path, x):
+    ishne(path := tmp_path / "holter.ecg", x)
+    path.write_bytes(path.read_bytes()[: 522 + 4 * 1000 + 1])
+    found = open_recording(path)
+    assert found.whole() * found.millivolts == pytest.approx(x[:1000], abs=1e-3)
+    assert "1,000 of 3,600" in found.notes[0]
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if WRITERS[name] is not ishne])
+def test_a_truncated_container_is_refused_by_name(tmp_path, x, name):
     WRITERS[name](path := tmp_path / name, x)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=name):

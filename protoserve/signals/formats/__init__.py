@@ -11,7 +11,16 @@ from typing import NamedTuple
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError, UsageError, first_line
-from protoserve.signals.formats import binary, clinical, containers, delimited
+from protoserve.signals.formats import (
+    bids,
+    binary,
+    carts,
+    clinical,
+    containers,
+    delimited,
+    neuro,
+    wearables,
+)
 from protoserve.signals.formats.channels import Sheet
 from protoserve.signals.formats.edf import open_edf
 from protoserve.signals.formats.labchart import is_labchart, labchart_blocks
@@ -50,12 +59,27 @@ def _arrays(reader: Callable[[Path], dict[containers.Key, Array]]) -> Callable[.
 
 
 _TEXT = _Format("delimited text", (".csv", ".tsv", ".txt"), delimited.text_sheets)
+_BIDS = _Format("BIDS", (), bids.physio_sheets)
+_NEURO = _Format("BrainVision, FIF or EEGLAB", (".vhdr", ".fif", ".set"), _one(neuro.open_neuro))
+_PROLOGUE = rb"[^<]{0,8}(?:<[?!][^>]*>[^<]*)*"  # of XML
 _FORMATS = (
     _Format("WFDB", (".hea",), _one(open_wfdb)),
     _Format("EDF or BDF", (".edf", ".bdf", ".rec"), _one(open_edf)),
     _Format("ISHNE", (".ishne",), _one(clinical.open_ishne), rb"ISHNE1\.0"),
     _Format("DICOM", (".dcm", ".dicom"), clinical.dicom_groups, rb".{128}DICM"),
     _Format("BIOPAC", (".acq",), _one(clinical.open_biopac)),
+    _Format("MUSE XML", (), _one(carts.open_muse), _PROLOGUE + rb"<RestingECG\b"),
+    _Format("HL7 aECG", (), carts.aecg_sets, _PROLOGUE + rb"<(\w+:)?AnnotatedECG\b"),
+    _Format("AliveCor", (".atc",), _one(wearables.open_atc), rb"ALIVE\0"),
+    _Format("WAV", (".wav",), _one(wearables.open_wav), rb"RIFF.{4}WAVE"),
+    _Format(
+        "Movesense JSON",
+        (),
+        _one(wearables.open_movesense),
+        rb'(?=\s*\{.*?"\w*(?i:ecg)\w*"\s*:).*?"Samples"',
+    ),
+    _NEURO,
+    _BIDS,
     _Format("MATLAB", (".mat",), _arrays(containers.read_matlab), rb"MATLAB \d\.\d MAT"),
     _Format("HDF5", (".h5", ".hdf5", ".hdf"), _arrays(containers.read_hdf5), rb"\x89HDF"),
     _Format(".npy", (".npy",), _one(binary.open_npy)),
@@ -64,7 +88,18 @@ _FORMATS = (
     _Format("Excel", EXCEL, delimited.excel_sheets),
     _TEXT,
 )
-_READ = f"protoserve reads {', '.join(one.name for one in _FORMATS[:-1])} and {_TEXT.name}"
+_SHARED_SUFFIXES = {".json", ".xml"}  # most such files are no recordings
+_READ = "protoserve reads delimited text, EDF, WFDB and the other formats in docs/files.md"
+
+
+def _marked(path: Path) -> _Format | None:
+    """The format that its first bytes show."""
+    with suppress(OSError, InputError):
+        head = head_of(path)[:8192]
+        return next(
+            (one for one in _FORMATS if one.magic and re.match(one.magic, head, re.S)), None
+        )
+    return None
 
 
 def split_part(path: Path) -> tuple[Path, int | None]:
@@ -80,6 +115,8 @@ def resolve(path: Path) -> Path:
         return Path(f"{path}.hea")
     if path.suffix.lower() in (".dat", ".mat") and path.with_suffix(".hea").is_file():
         return path.with_suffix(".hea")
+    if path.suffix.lower() in (".eeg", ".vmrk") and path.with_suffix(".vhdr").is_file():
+        return path.with_suffix(".vhdr")
     return path
 
 
@@ -92,13 +129,19 @@ def name_of(path: Path) -> str:
 def files_of(path: Path) -> list[Path]:
     """The files that a recording is read from."""
     readable_header = suffix_of(path) == ".hea" and path.is_file() and os.access(path, os.R_OK)
-    return record_files(path) if readable_header else [split_part(path)[0]]
+    if readable_header:
+        return record_files(path)
+    file = split_part(path)[0]
+    with suppress(OSError, InputError):
+        return [file, *bids.sidecars(file), *neuro.companions(file)]
+    return [file]
 
 
 def recordings_in(folder: Path) -> list[Path]:
     """Every file of recordings under `folder`, but not those that belong to a WFDB record."""
     suffixes = {suffix for one in _FORMATS for suffix in one.suffixes} - {".rec"} | {".ecg"}
-    paths = files_in(folder, sorted(suffixes))
+    paths = files_in(folder, sorted(suffixes | _SHARED_SUFFIXES))
+    paths = [one for one in paths if suffix_of(one) not in _SHARED_SUFFIXES or _marked(one)]
     owned = {file for path in paths for file in files_of(path)[1:]}
     owned |= {path.with_suffix(".ecg") for path in paths if path.suffix == ".hea"}  # annotations
     others = ("SHA256SUMS.txt", CORRECTIONS, INTERVALS)
@@ -126,8 +169,11 @@ def _format_of(path: Path, encoding: str | None) -> _Format:
     if not path.is_file():
         raise InputError("no such file or WFDB record. Check the path.")
     head, suffix = head_of(path), suffix_of(path)
-    marked = (one for one in _FORMATS if one.magic and re.match(one.magic, head, re.S))
-    form = next(marked, None) or next((one for one in _FORMATS if suffix in one.suffixes), _TEXT)
+    if suffix in _NEURO.suffixes:  # EEGLAB's is a MATLAB file
+        return _NEURO
+    if bids.sidecars(path):
+        return _BIDS
+    form = _marked(path) or next((one for one in _FORMATS if suffix in one.suffixes), _TEXT)
     if form is _TEXT:
         text = head[:4096].decode(encoding_of(head, encoding), "replace").lstrip()
         foreign = "\0" in text or re.match(r"<[?!a-zA-Z]\w*[ >:]|%PDF|\{\s*\"", text)

@@ -11,7 +11,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.signals.formats.channels import HEAD_ROWS, Sheet
-from protoserve.signals.formats.recording import BLOCK, start_in
+from protoserve.signals.formats.recording import BLOCK, cut_short, start_in
 from protoserve.tables.clocks import offset_changes
 from protoserve.tables.textfile import check_unpacked, open_bytes
 
@@ -31,14 +31,21 @@ def open_npy(path: Path) -> Sheet:
         held = file.seek(0, os.SEEK_END) - start
     if dtype.kind not in "fiu":
         raise InputError(f"it holds {dtype.name}, not plain numbers. Save a numeric array.")
-    if math.prod(stated) * dtype.itemsize > held:
-        raise InputError("it is truncated: its header claims more than it holds. Copy it again.")
     shape = [size for size in stated if size != 1]
     shape += [1] * (2 - len(shape))
     rows, channels = max(shape), min(shape)
     if len(shape) > 2 or not 0 < channels <= MOST_CHANNELS:
         raise InputError(f"it has shape {stated}. Save samples, or samples by channels.")
     interleaved = (shape[0] == rows) != fortran
+    notes = []
+    if math.prod(stated) * dtype.itemsize > held:
+        whole_rows = held // dtype.itemsize // channels
+        if not whole_rows or (channels > 1 and not interleaved):
+            raise InputError(
+                "it is truncated: its header claims more than it holds. Copy it again."
+            )
+        notes.append(cut_short(whole_rows, rows))
+        rows = whole_rows
 
     def read(
         columns: Sequence[int], most: int = max(BLOCK // channels, HEAD_ROWS)
@@ -61,7 +68,7 @@ def open_npy(path: Path) -> Sheet:
                     yield [values(column * rows + row, count) for column in columns]
 
     head = next(read(range(channels), HEAD_ROWS))
-    return Sheet([""] * channels, head, frozenset(), read)
+    return Sheet([""] * channels, head, frozenset(), read, notes=notes)
 
 
 def open_parquet(path: Path) -> Sheet:

@@ -57,6 +57,7 @@ class Sheet:
     start_note: str | None = None
     # By a clock column's time, the seconds by which its zone's offset moved. Reading adds them.
     zone_changes: dict[float, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # warnings
 
     @classmethod
     def of(
@@ -221,7 +222,7 @@ def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording
     rates = [*sheet.stated_fs, *(clock[0] for _, clock in clocks[:1])]
     if fs is None and rates and max(rates) > 1.02 * min(rates):
         raise InputError(f"it gives rates of both {min(rates):g} and {max(rates):g} Hz. Pass --fs.")
-    notes: list[str] = []
+    notes = list(sheet.notes)
     rate = settled_rate(rates[0] if rates else None, fs, notes)
 
     def blocks() -> Iterator[Array]:

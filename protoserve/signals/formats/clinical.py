@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import struct
 import warnings
 from collections.abc import Callable, Iterator
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
     Channels,
+    cut_short,
     in_blocks,
     millivolts_in,
     start_in,
@@ -39,10 +42,7 @@ def open_ishne(path: Path) -> Channels:
     if not (0 < count <= len(codes) and _ISHNE.size <= offset <= size):
         raise InputError("its header is damaged. Export it again.")
     held = (size - offset) // (2 * count)
-    if held < stated != held * count:  # some writers count the samples of all leads
-        raise InputError(
-            f"it is truncated: it holds {held:,} of {stated:,} samples. Copy it again."
-        )
+    is_short = held < stated != held * count  # some writers count the samples of all leads
 
     def blocks(lead: int) -> Iterator[Array]:
         with open_bytes(path) as file:
@@ -52,7 +52,8 @@ def open_ishne(path: Path) -> Channels:
                 values = np.frombuffer(raw, "<i2")[lead::count]
                 yield np.where(values == _LEAD_FAULT, np.float32(np.nan), values)
 
-    def channel(lead: int, _: list[str]) -> Channel:
+    def channel(lead: int, notes: list[str]) -> Channel:
+        notes += [cut_short(held, stated)] * is_short
         return Channel(fs, max(nanovolts[lead], 0) / 1e6 or None, partial(blocks, lead))
 
     known, clock = dict(enumerate(_ISHNE_LEADS)), f"{hour:02}:{minute:02}:{second:02}"
@@ -63,6 +64,7 @@ def open_ishne(path: Path) -> Channels:
 
 def _dicom_group(dataset: Any, index: int) -> Channels:
     from pydicom.valuerep import DT
+    from pydicom.waveforms.numpy_handler import multiplex_array
 
     group = dataset.WaveformSequence[index]
     definitions = group.ChannelDefinitionSequence
@@ -73,6 +75,9 @@ def _dicom_group(dataset: Any, index: int) -> Channels:
     def channel(lead: int, _: list[str]) -> Channel:
         unit = coded(definitions[lead], "ChannelSensitivityUnitsSequence", "CodeValue")
         samples = dataset.waveform_array(index)[:, lead]
+        if padding := group.get("WaveformPaddingValue"):
+            stored = multiplex_array(dataset, index, as_raw=True)[:, lead]
+            samples = np.where(stored == np.frombuffer(padding, stored.dtype)[0], np.nan, samples)
         return Channel(
             float(group.SamplingFrequency), millivolts_in(unit), partial(in_blocks, samples)
         )
@@ -83,7 +88,9 @@ def _dicom_group(dataset: Any, index: int) -> Channels:
     ]
     taken = str(dataset.get("AcquisitionDateTime", ""))
     start = start_in(DT(taken).isoformat()) if taken[:12].isdigit() and len(taken) >= 12 else None
-    return Channels([name.split(" (")[0].removeprefix("Lead ") for name in names], channel, start)
+    # Such as "Lead II (Einthoven)", or "aVF, augmented voltage, foot".
+    short = [re.split(r" \(|,", name)[0].removeprefix("Lead ") for name in names]
+    return Channels(short, channel, start)
 
 
 def dicom_groups(path: Path, _: str | None) -> list[Callable[[], Channels]]:
@@ -122,4 +129,4 @@ def open_biopac(path: Path) -> Channels:
 
     began = headers.earliest_marker_created_at if headers.event_markers else None
     names = [one.name.strip() for one in headers.channels]
-    return Channels(names, channel, began and start_in(began.isoformat()))
+    return Channels(names, channel, began and start_in(began.replace(tzinfo=UTC).isoformat()))

@@ -126,6 +126,8 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
     names = (names + [""] * grid.width)[: grid.width]
     starts = (clock.start() for clock in clocks.values())
     began, note = next((one for one in starts if one[0]), (None, None))
+    if device and not began:
+        began = start_in(told(device.start, grid.above) or "")
     return Sheet(names, columns, grid.clocks, read, rates, began, not paused, note, zone_changes)
 
 

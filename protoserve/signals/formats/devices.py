@@ -22,6 +22,7 @@ class Device(NamedTuple):
     names: str
     units: str | None = None
     interval_s: str | None = None
+    start: str | None = None
     cells: Callable[[str], list[str]] | None = None  # if the file's separator does not part them
     most_columns: int = 1000
     time_first: bool = False  # whether an unnamed column of times may come before the names
@@ -32,7 +33,11 @@ class Device(NamedTuple):
 _DEVICES = {
     "OpenSignals": Device(r'^# (\{.*"column".*)', cells=_opensignals),
     "Apple Watch": Device(
-        r'^(?!Name)\w+[,;]"?\w+ (I{1,3})"?$', units=r'^\w+[,;]"?([mµμu]V)"?$', most_columns=1
+        # Its rows are in the user's language: "Lead,Lead I", or with no space in Chinese.
+        r'^(?!Name)[^,;]+[,;]"?(?:[^\W\d_]+ |[^\x00-\x7f]*)(I{1,3})[^\x00-\x7f]*"?$',
+        units=r'^[^,;]+[,;]"?([mµμu]V)"?$',
+        start=r'^[^,;]+[,;]"?(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [-+]\d{4})',
+        most_columns=1,
     ),
     "LabChart": Device(
         r"^ChannelTitle=[\t,;](.*)",

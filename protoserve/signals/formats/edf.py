@@ -18,6 +18,7 @@ from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
     Channels,
+    cut_short,
     gap,
     millivolts_in,
     start_in,
@@ -89,11 +90,7 @@ def open_edf(path: Path) -> Channels:
         raise InputError("its header gives a data record no length. Export it again.")
     edges = np.cumsum([0, *lengths]) * width
     stated, held = int(_number(top[236:244])), size // int(edges[-1])
-    if stated > held:
-        raise InputError(
-            f"it is truncated: it holds {held:,} of {stated:,} data records. Copy it again."
-        )
-    records = stated if stated > 0 else held  # -1 while a recorder is still writing
+    records = min(stated, held) if stated > 0 else held  # -1 while a recorder is still writing
     interrupted = top[192:197] in (b"EDF+D", b"BDF+D") and bool(notes)
 
     def blocks(chosen: int, own_fs: float, sign: float) -> Iterator[Array]:
@@ -120,7 +117,9 @@ def open_edf(path: Path) -> Channels:
                     written += lengths[chosen]
                 yield values[unsent:].reshape(-1)
 
-    def channel(place: int, _: list[str]) -> Channel:
+    def channel(place: int, warnings: list[str]) -> Channel:
+        warnings += [cut_short(held, stated, "data records")] * (stated > held)
+
         def span(low: tuple[int, int], high: tuple[int, int]) -> float:
             return _number(column(*high)[chosen]) - _number(column(*low)[chosen])
 

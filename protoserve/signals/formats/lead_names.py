@@ -1,6 +1,7 @@
 """Picking the ECG among a recording's channels, by name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from protoserve.errors import InputError
@@ -13,12 +14,14 @@ _ELECTRODES = re.compile(r"(?<![A-Za-z])(L[LA]-[RL]A|V[x1-6]-RL)(?![A-Za-z])")
 _UNITS = ("mv", "uv", "adu", "raw")
 _OTHER = re.compile(
     r"(pleth|ppg|abp|art|pap|cvp|icp|bp|resp|eeg|eog|emg|eda|spo|sao|temp|acc|gyro|flow|pulse|hr|rr"
-    r"|bpm|status|marker|event|annotations|quality|label|timestamp\w*|accel|gsr|battery)\d*[xyz]?"
+    r"|bpm|status|marker|event|annotations|quality|label|timestamp\w*|accel|gsr|battery|respiratory"
+    r"|trigger|imped\w*|imp)\d*[xyz]?"
 )
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", name.lower())
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
+    return re.findall(r"[a-z0-9]+", plain.lower())
 
 
 def names_another_signal(name: str) -> bool:
@@ -37,6 +40,8 @@ def _rank(name: str) -> int | None:
         return int(pair[1] != "LL-RA")
     if rest in (["ii"], ["mlii"], ["dii"], ["leadii"], ["ecgii"]) or (said and "ii" in rest):
         return 0
+    if rest == ["cardiac"]:  # in BIDS, which may also mean a pulse wave
+        return 2
     return 1 if said or (len(rest) == 1 and _LEAD.fullmatch(rest[0])) else None
 
 
@@ -82,3 +87,9 @@ def choose_lead(names: Sequence[str], wanted: str | None) -> int:
 def other_leads(names: Sequence[str], chosen: int) -> list[str]:
     """The numbers, from 1, of the other channels whose names say ECG."""
     return [str(i + 1) for i, name in enumerate(names) if i != chosen and names_an_ecg(name)]
+
+
+def unknown_leads(names: Sequence[str]) -> list[str]:
+    """The numbers, from 1, of the channels whose names say nothing either way."""
+    known = (names_an_ecg(name) or names_another_signal(name) for name in names)
+    return [str(number) for number, is_known in enumerate(known, 1) if not is_known]

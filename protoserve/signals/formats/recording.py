@@ -73,6 +73,10 @@ def settled_rate(stated: float | None, given: float | None, notes: list[str]) ->
     return checked_rate(given)
 
 
+def cut_short(held: int, stated: int, unit: str = "samples") -> str:
+    return f"it is cut short: it holds {held:,} of {stated:,} {unit}. Only those were read."
+
+
 def gap(length: float, fs: float) -> Iterator[Array]:
     if not length <= LONGEST_GAP_S * fs:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
-from protoserve.signals.formats.recording import BLOCK, Channel, Channels, gap
+from protoserve.signals.formats.recording import BLOCK, Channel, Channels, cut_short, gap
 from protoserve.signals.formats.wfdb_header import NULL, Header, beside, read_header
 
 _PLAIN = {8: "i1", 80: "u1", 16: "<i2", 61: ">i2", 160: "<u2", 32: "<i4"}
@@ -77,17 +77,22 @@ def _frames(header: Header, place: int) -> tuple[int, Iterator[Array]]:
     return held, read()
 
 
-def _read(header: Header, place: int, frames: int, notes: list[str]) -> Iterator[Array]:
+def _read(
+    header: Header, place: int, frames: int, notes: list[str], is_followed: bool
+) -> Iterator[Array]:
+    """What a short file lacks is a gap if a segment follows it."""
     signal = header.signals[place]
     if signal.file == NULL or not signal.form:
         yield from gap(frames * signal.each, header.fs * signal.each)
         return
     held, pieces = _frames(header, place)
-    if held < (frames := frames or held) or signal.skew > frames:
-        raise InputError(
-            f"{signal.file} is truncated: it holds {held:,} of {frames + signal.skew:,} samples. "
-            "Copy it again."
-        )
+    frames = frames or held
+    if signal.skew > frames:
+        raise InputError(f"{signal.file} is shorter than its skew. Check the header.")
+    if held < frames:
+        note = f"{signal.file}: {cut_short(held, frames)}"
+        notes += [note] * (note not in notes)
+        frames = frames if is_followed else held
     read, total, level = 0, 0, signal.initial
     for piece in pieces:
         if signal.form == 8:  # first differences
@@ -140,11 +145,11 @@ def open_wfdb(path: Path) -> Channels:
         scales = {signal.millivolts for signal in signals}
 
         def blocks() -> Iterator[Array]:
-            for header, at, frames in places:
+            for number, (header, at, frames) in enumerate(places, 1):
                 if header is None or at is None:
                     yield from gap(frames * each, top.fs * each)
                 else:
-                    yield from _read(header, at, frames, notes)
+                    yield from _read(header, at, frames, notes, number < len(places))
 
         return Channel(top.fs * each, scales.pop() if len(scales) == 1 else None, blocks)
 
