@@ -69,6 +69,7 @@ def _run(ray: Any, tasks: list[Task], options: Options) -> Iterator[Outcome]:
         device=device,
         model=_absolute(options.model),
         beats=options.beats and _absolute(options.beats),
+        events=options.events and _absolute(options.events),
     )
     start = ray.remote(num_cpus=1 - gpus, num_gpus=gpus)(_Actor).remote
     left = in_groups(tasks, options)[::-1]

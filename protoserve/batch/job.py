@@ -30,6 +30,8 @@ class Options:
     top_classes: int | None = None
     rate_limits: list[float] | None = None
     between: list[str] | None = None  # two times
+    window_s: float | None = None  # of the table "windows"
+    events: str | None = None  # a file, whose rows take the windows' place
 
 
 def shown(name: str) -> str:
@@ -72,4 +74,5 @@ def files_beside(path: Path, options: Options) -> dict[str, Path | None]:
     return {
         "beats": beats_file(path, options.beats) if options.beats else None,
         "corrections": Path(options.corrections) if options.corrections else None,
+        "events": Path(options.events) if options.events else None,
     }

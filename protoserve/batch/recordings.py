@@ -91,7 +91,8 @@ class Scoring(Job):
         """In place of iterating."""
         deque(self, maxlen=0)
         assert self._manifest is not None
-        return table_of(merged(self._stretches), name, self._manifest)
+        periods = self._options.window_s, self._options.events
+        return table_of(merged(self._stretches), name, self._manifest, *periods)
 
     def write(self, path: Path, title: str, recording: str | None = None) -> None:
         if not self._options.table:

@@ -42,7 +42,14 @@ def score(
         Option(help="The lowest and highest normal heart rates, if not an adult's 50 and 100."),
     ] = None,
     table: Annotated[
-        Literal["intervals", "episodes"] | None, Option(help="Write this in place of the beats.")
+        Literal["intervals", "episodes", "windows"] | None,
+        Option(help="Write this in place of the beats."),
+    ] = None,
+    window: Annotated[
+        float | None, Option(help="The seconds in each row of --table windows; 300 by default.")
+    ] = None,
+    events: Annotated[
+        str | None, Option(help="A table of starts and ends, for the rows of --table windows.")
     ] = None,
     top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
     top_classes: Annotated[
@@ -78,6 +85,10 @@ def score(
     from protoserve.tables.textfile import encoding_of
     from protoserve.writers import check_format
 
+    if window is not None and events:
+        raise UsageError("--window and --events both choose the rows. Give one of them.")
+    if (window is not None or events) and table != "windows":
+        raise UsageError("--window and --events go with --table windows. Add that.")
     to_folder = out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir())
     target = None if out in (None, "-") else Path(out or "")
     suffix = f".{format.lstrip('.')}" if to_folder else None
@@ -124,6 +135,8 @@ def score(
         top_classes,
         list(limits) if limits else None,
         list(between) if between else None,
+        window,
+        events,
     )
     done = True
     if target and suffix:

@@ -89,9 +89,19 @@ class Beats(Results):
         each = [correction_of({"sample": at, "label": to}, f"sample {at}") for at, to in pairs]
         return corrected(self, Corrections(each))
 
-    def table(self, name: TableName) -> "pd.DataFrame":
-        """The whole recording's "intervals" or "episodes"."""
-        return table_of(merged(self.stretches), name, self.bundle.manifest)
+    def table(
+        self,
+        name: TableName,
+        *,
+        window_s: float | None = None,
+        events: str | PathLike[str] | None = None,
+    ) -> "pd.DataFrame":
+        """The whole recording's "intervals", "episodes" or "windows", as a data frame.
+
+        "windows" gives heart rate, ectopy and variability for every `window_s` seconds (300 by
+        default), or for each row of the table `events`.
+        """
+        return table_of(merged(self.stretches), name, self.bundle.manifest, window_s, events)
 
     def _drawn_input(self, row: int) -> Any:
         beat = self.elements.source(row)

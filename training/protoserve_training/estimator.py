@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,7 +50,8 @@ class _Fitted:
         return folder
 
     def export(self, out: str | Path, **options: Any) -> dict[str, float]:
-        export = import_module("protoserve_export").export  # which itself imports this package
+        from protoserve_export import export  # late, since that package imports this one
+
         with tempfile.TemporaryDirectory() as folder:
             return dict(export(self._written(Path(folder)), out, **options))
 

@@ -9,6 +9,7 @@ from protoserve.ecg.summary.stretches import Stretch, beats_of
 
 # The seconds of normal intervals that each figure needs.
 _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
+_LEAST_S |= {"sd1_ms": 20, "sd2_ms": 50, "lf_hf": 120}
 _BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
 _NOT_SINUS = ("AF", "VT", "VF", "paced")
 _SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
@@ -50,11 +51,17 @@ def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     return np.asarray(normal)
 
 
-def _successive(steps_ms: Array) -> dict[str, float]:
+def _successive(earlier_ms: Array, later_ms: Array) -> dict[str, float]:
+    steps_ms = later_ms - earlier_ms
     if len(steps_ms) < _LEAST_S["rmssd_ms"] / 2:
         return {}
     large = np.abs(steps_ms) > 50 + 1e-6
-    return {"rmssd_ms": np.sqrt(np.mean(steps_ms**2)), "pnn50": 100 * np.mean(large)}
+    return {
+        "rmssd_ms": np.sqrt(np.mean(steps_ms**2)),
+        "pnn50": 100 * np.mean(large),
+        "sd1_ms": steps_ms.std(ddof=1) / np.sqrt(2),
+        "sd2_ms": (later_ms + earlier_ms).std(ddof=1) / np.sqrt(2),
+    }
 
 
 def _sdann(times: Array, normal_ms: Array, duration_s: float) -> float | None:
@@ -116,15 +123,25 @@ def why_withheld(whole: Stretch) -> str | None:
 def variability(whole: Stretch, rules: Rules, withheld: bool) -> dict[str, float | None]:
     """A figure is None where the recording has too little sinus rhythm for it."""
     normal = normal_to_normal(whole, rules) & (not withheld)
+    times = whole.samples / whole.fs
+    return variability_of(times, intervals_ms(whole), normal, whole.received / whole.fs)
+
+
+def variability_of(
+    times: Array, every_ms: Array, normal: Array, duration_s: float
+) -> dict[str, float | None]:
+    """Of the intervals that end at `times`, of which those that are `normal` count."""
+    pairs = normal[1:] & normal[:-1]
     found: dict[str, float | None] = {}
-    found |= _successive(np.diff(intervals_ms(whole))[normal[1:] & normal[:-1]])
-    normal_ms = intervals_ms(whole)[normal]
-    times = whole.samples[normal] / whole.fs
+    found |= _successive(every_ms[:-1][pairs], every_ms[1:][pairs])
+    normal_ms = every_ms[normal]
+    times = times[normal]
     normal_s = normal_ms.sum() / 1000
     if normal_s >= min(filter(None, _LEAST_S.values())):
         found["sdnn_ms"] = normal_ms.std(ddof=1)
-        found["sdann_ms"] = _sdann(times, normal_ms, whole.received / whole.fs)
-        found |= _powers(times, normal_ms)
+        found["sdann_ms"] = _sdann(times, normal_ms, duration_s)
+        found |= (powers := _powers(times, normal_ms))
+        found["lf_hf"] = powers["lf_ms2"] / powers["hf_ms2"] if powers.get("hf_ms2") else None
     figures = {name: found.get(name) if normal_s >= s else None for name, s in _LEAST_S.items()}
     figures["normal_s"] = normal_s
     return {name: None if x is None else round(float(x), 2) for name, x in figures.items()}
