@@ -3,6 +3,7 @@ import json
 import generated
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_adds_up, assert_one_line_error, cli
@@ -12,6 +13,7 @@ from protoserve.errors import InputError
 from protoserve.results.word_pieces import words_of
 from protoserve_export import edit, export
 from protoserve_training import evaluate, train
+from protoserve_training.words.tuning import spread
 
 TEXTS, LABELS = zip(*generated.reviews(60, seed=7), strict=True)
 
@@ -175,3 +177,12 @@ def test_a_teacher_labels_the_texts_and_the_card_says_so(home, tmp_path):
     assert np.mean(model.explain(TEXTS).labels == np.char.upper(LABELS)) > 0.9
     assert "model-labelled, by teacher. So these figures say how often" in model.bundle.card
     assert str(tmp_path) not in (tmp_path / "bundle/manifest.json").read_text()
+
+
+def test_silencing_every_word_does_not_pay_and_long_texts_may_spread_their_weight():
+    def cost(weights):
+        return float(spread(torch.tensor(weights), torch.zeros(len(weights), dtype=torch.long)))
+
+    assert cost([1.0] + [0.0] * 19) < 0.01
+    assert cost([0.0] * 20) == pytest.approx(cost([1.0] * 20)) == pytest.approx(np.log(20))
+    assert cost([1.0] * 400) < cost([1.0] * 20) / 3

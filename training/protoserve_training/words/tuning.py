@@ -22,6 +22,7 @@ _WARM_UP_WORDS, _WARM_UP_STEPS, _WARM_UP_TEXTS = 80_000, 200, 64
 _FROZEN_WORDS, _FROZEN_EPOCHS = 1_000_000, 10
 _WORDS_A_BATCH = 2000  # so that long texts come in smaller batches
 _LONGEST_WRAPPED = 100  # words
+_FOCUSED_WORDS = 64  # up to which a text bears the whole cost of spreading its weight
 _THRIFT, _COURTESY = 1e-3, 0.3  # what a word's weight costs, and what a courtesy's does
 
 
@@ -65,6 +66,20 @@ def some_of(examples: Examples, most_words: int, seed: int) -> Examples:
     return examples.take(np.sort(order[fitting]))
 
 
+def spread(weights: Tensor, owners: Tensor) -> Tensor:
+    """The entropy of each text's weights over its words, summed over the texts.
+
+    A text with no weight has the most, or silencing every word would pay. A long text's counts
+    for less: it has many true reasons, and forcing it onto a few words silences them.
+    """
+    counts = owners.bincount()
+    weights = weights.float() + 1e-8
+    totals = weights.new_zeros(len(counts)).index_add(0, owners, weights)
+    shares = weights / totals[owners]
+    firmness = (_FOCUSED_WORDS / counts).clamp(max=1)
+    return -(firmness[owners] * shares * shares.log()).sum()
+
+
 class Tuning(nn.Module):
     def __init__(self, model: Words, criterion: Criterion) -> None:
         super().__init__()
@@ -89,10 +104,7 @@ class Tuning(nn.Module):
         courteous: Tensor | None = None,
     ) -> Tensor:
         logits, weights = self.summed(vectors, owners, scales)
-        totals = weights.new_zeros(len(scales)).index_add(0, owners, weights)
-        shares = weights / (totals[owners] + 1e-6)
-        entropy = -(shares * (shares.float() + 1e-8).log()).sum()
-        costs = self.model.settings.focus * entropy + _THRIFT * weights.sum()
+        costs = self.model.settings.focus * spread(weights, owners) + _THRIFT * weights.sum()
         if courteous is not None:
             costs = costs + _COURTESY * (weights * courteous).sum()
         loss: Tensor = self.criterion(logits, labels, targets) + costs / len(scales)
