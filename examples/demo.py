@@ -1,7 +1,7 @@
-"""A report, a rhythm explained and a text explained: `python examples/demo.py FOLDER`.
+"""An ECG, a text and a series, each explained: `python examples/demo.py FOLDER`.
 
 The ECG is five minutes of MIT-BIH record 208. The model was trained on it, so it flatters.
-The forty reviews beside this file are made up and model-labelled.
+The forty reviews beside this file, and the series, are made up and model-labelled.
 """
 
 import subprocess
@@ -32,10 +32,18 @@ for name in ("demo.jsonl", "demo.html"):
 
 beats = protoserve.ecg.score(signal, fs)
 episode = max((one for one in beats.episodes if one.label == "trigeminy"), key=lambda e: e.beats)
-print(f"\nTrigeminy for {episode.duration_s:.0f} s, by the rule: {episode.rule}. One of its beats:")
+print(f"\n{episode.sentence} One of its beats:")
 show(beats[int(beats.samples.searchsorted(episode.explanation.sample))], "rhythm.svg")
 
 reviews = pd.read_csv(Path(__file__).with_name("reviews.csv"))
 model = Classifier("text", {"model.frozen_layers": "all"}).fit(reviews.text, reviews.label)
 text = "It is close to the station. The sofa was disgusting. The man at the desk was rude."
 show(model.explain([text])[0], "text.svg")
+
+rng = np.random.default_rng(0)
+rows = np.sin(np.arange(120) / 6) + rng.normal(0, 0.1, (61, 120))
+for row in rows[::2]:
+    start = rng.integers(10, 100)
+    row[start : start + 9] += 2 * np.hanning(9)
+model = Classifier("series").fit(rows[:60], ["knocking", "smooth"] * 30)
+show(model.explain(rows[60:])[0], "series.svg")

@@ -124,10 +124,12 @@ class Model:
 
     @property
     def manifest(self) -> Manifest:
+        """The bundle's manifest: its labels, its input, and where it came from."""
         return self.bundle.manifest
 
     @property
     def labels(self) -> list[str]:
+        """The classes, in the order of every array's class axis."""
         return list(self.manifest.labels)
 
     @property
@@ -142,6 +144,7 @@ class Model:
 
     @property
     def prototypes(self) -> Mapping[str, Prototype]:
+        """The training examples that evidence refers to by id."""
         return self.bundle.prototypes
 
     def explain(
@@ -163,6 +166,7 @@ class Model:
         return pictures().model_page(self.bundle)
 
     def to_svg(self) -> str:
+        """A static picture of the model's prototypes."""
         return pictures().model_svg(self.bundle)
 
     def _repr_svg_(self) -> str:

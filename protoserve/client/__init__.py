@@ -62,14 +62,17 @@ class Client:
 
     @property
     def labels(self) -> list[str]:
+        """The served model's classes."""
         return list(self._description["labels"])
 
     @property
     def version(self) -> str:
+        """The served model's version."""
         return str(self._description["version"])
 
     @cached_property
     def prototypes(self) -> Mapping[str, Prototype]:
+        """The served model's prototypes, with their examples."""
         return {
             row["id"]: Prototype(**row)
             for row in self._call("GET", "/prototypes", params=self._named)
@@ -78,7 +81,7 @@ class Client:
     def explain(
         self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
     ) -> list[Explanation]:
-        """Any number of inputs: they are sent in requests that fit the server's limits."""
+        """Classify and explain any number of inputs, in requests that fit the server's limits."""
         about = self._description
         trained, limits = Trained(columns=Columns(**about["columns"])), about["limits"]
         sources = inputs_of(inputs, spec_of(about["input"]["kind"]).cells, trained)
@@ -111,7 +114,7 @@ class Client:
         abnormal: bool = False,
         rate_limits: tuple[float, float] | None = None,
     ) -> Scored:
-        """A file or a signal, as `ecg.score` takes it. No request stays open while it is scored."""
+        """Score a file or a signal on the server, as `ecg.score` does. It waits for a job."""
         given = {"fs": fs, "top": top, "abnormal": abnormal, **self._named}
         fields = {name: value for name, value in given.items() if value is not None}
         fields |= _limits(rate_limits)
@@ -159,7 +162,7 @@ class Client:
         abnormal: bool = False,
         rate_limits: tuple[float, float] | None = None,
     ) -> RemoteStream:
-        """Like `ecg.Stream`. If the connection is lost, it tries for `timeout_s` to resume."""
+        """Open a stream like `ecg.Stream`. It tries for `timeout_s` to resume if it is cut."""
         base = self._http.base_url
         url = base.copy_with(scheme=base.scheme.replace("http", "ws")).join("ecg/stream")
         options = {"fs": fs, "leads": leads, "top": top, "abnormal": abnormal, **self._named}
@@ -189,6 +192,7 @@ class Client:
                     raise
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def __enter__(self) -> Self:

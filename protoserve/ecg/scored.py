@@ -45,6 +45,8 @@ def summary_of(stretches: Sequence[Stretch], manifest: Manifest) -> dict[str, An
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Beats(Results):
+    """The scored beats of a recording: `Results`, with the episodes and the summary."""
+
     stretches: Sequence[Stretch] = field(kw_only=True)
     # After `relabel`: all the beats as the model gave them, and what has been corrected.
     original: "Beats | None" = field(default=None, kw_only=True)
@@ -52,28 +54,31 @@ class Beats(Results):
 
     @property
     def samples(self) -> Array:
+        """Where each beat lies, in samples at the recording's own rate."""
         return self.leading["sample"]
 
     @property
     def times(self) -> Array:
+        """Where each beat lies, in seconds."""
         return self.leading["time"]
 
     @property
     def unreadable(self) -> list[Unreadable]:
-        """A stream reports a stretch once, when it has ended."""
+        """The stretches that could not be read. A stream gives each once, when it has ended."""
         return [span for stretch in self.stretches for span in stretch.unreadable]
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        """In order of time. A stream's beats have those that began or grew since its last."""
+        """The episodes, in order of time. From a stream, those that have just begun or grown."""
         return episodes_in(self.stretches)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """Of the recording that `score` read, whichever rows have been picked since."""
+        """The verdict, counts and rates of the whole recording, whichever rows were picked."""
         return summary_of(self.stretches, self.bundle.manifest)
 
     def abnormal(self) -> "Beats":
+        """The beats whose label is not N."""
         return self[np.flatnonzero(~np.isin(self.labels, ("N", ARTEFACT)))]
 
     def relabel(self, corrections: Mapping[int, str] | str | PathLike[str]) -> "Beats":

@@ -87,7 +87,7 @@ class Evidence(BaseModel):
 
 
 class Explanation(BaseModel):
-    """logits = bias + the contributions of all evidence (+ remainder)."""
+    """One input's label and evidence. The logits are the bias plus every contribution."""
 
     label: str
     tags: list[str] | None = Field(

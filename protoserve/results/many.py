@@ -49,7 +49,7 @@ class Results(Sequence[Explanation]):
 
     @property
     def labels(self) -> Array:
-        """The model's, or a person's where there is one."""
+        """Each row's label: the model's, or a person's where it was corrected."""
         cutoffs = self.bundle.manifest.tag_cutoffs
         margins = self.logits if cutoffs is None else self.logits - cutoffs
         labels: Array = np.array(self.classes)[margins.argmax(axis=1)]
@@ -67,10 +67,12 @@ class Results(Sequence[Explanation]):
 
     @property
     def logits(self) -> Array:
+        """(row, class): the bias plus the contributions."""
         return self.outputs.logits
 
     @property
     def probabilities(self) -> Array:
+        """(row, class). For tags, each is a sigmoid of its own."""
         return self.bundle.manifest.probabilities(self.logits)
 
     @property
@@ -80,6 +82,7 @@ class Results(Sequence[Explanation]):
 
     @property
     def weights(self) -> Array:
+        """(row, slot). A slot of weight 0 holds no evidence."""
         return self.outputs.weights
 
     @property
@@ -89,11 +92,12 @@ class Results(Sequence[Explanation]):
 
     @property
     def truncated(self) -> Array:
+        """Whether each input was longer than the model reads."""
         return self.elements.truncated
 
     @property
     def familiarity(self) -> Array | None:
-        """From 0 to 1. None from a bundle that has no threshold for it."""
+        """How like the training data each input is, from 0 to 1. None for a twin or format 1."""
         manifest = self.bundle.manifest
         if manifest.unfamiliar_below is None:
             return None
@@ -208,7 +212,7 @@ class Results(Sequence[Explanation]):
         )
 
     def to_pandas(self, *, sentence: bool = False) -> "pd.DataFrame":
-        """With `sentence`, it has that column too, which takes longer."""
+        """The rows as a data frame. With `sentence`, it has that column too, which is slower."""
         frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
         if sentence:
             frame["sentence"] = [one for block in in_blocks(self) for one in block.sentences()]

@@ -137,6 +137,21 @@ def test_fp16_keeps_the_labels_the_sum_and_float32_thresholds(tmp_path, family):
     assert_cuda_implements(tmp_path / "half" / "model.onnx")
 
 
+def test_fp16_is_refused_where_it_would_overflow_on_a_gpu(tmp_path, monkeypatch):
+    build = exporting.build_graph
+
+    def swell_then_build(model, *arguments, **options):
+        feed_forward = model.encoder.transformer.transformer.layer[0].ffn
+        with torch.no_grad():  # each weight still fits in float16, but not their products
+            for layer in (feed_forward.lin1, feed_forward.lin2):
+                layer.weight.mul_(1e4 / layer.weight.abs().max())
+        return build(model, *arguments, **options)
+
+    monkeypatch.setattr(exporting, "build_graph", swell_then_build)
+    with pytest.raises(BundleError, match="overflow"):
+        export(FIXTURES / "gaprotonet" / "run", tmp_path / "bundle", precision="fp16")
+
+
 def test_the_shipped_graph_uses_only_what_cuda_implements():
     assert_cuda_implements(ROOT / "protoserve/models/ecg/model.onnx")
 

@@ -158,7 +158,7 @@ def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(
     run(*install, f"protoserve[train] @ git+file://localhost{source}", cwd=tmp_path)
     scores_and_serves()
     reviews, _ = generated.write_data("text", tmp_path)
-    run(command, "train", "text-sesm", "--data", reviews, "--out", "run", cwd=tmp_path)
+    run(command, "train", "text", "--data", reviews, "--out", "run", cwd=tmp_path)
     run(command, "export", "run", "--out", "bundle", cwd=tmp_path)
     assert (
         len(run(command, "score", reviews, "--model", "bundle", cwd=tmp_path).splitlines()) == 160

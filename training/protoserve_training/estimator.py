@@ -64,9 +64,10 @@ class _Fitted:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`recipe` and `overrides` are as for `train`. A search names a setting as `training__epochs`.
+    """A scikit-learn estimator. `recipe` and `overrides` are as for `train`.
 
-    `X` holds texts, pairs or series: a list, an array, a column or a data frame.
+    A search names a setting as `training__epochs`. `X` holds texts, pairs or series: a list, an
+    array, a column or a data frame.
     """
 
     def __init__(
@@ -108,7 +109,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` stay whole when validation rows are split off."""
+        """Train. Rows of one of the `groups` stay on one side of the validation split."""
         inputs = self._inputs(X, reset=True)
         if y is None:
             raise UsageError("this classifier requires y to be passed, but the target y is None.")
@@ -129,16 +130,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Array:
+        """(row, class), in the order of `classes_`."""
         check_is_fitted(self)
         outputs = answers(self._fitted.network, self._fitted.cut(self._inputs(X, reset=False)))
         return softmax(outputs.logits.astype(np.float64))[:, self._order]
 
     def predict(self, X: Any) -> Array:
+        """Each row's label."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def explain(self, X: Any, *, top: int | None = None) -> Results:
-        """By the exported model, which the first call builds."""
+        """Classify and explain with the exported model, which the first call builds."""
         check_is_fitted(self)
         return self._fitted.model.explain(self._inputs(X, reset=False), top=top).indexed_as(X)
 

@@ -31,6 +31,8 @@ FIELDS = ("label", "time", "duration_s", "beats", "rate")
 
 @dataclass(frozen=True)
 class Episode:
+    """A stretch of one rhythm, with its `label`, `time`, `duration_s`, `beats` and `rate`."""
+
     label: str
     time: float  # of its start, in seconds
     duration_s: float
@@ -60,7 +62,7 @@ class Episode:
 
     @property
     def explanation(self) -> Explanation:
-        """That of its example, under its own sentence."""
+        """The evidence at its clearest moment, under the episode's own sentence."""
         return self.example[0].model_copy(update={"sentence": self.sentence})
 
     def figures(self) -> dict[str, Any]:
