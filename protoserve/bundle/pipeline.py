@@ -50,6 +50,7 @@ class Detection(_Stage):
     steepest_gain: float  # the usual slope counts as at least the nearby one over this
     quiet: float  # of a high slope in that memory. Below it, no beats is a pause, not noise
     quiet_rank: float  # where that slope stands among those remembered, from 0 to 1
+    silent: float = 0  # of that slope. Below it, a lead is too faint to show VT or VF
     qrs_size: QrsSize | None
     flat_frames: int  # a shorter flat line is not reported
     guard_before: int  # frames given up around an unreadable one

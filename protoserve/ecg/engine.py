@@ -176,7 +176,7 @@ def locate(
     if ventricular and (stage := _ventricular_detector(model)):
         names = np.array(sources.leads)
         ventricular, verdicts, findings = stage.step_over(
-            ventricular, frames, reading.quality, names
+            ventricular, frames, reading, names
         )
         reading = corrected(reading, verdicts)
     found = QrsLocator(settings).locate(frames, reading, verdicts, sources.given)

@@ -94,7 +94,7 @@ def test_keys_touch_no_beat_that_is_out_of_sight_or_gone(report, signal):
     strip.press("PageDown")
     strip.press("x")
     expect(report.locator(".bar")).to_be_hidden()
-    time = str(scored(signal).times[-9] + 0.4)
+    time = f"{scored(signal).times[-9] + 0.4:.2f}"
     type_times(report, time, time)
     button(report, "Add a beat here").click()
     strip.press("s")

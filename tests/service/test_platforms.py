@@ -63,21 +63,21 @@ def client(own):
 @pytest.mark.parametrize("name", INPUTS)
 def test_tritons_client_gets_what_the_library_gives(client, name, binary):
     values = INPUTS[name]
-    answer = client.infer(name, [tensor(values, binary)], request_id="7", headers=KEY)
+    answer = client.infer(name, [tensor(values, binary)], request_id="7", headers=dict(KEY))
     expected = protoserve.load(V2 / name / "bundle").explain(values.squeeze().tolist())
     names = [output["name"] for output in answer.get_response()["outputs"]]
     assert (names, answer.get_response()["id"]) == (["label", "probabilities", "explanation"], "7")
     assert answer.as_numpy("label").tolist() == expected.labels.tolist()
     assert answer.as_numpy("probabilities") == pytest.approx(expected.probabilities, abs=1e-5)
     assert json.loads(answer.as_numpy("explanation")[0])["sentence"] == expected[0].sentence
-    described = client.get_model_metadata(name, headers=KEY)
+    described = client.get_model_metadata(name, headers=dict(KEY))
     assert described["inputs"][0]["datatype"] == tensor(values).datatype()
 
 
 def test_the_protocol_keeps_the_key_and_the_limits(client, own):
     assert client.is_server_live() and client.is_server_ready()
-    assert client.is_model_ready("sesm", headers=KEY)
-    assert not client.is_model_ready("sesm", "0", headers=KEY)
+    assert client.is_model_ready("sesm", headers=dict(KEY))
+    assert not client.is_model_ready("sesm", "0", headers=dict(KEY))
     for name, values, headers, words in (
         ("sesm", INPUTS["sesm"], {}, "API key"),
         ("sesm", np.array(["a"] * 201, object), KEY, "limit is 200"),
@@ -118,7 +118,7 @@ def test_a_new_model_takes_over_under_load_and_a_broken_one_does_not(own, home, 
     new = protoserve.load(V2 / "gaprotonet/bundle").version
     (thread := threading.Thread(target=load)).start()
     try:
-        with connect(own.stream_url + "?fs=360", additional_headers=KEY) as stream:
+        with connect(own.stream_url + "?fs=360", additional_headers=dict(KEY)) as stream:
             stream.send(record("101", 20).astype("<f4").tobytes())
             stream.recv(30)
             (home / "heart/model.onnx").write_bytes(b"broken")

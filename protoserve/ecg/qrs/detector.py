@@ -36,6 +36,7 @@ class Reading(NamedTuple):
     quality: Array  # (stream, lead, frame)
     noise: Array  # (stream, lead, frame): the logit
     quiet: Array  # (stream, lead, frame): far less steep than the beats before
+    silent: Array  # (stream, lead, frame): too faint even for fine VF
 
 
 class QrsDetector:
@@ -76,7 +77,9 @@ class QrsDetector:
         columns = self._read(
             end_to_end, inputs.reshape(2, -1), quality[..., read].flatten(), quiet.ravel()
         )
-        reading = Reading._make(column.reshape(*quiet.shape[:2], -1) for column in columns)
+        silent = slopes.steepest[..., read] < settings.silent * usual.high
+        by_lead = (column.reshape(*quiet.shape[:2], -1) for column in columns)
+        reading = Reading._make([*by_lead, quiet, silent])
         starts = self._kept.start + frames.counts * OUTPUTS
         state = DetectorState(
             samples_from(memory, frames.counts, settings.memory).copy(),
@@ -100,8 +103,8 @@ class QrsDetector:
         logits[~opening, ..., self._kept] = kept[~opening]
         return logits
 
-    def _read(self, logits: Array, inputs: Array, quality: Array, quiet: Array) -> Reading:
-        """Of one long signal."""
+    def _read(self, logits: Array, inputs: Array, quality: Array, quiet: Array) -> list[Array]:
+        """The first four fields of a reading, for one long signal."""
         settings = self._settings
         beat, *others = logits
         noise, *fast = (one.reshape(-1, OUTPUTS).mean(axis=1) for one in others)
@@ -118,7 +121,7 @@ class QrsDetector:
         quality[quality == Quality.OUTSIDE] = Quality.READABLE
         quality = sliding_max(quality, settings.guard_after, settings.guard_before)
         peaks = np.where(self._beats(tops, beat, inputs), beat, -np.inf)
-        return Reading(peaks, beat, quality, noise, quiet)
+        return [peaks, beat, quality, noise]
 
     def _noisy(self, noise: Array) -> Array:
         """Frames that are surely noise, or that end a doubtful few."""

@@ -12,6 +12,7 @@ from protoserve._core.streams import rows_from, samples_from
 from protoserve.bundle.pipeline import Watching
 from protoserve.ecg.findings import Finding, Findings, margins, one_row, positions
 from protoserve.ecg.networks import explained
+from protoserve.ecg.qrs.detector import Reading
 from protoserve.ecg.qrs.frames import FRAME, Frames
 from protoserve.ecg.qrs.locating import Verdicts
 from protoserve.ecg.rhythm.evenness import evenness
@@ -93,13 +94,15 @@ class VentricularDetector:
         )
 
     def step_over(
-        self, state: VentricularState, frames: Frames, quality: Array, names: Array
+        self, state: VentricularState, frames: Frames, reading: Reading, names: Array
     ) -> tuple[VentricularState, Verdicts, Findings]:
-        """`quality` is the detector's reading, and `names` is (stream, lead)."""
+        """`names` is (stream, lead)."""
         grid = self._grid(frames)
         logits, probabilities = self._ask(frames, grid, names)
         streams = np.arange(len(names))[:, None]
-        live = quality[streams, :, grid.starts.clip(max=frames.width) + self._margin] < Quality.FLAT
+        # The network is blind to size, and would take the hiss of a standstill for fine VF.
+        audible = (reading.quality < Quality.FLAT) & ~reading.silent
+        live = audible[streams, :, grid.starts.clip(max=frames.width) + self._margin]
         series = np.concatenate([state.recent, self._pooled(probabilities, live)], axis=2)
 
         # These start with the window before the step's first.
@@ -110,7 +113,7 @@ class VentricularDetector:
         noisy = np.concatenate([state.noisy[:, None], noisy], axis=1)
 
         counts = grid.present.sum(axis=1)
-        since_first = np.arange(quality.shape[2]) - self._margin - grid.starts[:, :1]
+        since_first = np.arange(audible.shape[2]) - self._margin - grid.starts[:, :1]
         window = (since_first // self._settings.hop + 1).clip(0, counts[:, None])
         told = danger
         if overrides := self._settings.overrides:

@@ -70,10 +70,15 @@ def _examples(
     )
 
 
+def _annotated(stages: EcgModel, signal: Array, fs: float, samples: Array) -> CutRecording:
+    """A few public records annotate a beat just past their end."""
+    return cut_signal(signal, fs, stages, samples[samples < len(signal)])
+
+
 def _recorded(stages: EcgModel, header: Path, leads: int) -> Iterator[Examples]:
     reference = annotations_of(header)
     for lead in leads_of(header)[:leads]:
-        beats = cut_signal(lead.whole(), lead.fs, stages, reference.samples)
+        beats = _annotated(stages, lead.whole(), lead.fs, reference.samples)
         yield _examples(beats, reference.labels[: len(beats.cut)], header.stem, lead.lead)
 
 
@@ -128,7 +133,7 @@ def _other_axes(stages: EcgModel, header: Path, rng: np.random.Generator) -> Ite
     both = np.column_stack([lead.whole() for lead in leads])
     for angle in rng.uniform(0, np.pi, _AXES):
         signal = both / both.std(axis=0) @ [np.cos(angle), np.sin(angle)]
-        beats = cut_signal(signal, leads[0].fs, stages, reference.samples)
+        beats = _annotated(stages, signal, leads[0].fs, reference.samples)
         examples = _examples(beats, reference.labels[: len(beats.cut)], header.stem)
         yield examples.take(rng.permutation(len(examples))[: len(examples) // 5])
 

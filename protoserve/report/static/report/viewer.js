@@ -44,7 +44,7 @@ protoserveReport.viewerOf = (recording) => {
   });
 
   function redraw() {
-    const { start, end } = layout(), apart = calipers && calipers[1] - calipers[0];
+    const { start, end } = layout(), apart = calipers && Math.round(1000 * (calipers[1] - calipers[0])) / 1000;
     const inView = (sample) => pickedInGroup || (sample >= start * fs && sample <= end * fs);
     picked = picked.filter((sample) => inView(sample) && recording.nearest(sample)?.sample === sample);
     slider.value = (start + end) / 2;
