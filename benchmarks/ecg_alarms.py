@@ -83,7 +83,8 @@ def main() -> None:
     corpus = Corpus(options.data, load_recipe("ecg-window").data)
     model = protoserve.load(options.bundle)
     alarms(corpus, options.part, model)
-    healthy(corpus, options.part, model)
+    if options.part != "validation":  # nsrdb has too few records to spare any
+        healthy(corpus, options.part, model)
 
 
 if __name__ == "__main__":

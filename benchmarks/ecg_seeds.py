@@ -2,6 +2,7 @@
 
     python benchmarks/ecg_seeds.py --data DATA [--work runs/ecg] [--seeds 3]
     python benchmarks/ecg_seeds.py --data DATA --bundle ecg    # measures one, and trains nothing
+    python benchmarks/ecg_seeds.py --data DATA --bundle ecg --passages    # only that model's seeds
 
 The detector and the window model are the shipped ones. Seed 0 is shipped too.
 """
@@ -18,9 +19,11 @@ from ecg_stress import handheld
 
 import protoserve
 from protoserve.bundle.opening import PASSAGE
+from protoserve.ecg.annotations import within
 from protoserve_export import export
 from protoserve_training.data.examples import Dataset
 from protoserve_training.ecg.corpus import Corpus
+from protoserve_training.ecg.patients import Q, annotations_of
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation import ec57
 from protoserve_training.kinds import kind_of
@@ -44,11 +47,37 @@ def trained(name: str, data: Path, work: Path, seed: int = 0, twin: bool = False
     return run
 
 
+def _report(model: protoserve.Model, folder: Path, records: str, lead: int | None) -> dict:
+    headers = annotated_records(folder, [records])
+    compared = [ec57.compare(model, header, lead, False) for header in headers]
+    false_af = [one.beats.summary["verdict"] == "AF" and not one.fibrillation_s for one in compared]
+    names = [header.stem for header in headers]
+    return ec57.report(names, compared) | {"false AF verdicts": sum(false_af)}
+
+
+def _rhythms(model: protoserve.Model, data: Path, ds2: dict) -> dict[str, float]:
+    return {
+        "DS2: false S an hour in AF": ds2["fibrillation"]["false_s_per_hour"],
+        "DS2: AF time, Se": ds2["episodes"]["AF"]["duration_recall"],
+        "DS2: AF time, +P": ds2["episodes"]["AF"]["duration_precision"],
+        "DS2: false AF verdicts": ds2["false AF verdicts"],
+        **handheld(Corpus(data, load_recipe("ecg").data), "reporting", model),
+    }
+
+
+def _paced_share(model: protoserve.Model, header: Path) -> float:
+    """Of the paced beats, the share that lies in a paced episode."""
+    reference, beats = annotations_of(header), protoserve.ecg.score(header, model=model)
+    times = reference.samples[reference.labels == Q] / beats.summary["fs"]
+    paced = [
+        (one.time, one.time + one.duration_s) for one in beats.episodes if one.label == "paced"
+    ]
+    return float(within(times, np.array(paced)).mean())
+
+
 def _measured(model: protoserve.Model, data: Path) -> dict[str, float]:
     def report(folder: str, records: str, lead: int | None) -> dict:
-        headers = annotated_records(data / folder, [records])
-        compared = [ec57.compare(model, header, lead, False) for header in headers]
-        return ec57.report([header.stem for header in headers], compared)
+        return _report(model, data / folder, records, lead)
 
     reports = {
         "`svdb`, two leads": report("svdb", "svdb-test", None),
@@ -61,13 +90,19 @@ def _measured(model: protoserve.Model, data: Path) -> dict[str, float]:
     for name, one in reports.items():
         figures |= {f"{name}: {label} F1": one["classes"][label]["f1"] for label in "SV"}
         figures[f"{name}: read"] = one["read"]
-    return figures | {
-        "DS2: S F1 without record 232": ds2["s_without_its_richest_record"]["f1"],
-        "DS2: false S an hour in AF": ds2["fibrillation"]["false_s_per_hour"],
-        "DS2: AF time, Se": ds2["episodes"]["AF"]["duration_recall"],
-        "DS2: AF time, +P": ds2["episodes"]["AF"]["duration_precision"],
-        **handheld(Corpus(data, load_recipe("ecg").data), "reporting", model),
-    }
+    figures["DS2: S F1 without record 232"] = ds2["s_without_its_richest_record"]["f1"]
+    for header in annotated_records(data / "mitdb", ["paced-test"]):
+        figures[f"Paced time in {header.stem}"] = _paced_share(model, header)
+    return figures | _rhythms(model, data, ds2)
+
+
+def passage_figures(data: Path, work: Path, bundle: str, seed: int) -> dict[str, float]:
+    """Seed 0 is the bundle's own."""
+    model = protoserve.load(bundle)
+    if seed:
+        passage = trained("ecg-passage", data, work, seed).with_suffix(".bundle")
+        model.networks[PASSAGE] = protoserve.load(passage).network
+    return _rhythms(model, data, _report(model, data / "mitdb", "DS2", 1))
 
 
 def _kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
@@ -89,7 +124,14 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/ecg"))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--bundle")
+    parser.add_argument("--passages", action="store_true")
     options = parser.parse_args()
+    if options.passages:
+        own = options.data, options.work, options.bundle or "ecg"
+        seeds = [passage_figures(*own, seed) for seed in range(options.seeds)]
+        for name in seeds[0]:
+            print(f"| {name} | {' | '.join(f'{figures[name]:.3f}' for figures in seeds)} |")
+        return
     if options.bundle:
         for name, figure in _measured(protoserve.load(options.bundle), options.data).items():
             print(f"| {name} | {figure:.3f} |")

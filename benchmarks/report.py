@@ -1,5 +1,11 @@
-"""A report's size, and how long Chromium takes to show it: `python benchmarks/report.py MITDB`."""
+"""A report's size, and how long Chromium takes to show it.
 
+    python benchmarks/report.py MITDB [--days 14]
+
+A day is the first lead of MIT-BIH's 48 records end to end.
+"""
+
+import argparse
 import shutil
 import subprocess
 import sys
@@ -12,16 +18,18 @@ from timing import race, spread
 
 from protoserve.signals.formats import open_recording
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("mitdb", type=Path)
+parser.add_argument("--days", type=int, default=1)
+options = parser.parse_args()
+
 with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
-    day, report = Path(name) / "day.npy", Path(name) / "day.html"
-    np.save(
-        day,
-        np.concatenate(
-            [open_recording(header).whole() for header in sorted(Path(sys.argv[1]).glob("*.hea"))]
-        ),
-    )
+    days, report = Path(name) / "days.npy", Path(name) / "days.html"
+    headers = sorted(options.mitdb.glob("*.hea"))
+    day = np.concatenate([open_recording(header).whole()[:, 0] for header in headers])
+    np.save(days, np.tile(day.astype(np.float32), options.days))
     subprocess.run(
-        [sys.executable, "-m", "protoserve", "score", day, "--fs", "360", "-o", report], check=True
+        [sys.executable, "-m", "protoserve", "score", days, "--fs", "360", "-o", report], check=True
     )
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
 

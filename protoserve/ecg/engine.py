@@ -175,9 +175,7 @@ def locate(
     findings: Findings = []
     if ventricular and (stage := _ventricular_detector(model)):
         names = np.array(sources.leads)
-        ventricular, verdicts, findings = stage.step_over(
-            ventricular, frames, reading, names
-        )
+        ventricular, verdicts, findings = stage.step_over(ventricular, frames, reading, names)
         reading = corrected(reading, verdicts)
     found = QrsLocator(settings).locate(frames, reading, verdicts, sources.given)
 

@@ -4,12 +4,14 @@ Each trait is a row of numbers that only one head reads, so each piece of eviden
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._elements import Layout, Measure
+from protoserve.kinds.calipers import Calipers
 
 FEATURES = 48  # room in each trait's row
 
@@ -46,10 +48,27 @@ def in_pieces(
     return features, figures
 
 
-def trait_measures(traits: Mapping[str, Trait], figures: Array, masks: Array) -> dict[str, Measure]:
-    edges = np.cumsum([len(trait.figures) for trait in traits.values()])
-    columns = zip(traits.values(), np.split(figures, edges[:-1], axis=1), masks.T, strict=True)
-    return {trait.field: Measure(trait.figures, own, held) for trait, own, held in columns}
+@dataclass(frozen=True)
+class Traited:
+    """Inputs with their traits measured. It comes before the class of the inputs themselves."""
+
+    traits: Array  # (input, trait, feature)
+    figures: Array  # (input, figure): those of `named`
+
+    named: ClassVar[Mapping[str, Trait]]
+
+    def feed(self) -> dict[str, Array]:
+        return {"traits": self.traits}
+
+    def blanked(self, where: Array) -> Self:
+        return replace(self, traits=np.where(where[..., None], np.float32(0), self.traits))
+
+    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+        traits = self.named.values()
+        edges = np.cumsum([len(trait.figures) for trait in traits])
+        figures = np.split(self.figures[rows], edges[:-1], axis=1)
+        columns = zip(traits, figures, masks.T, strict=True)
+        return {trait.field: Measure(trait.figures, own, held) for trait, own, held in columns}
 
 
 def trait_layout(traits: Mapping[str, Trait], starts: Array, ends: Array) -> Layout:

@@ -1,15 +1,13 @@
 """Up to 40 heartbeats in a row, as the six traits by which a reader tells AF."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 import numpy as np
 
-from protoserve._core.arrays import Array
-from protoserve.kinds._elements import Layout, Measure
-from protoserve.kinds._named_traits import Trait, trait_layout, trait_measures, trait_words
+from protoserve.kinds._elements import Layout
+from protoserve.kinds._named_traits import Trait, Traited, trait_layout, trait_words
 from protoserve.kinds._passage_measures import measure_passages
-from protoserve.kinds.calipers import Calipers
 from protoserve.kinds.passage import Passages, PassageSpec
 
 _REPEATS = 0.8  # the correlation from which a sentence says that a P wave repeats
@@ -29,20 +27,9 @@ TRAITS = {
 
 
 @dataclass(frozen=True)
-class PassageTraits(Passages):
-    traits: Array  # (passage, trait, feature)
-    figures: Array  # (passage, figure): those of `TRAITS`
-
+class PassageTraits(Traited, Passages):
+    named = TRAITS
     elements = len(TRAITS)
-
-    def feed(self) -> dict[str, Array]:
-        return {"traits": self.traits}
-
-    def blanked(self, where: Array) -> Self:
-        return replace(self, traits=np.where(where[..., None], np.float32(0), self.traits))
-
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
-        return trait_measures(TRAITS, self.figures[rows], masks)
 
     def layout(self) -> Layout:
         beats = super().layout()

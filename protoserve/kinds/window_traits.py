@@ -1,15 +1,11 @@
 """Four seconds of raw ECG at 125 Hz, as the five traits by which a reader tells VT and VF."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Literal
 
-import numpy as np
-
-from protoserve._core.arrays import Array
-from protoserve.kinds._elements import Layout, Measure
-from protoserve.kinds._named_traits import Trait, trait_layout, trait_measures, trait_words
+from protoserve.kinds._elements import Layout
+from protoserve.kinds._named_traits import Trait, Traited, trait_layout, trait_words
 from protoserve.kinds._window_measures import measure_windows
-from protoserve.kinds.calipers import Calipers
 from protoserve.kinds.window import Windows, WindowSpec
 
 TRAITS = {
@@ -22,20 +18,9 @@ TRAITS = {
 
 
 @dataclass(frozen=True)
-class WindowTraits(Windows):
-    traits: Array  # (window, trait, feature)
-    figures: Array  # (window, figure): those of `TRAITS`
-
+class WindowTraits(Traited, Windows):
+    named = TRAITS
     elements = len(TRAITS)
-
-    def feed(self) -> dict[str, Array]:
-        return {"traits": self.traits}
-
-    def blanked(self, where: Array) -> Self:
-        return replace(self, traits=np.where(where[..., None], np.float32(0), self.traits))
-
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
-        return trait_measures(TRAITS, self.figures[rows], masks)
 
     def layout(self) -> Layout:
         stretches = super().layout()

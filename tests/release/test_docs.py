@@ -25,7 +25,9 @@ def test_examples_run(page, tmp_path, data, record, request):
     for path in (tmp_path / "holter.csv", tmp_path / "recordings" / "night.csv"):
         np.savetxt(path, record("119", 30), "%.3f")
     generated.write_csv(tmp_path / "reviews.csv", generated.texts())
-    tickets = [(text, f"{label};food" if "food" in text else label) for text, label in generated.texts()]
+    tickets = [
+        (text, f"{label};food" if "food" in text else label) for text, label in generated.texts()
+    ]
     generated.write_csv(tmp_path / "tickets.csv", tickets, ("text", "tags"))
     shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle")
     environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
