@@ -26,7 +26,7 @@ options = parser.parse_args()
 with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
     days, report = Path(name) / "days.npy", Path(name) / "days.html"
     headers = sorted(options.mitdb.glob("*.hea"))
-    day = np.concatenate([open_recording(header).whole()[:, 0] for header in headers])
+    day = np.concatenate([open_recording(header).whole() for header in headers])
     np.save(days, np.tile(day.astype(np.float32), options.days))
     subprocess.run(
         [sys.executable, "-m", "protoserve", "score", days, "--fs", "360", "-o", report], check=True

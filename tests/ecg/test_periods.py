@@ -3,6 +3,7 @@ import pytest
 from support import assert_one_line_error, cli
 
 import protoserve
+from protoserve.ecg.summary.periods import read_events
 
 
 def table(data, tmp_path, name, *options):
@@ -49,3 +50,18 @@ def test_an_event_that_ends_before_it_starts_is_named(data, tmp_path):
     done = cli("score", data / "mitdb" / "115", *options, "-o", tmp_path / "out.csv")
     assert_one_line_error(done, 1, "events.csv", "3", "ends before")
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'start,end\n0,"1,200"\n300.5,600',
+        "start;end\n0;1.200\n300,5;600",
+        "start,end\n0e+00,1.2e+03\n3.005e+02,6e+02",
+        "start;end\n0:00:00;0:20:00\n0:05:00,5;0:10:00",
+    ],
+)
+def test_events_mean_the_same_however_their_times_are_written(tmp_path, text):
+    (tmp_path / "events.csv").write_text(text)
+    periods = read_events(tmp_path / "events.csv", None)
+    assert [period[:2] for period in periods] == [(0, 1200), (300.5, 600)]

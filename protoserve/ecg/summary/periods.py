@@ -16,10 +16,12 @@ from protoserve.ecg.summary.variability import (
 )
 from protoserve.errors import InputError, UsageError, prefixed
 from protoserve.signals.excerpt import seconds_at
+from protoserve.tables.numbers import decimal_mark_of_times, number
 from protoserve.tables.table import read_table
 
 _STARTS, _ENDS = ("start", "onset", "start_s"), ("end", "end_s", "stop", "offset")
 _LENGTHS, _NAMES = ("duration", "duration_s"), ("label", "event", "name", "trial_type")
+_TIMES = (*_STARTS, *_ENDS, *_LENGTHS)
 _SHORTEST_S = 5
 
 
@@ -41,33 +43,42 @@ def windows(whole: Stretch, window_s: float) -> list[Period]:
 def read_events(path: Path, start: str | None) -> list[Period]:
     """Times are seconds from the recording's `start`, or clock times."""
     with prefixed(path):
-        table = read_table(path, (*_STARTS, *_ENDS, *_LENGTHS, *_NAMES))
+        table = read_table(path, (*_TIMES, *_NAMES))
         header, rows, lines = table.headed()
         names = [name.strip().lower() for name in header]
         if not (set(names) & set(_STARTS) and set(names) & {*_ENDS, *_LENGTHS}):
             raise InputError("it needs a column start or onset, and one end or duration.")
+        events = [
+            {name: str(cell) for name, cell in zip(names, row, strict=False) if cell is not None}
+            for row in rows
+        ]
+        decimal = decimal_mark_of_times(
+            [cells[name] for cells in events for name in _TIMES if name in cells]
+        )
         periods = []
-        for row, line in zip(rows, lines, strict=True):
-            cells = {
-                name: str(cell) for name, cell in zip(names, row, strict=False) if cell is not None
-            }
+        for cells, line in zip(events, lines, strict=True):
             with prefixed(f"{table.unit} {line}"):
-                periods.append(_period(cells, start))
+                periods.append(_period(cells, decimal, start))
     return periods
 
 
-def _period(cells: dict[str, str], start: str | None) -> Period:
+def _period(cells: dict[str, str], decimal: str, start: str | None) -> Period:
     def cell(names: Sequence[str]) -> str:
         return next((cells[name].strip() for name in names if name in cells), "")
 
-    def time(names: Sequence[str]) -> str:
-        return cell(names).replace(",", ".")
+    def seconds(names: Sequence[str], start: str | None, after_s: float = 0) -> float:
+        plain = number(cell(names), decimal)
+        if plain is not None and 0 <= plain < np.inf:
+            return plain
+        return seconds_at(cell(names).replace(",", "."), start, after_s)
 
-    start_s = seconds_at(time(_STARTS), start)
-    if time(_ENDS):
-        end_s = seconds_at(time(_ENDS), start, start_s)
+    start_s = seconds(_STARTS, start)
+    if cell(_ENDS):
+        end_s = seconds(_ENDS, start, start_s)
+    elif cell(_LENGTHS) == "n/a":  # BIDS's word for an event of no length
+        end_s = start_s
     else:
-        end_s = start_s + seconds_at(time(_LENGTHS).replace("n/a", "0"), None)
+        end_s = start_s + seconds(_LENGTHS, None)
     if end_s < start_s:
         raise InputError("it ends before it starts. Correct its times.")
     return Period(start_s, end_s, cell(_NAMES))

@@ -16,7 +16,7 @@ from protoserve.signals.formats import INTERVALS, name_of, parts_of, recordings_
 from protoserve.signals.windows import HOPS, cut_windows, default_channels, open_named
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
-from protoserve.tables.numbers import decimal_mark, may_be_grouped, number
+from protoserve.tables.numbers import decimal_mark_of_times, number
 from protoserve.tables.table import read_table
 from protoserve_training.recipe import Data, Recipe
 
@@ -41,25 +41,12 @@ class Interval(NamedTuple):
     recording: str = ""
 
 
-def _decimal_mark(cells: list[str]) -> str:
-    marked = [cell for cell in cells if re.search(r"[.,]", cell)]
-    whole_numbers = any(cell.strip().isdigit() and int(cell) for cell in cells)
-    # A program that prints 5 as "5" would not print 1.2 as "1.200".
-    padded = [cell for cell in marked if "." in cell and cell.strip().endswith("0")]
-    if whole_numbers and padded and all(map(may_be_grouped, marked)):
-        raise InputError(
-            f"is {padded[0]} a decimal, or does its point group thousands? Write the times "
-            "without grouping."
-        )
-    return decimal_mark(cells)
-
-
 def _listed(path: Path, encoding: str | None) -> list[Interval]:
     known = [name for names in _NAMES.values() for name in names]
     header, rows, lines = read_table(path, known, encoding).headed()
     header = ["_".join(re.findall(r"\w+", name.lower())) for name in header]
     timed = [i for i, name in enumerate(header) if name in _TIMES]
-    decimal = _decimal_mark([str(row[i]) for row in rows for i in timed if i < len(row)])
+    decimal = decimal_mark_of_times([str(row[i]) for row in rows for i in timed if i < len(row)])
     found, places = [], [f"{path}, line {line}" for line in lines]
     for row, line in zip(rows, lines, strict=True):
         cells = dict(zip(header, row, strict=False))
