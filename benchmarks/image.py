@@ -1,6 +1,6 @@
 """Build a Bento's image and run it: `make image`. It needs root, `buildah` and `mmdebstrap`.
 
-No daemon and no registry are used. The Bento's own Dockerfile is built on a Debian base with
+No daemon and no registry are used. `bentoml containerize` builds it on a Debian base with
 Python that is made here, from wheels that are downloaded first.
 """
 
@@ -34,32 +34,30 @@ def run(*command: object) -> str:
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-def build(work: Path, buildah: list[str]) -> None:
+def buildah(*words: object) -> str:
+    return run("buildah", *words)
+
+
+def build(work: Path) -> None:
     tag = run(BIN / "protoserve", "build", f"reviews={BUNDLE}", "ecg")
     bento = Path(run(BIN / "bentoml", "get", tag, "--output", "path"))
     wanted = ["-r", bento / "env/python/requirements.txt", "-c", ROOT / "constraints.txt"]
     run(BIN / "pip", "download", "--quiet", "--dest", work / "wheels", *wanted)
     run("mmdebstrap", "--variant=minbase", "--include=python3", "bookworm", work / "base.tar")
-    base = run(*buildah, "from", "scratch")
-    run(*buildah, "add", base, work / "base.tar", "/")
-    run(*buildah, "copy", base, BIN / "uv", "/usr/local/bin/uv")
+    base = buildah("from", "scratch")
+    buildah("add", base, work / "base.tar", "/")
+    buildah("copy", base, BIN / "uv", "/usr/local/bin/uv")
     offline = ["--env=UV_OFFLINE=1", "--env=UV_FIND_LINKS=/wheels", "--env=UV_NO_CACHE=1"]
-    run(
-        *buildah,
-        "config",
-        *offline,
-        "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin",
-        base,
-    )
-    run(*buildah, "commit", "--rm", base, "base")
-    options = ["--isolation=chroot", "--from=base", f"--volume={work}/wheels:/wheels:ro"]
-    dockerfile = bento / "env/docker/Dockerfile"
-    run(*buildah, "build", *options, "--tag=protoserve", "--file", dockerfile, bento)
+    buildah("config", *offline, "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin", base)
+    buildah("commit", "--rm", base, "base")
+    options = ["isolation=chroot", "from=base", f"volume={work}/wheels:/wheels:ro"]
+    containerize = [BIN / "bentoml", "containerize", tag, "--backend=buildah", "-t", "protoserve"]
+    run(*containerize, *(f"--opt={option}" for option in options))
 
 
 def wait_until_ready(url: str) -> float:
     began = time.perf_counter()
-    while time.perf_counter() - began < 180:
+    while time.perf_counter() - began < 90:
         with suppress(httpx.TransportError):
             if httpx.get(f"{url}/readyz", timeout=60).status_code == 200:
                 return time.perf_counter() - began
@@ -68,23 +66,14 @@ def wait_until_ready(url: str) -> float:
 
 
 @contextmanager
-def container(buildah: list[str], port: int) -> Iterator[subprocess.Popen[bytes]]:
+def container(port: int) -> Iterator[subprocess.Popen[bytes]]:
     """It shares the machine's network, so it is kept to loopback."""
-    name = run(*buildah, "from", "protoserve")
-    config = json.loads(run(*buildah, "inspect", name))["OCIv1"]["config"]
-    size = int(run("du", "-sb", run(*buildah, "mount", name)).split()[0])
+    name = buildah("from", "protoserve")
+    config = json.loads(buildah("inspect", name))["OCIv1"]["config"]
+    size = int(run("du", "-sb", buildah("mount", name)).split()[0])
     print(f"{size / 1e6:,.0f} MB unpacked; it runs as {config['User']}")
-    address = ["--host", "127.0.0.1", "--port", str(port)]
-    command = [
-        *buildah,
-        "run",
-        "--isolation=chroot",
-        name,
-        *config["Entrypoint"],
-        "bentoml",
-        "serve",
-    ]
-    process = subprocess.Popen([*command, ".", *address])
+    serve = [*config["Entrypoint"], "serve", "--host", "127.0.0.1", "--port", str(port)]
+    process = subprocess.Popen(["buildah", "run", "--isolation=chroot", name, *serve])
     try:
         yield process
     finally:
@@ -98,11 +87,11 @@ def inside(process: subprocess.Popen[bytes], pattern: str) -> psutil.Process:
     return next(one for one in children if re.search(pattern, " ".join(one.cmdline())))
 
 
-def check(buildah: list[str]) -> None:
+def check() -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with container(buildah, port) as process:
+    with container(port) as process:
         print(f"Ready after {wait_until_ready(url):.1f} s")
         (worker := inside(process, r"worker\.service")).kill()
         worker.wait()
@@ -131,15 +120,13 @@ def main() -> None:
         work = Path(scratch)
         work.chmod(0o755)
         os.environ["BENTOML_HOME"] = str(work / "bentoml")
-        buildah = [
-            "buildah",
-            "--storage-driver=vfs",
-            f"--root={work}/storage",
-            f"--runroot={work}/run",
-        ]
-        build(work, buildah)
+        storage = {"driver": "vfs", "graphroot": f"{work}/storage", "runroot": f"{work}/run"}
+        lines = [f'{key} = "{value}"' for key, value in storage.items()]
+        (work / "storage.conf").write_text("\n".join(["[storage]", *lines]))
+        os.environ["CONTAINERS_STORAGE_CONF"] = str(work / "storage.conf")
+        build(work)
         del os.environ["BENTOML_HOME"]
-        check(buildah)
+        check()
 
 
 if __name__ == "__main__":
