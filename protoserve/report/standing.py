@@ -30,7 +30,7 @@ from protoserve.ecg.summary.verdict import grounds
 from protoserve.model import Model
 
 _BINS = 288  # to a day, or to a shorter recording
-_VERDICT_RULES = {"verdict_af_s", "verdict_af_share", "verdict_dangerous", "verdict_not_sinus"}
+_VERDICT_RULES = {"verdict_af_s", "verdict_af_share", "verdict_not_sinus"}
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Reason = Literal["missing", "flat", "noise", "fast"]
 

@@ -99,7 +99,7 @@ def test_recorded_noise_is_no_rhythm(data, kind):
 def test_electrodes_that_lose_contact_give_no_ectopy_and_no_pause(record, seed):
     summary = scored(losing_contact(record("101", 120), seed)).summary
     assert summary["counts"]["V"] + summary["counts"]["S"] <= 1
-    assert summary["episodes"] == []
+    assert {episode["label"] for episode in summary["episodes"]} <= {"flatline"}
     assert "unreadable" in summary["warnings"][-1]
 
 

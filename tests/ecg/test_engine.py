@@ -178,7 +178,7 @@ def forged(saved, name, change):
         ("state.beats.timeline.found", lambda values: values + 10**12),
         ("state.beats.timeline.found", lambda values: values.astype(float)),
         ("waiting", lambda values: np.zeros((10**5, 1))),
-        ("window.samples", lambda values: values[:0]),
+        ("window_traits.samples", lambda values: values[:0]),
     ],
 )
 def test_a_snapshot_with_a_true_checksum_is_still_checked(saved, name, change):

@@ -143,7 +143,7 @@ def test_what_is_not_an_ecg_gives_no_beats_and_says_why(signal, why):
 def test_a_random_walk_is_all_but_wholly_unreadable():
     with pytest.warns(InputWarning, match="unreadable|noise"):
         summary = score(RNG(1).normal(size=600 * FS).cumsum(), FS).summary
-    assert summary["beats"] < 5
+    assert (summary["beats"], summary["verdict"]) == (0, "unreadable")
     assert summary["analysable_s"] < 12
 
 

@@ -65,18 +65,17 @@ class QrsDetector:
         slopes = slopes_of(frames.samples, quality, settings)
         memory = np.concatenate([state.slopes, slopes.remembered[..., read]], axis=2)
         usual = usual_slopes(memory, settings)
-        size = state.size
+        size, raised = state.size, np.zeros(usual.median.shape, bool)
         if size is not None:
-            size, usual = follow_size(size, slopes, usual, read, frames.counts, settings)
+            size, usual, raised = follow_size(size, slopes, usual, read, frames.counts, settings)
         inputs, quiet = features(slopes, read, usual, settings)
         streams, blank = np.nonzero(np.arange(width) >= frames.counts[:, None] + margins)
         inputs[:, streams, :, blank] = 0
 
         logits = self._logits(inputs, state.logits, frames.first == 0)
         end_to_end = np.moveaxis(logits, 2, 0).reshape(self._kinds, -1).copy()
-        columns = self._read(
-            end_to_end, inputs.reshape(2, -1), quality[..., read].flatten(), quiet.ravel()
-        )
+        by_frame = quality[..., read].flatten(), quiet.ravel(), raised.ravel()
+        columns = self._read(end_to_end, inputs.reshape(2, -1), *by_frame)
         silent = slopes.steepest[..., read] < settings.silent * usual.high
         by_lead = (column.reshape(*quiet.shape[:2], -1) for column in columns)
         reading = Reading._make([*by_lead, quiet, silent])
@@ -103,7 +102,9 @@ class QrsDetector:
         logits[~opening, ..., self._kept] = kept[~opening]
         return logits
 
-    def _read(self, logits: Array, inputs: Array, quality: Array, quiet: Array) -> list[Array]:
+    def _read(
+        self, logits: Array, inputs: Array, quality: Array, quiet: Array, raised: Array
+    ) -> list[Array]:
         """The first four fields of a reading, for one long signal."""
         settings = self._settings
         beat, *others = logits
@@ -120,7 +121,7 @@ class QrsDetector:
             quality[(lately > settings.fast_logit) & recorded] = Quality.FAST
         quality[quality == Quality.OUTSIDE] = Quality.READABLE
         quality = sliding_max(quality, settings.guard_after, settings.guard_before)
-        peaks = np.where(self._beats(tops, beat, inputs), beat, -np.inf)
+        peaks = np.where(self._beats(tops, beat, inputs, raised), beat, -np.inf)
         return [peaks, beat, quality, noise]
 
     def _noisy(self, noise: Array) -> Array:
@@ -162,9 +163,11 @@ class QrsDetector:
         unsure = (tops & (logits > low) & (logits < high)).reshape(-1, OUTPUTS).any(axis=1)
         return np.asarray(unsure & (noise > self._settings.unsure_noise_logit))
 
-    def _beats(self, tops: Array, logits: Array, inputs: Array) -> Array:
+    def _beats(self, tops: Array, logits: Array, inputs: Array, raised: Array) -> Array:
+        """An unsure peak that is faint is a P or T wave. After loud noise, a QRS looks faint too."""
         settings = self._settings
         peaks = tops & (logits > settings.beat_logit)
         unsure = np.flatnonzero(peaks & (logits < settings.faint_logit))
+        unsure = unsure[~raised[unsure // OUTPUTS]]
         peaks[unsure] = self._steepest(unsure, inputs) > settings.faint
         return np.asarray(peaks)

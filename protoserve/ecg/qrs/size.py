@@ -63,10 +63,11 @@ def follow_size(
     frames: slice,
     counts: Array,
     settings: Detection,
-) -> tuple[SizeState, Usual]:
+) -> tuple[SizeState, Usual, Array]:
     """`usual`, with the size in its place wherever silence has worn it down.
 
-    It is of `frames`, and the next step starts `counts` later.
+    It is of `frames`, and the next step starts `counts` later. With it come the frames in which
+    loud noise has raised the usual slope far above the size.
     """
     limits = settings.qrs_size
     assert limits is not None
@@ -86,5 +87,6 @@ def follow_size(
     sizes[..., 1:] = _held(sizes, believed)
     size = samples_from(sizes, counts, 1)[..., 0].copy()
     held = sizes[..., 1:] * (usual.median < sizes[..., 1:] / 2)
+    raised = (sizes[..., 1:] > 0) & (usual.median > 2 * sizes[..., 1:])
     usual = Usual(np.maximum(usual.median, held), np.maximum(usual.high, held), usual.frames)
-    return SizeState(size, samples_from(shapes, counts, memory).copy()), usual
+    return SizeState(size, samples_from(shapes, counts, memory).copy()), usual, raised

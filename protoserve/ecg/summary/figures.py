@@ -13,7 +13,7 @@ from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import variability, why_withheld
-from protoserve.ecg.summary.verdict import fibrillation_s, verdict
+from protoserve.ecg.summary.verdict import fibrillation_s, may_be_no_ecg, verdict
 
 _TOO_FAST = "faster than 300 a minute, which is beyond the model"
 _CAUSES = {
@@ -53,10 +53,17 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
     fs, mean = summary["fs"], summary["heart_rate"]["mean"]
     lost = summary["duration_s"] - summary["analysable_s"]
     cure = f"Check the lead, and that {fs:g} Hz is the true rate (--lead, --fs)."
+    dangerous = any(episode["label"] in ("VF", "VT") for episode in summary["episodes"])
+    extent = summary["beats"], summary["analysable_s"], summary["duration_s"]
+    if dangerous and may_be_no_ecg(*extent, rules):
+        return [
+            f"{lost / summary['duration_s']:.0%} of the signal is unreadable and it has hardly any "
+            f"beats, so its VT or VF may be an artefact. {cure}"
+        ]
     if not summary["beats"]:
         if not summary["duration_s"]:
             return ["no beats: there are no samples."]
-        if any(episode["label"] in ("VF", "VT") for episode in summary["episodes"]):
+        if dangerous:
             return []  # a dangerous rhythm is no fault of the lead's
         longest = max(unreadable, key=lambda span: span.end - span.start, default=None)
         cause = (

@@ -35,23 +35,32 @@ class Grounds(NamedTuple):
 
     read: bool  # enough of the recording
     sounds_other: bool
+    verdict_dangerous: tuple[str, ...]  # the episodes that count however little is read
+
+
+def may_be_no_ecg(beats: int, analysable_s: float, duration_s: float, rules: Rules) -> bool:
+    """Noise with no beats, such as a pulse wave, passes for VF now and then."""
+    return beats < rules.verdict_beats and analysable_s < rules.warned_share * duration_s
 
 
 def grounds(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> Grounds:
-    read = analysable_s >= rules.verdict_read * whole.received / whole.fs
+    duration_s = whole.received / whole.fs
+    read = analysable_s >= rules.verdict_read * duration_s
     read &= len(whole.samples) >= rules.verdict_beats
     read &= whole.votes[NOISE] <= whole.votes.sum() / 2
-    return Grounds(bool(read), _sounds_other(whole, mean_bpm, rules))
+    doubtful = may_be_no_ecg(len(whole.samples), analysable_s, duration_s, rules)
+    dangerous = () if doubtful else rules.verdict_dangerous
+    return Grounds(bool(read), _sounds_other(whole, mean_bpm, rules), dangerous)
 
 
 def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
     """The report's `episodes.js` does the same, for a page that has no server."""
     labels = {episode.label for episode in whole.episodes}
     af_s = fibrillation_s(whole)
-    read, sounds_other = grounds(whole, analysable_s, mean_bpm, rules)
+    read, sounds_other, dangerous = grounds(whole, analysable_s, mean_bpm, rules)
     if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
         return "AF"
-    if labels.intersection(rules.verdict_dangerous):
+    if labels.intersection(dangerous):
         return "other"
     if not read:
         return "unreadable"
