@@ -1,7 +1,7 @@
 """Explained beats, with what is known about the signal that they came from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -70,7 +70,18 @@ class Beats(Results):
     @cached_property
     def episodes(self) -> list[Episode]:
         """The episodes, in order of time. From a stream, those that have just begun or grown."""
-        return episodes_in(self.stretches)
+        found = episodes_in(self.stretches)
+        return [self._with_trace(one) if one.label == "pause" else one for one in found]
+
+    def _with_trace(self, pause: Episode) -> Episode:
+        """Its example is the beat that ends it, whose picture should show the quiet before."""
+        example = pause.example
+        if not len(example):
+            return pause
+        own = {column.name: getattr(example, column.name) for column in fields(Results)}
+        near = self._near(int(example.leading["sample"][0]))
+        beat = Beats(**own, stretches=[stretch.trace_alone() for stretch in near])
+        return replace(pause, finding=pause.finding._replace(example=beat))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -108,14 +119,23 @@ class Beats(Results):
         """
         return table_of(merged(self.stretches), name, self.bundle.manifest, window_s, events)
 
+    def _near(self, sample: int) -> list[Stretch]:
+        """Copies of the traces around a beat, as far as its picture reaches."""
+        fs, _, _, step = self.stretches[0][:4]
+        first, last = (int((sample + side * _AROUND_S * fs) / step) for side in (-1, 1))
+        near = []
+        for one in self.stretches:
+            start = max(first, one.start)
+            if start < min(last, one.start + one.trace.shape[1]):
+                trace = one.trace[:, start - one.start : last - one.start].copy()
+                near.append(one._replace(start=start, trace=trace))
+        return near
+
     def _drawn_input(self, row: int) -> Any:
         beat = self.elements.source(row)
-        fs, _, _, step = self.stretches[0][:4]
-        first, last = (int((self.samples[row] + side * _AROUND_S * fs) / step) for side in (-1, 1))
-        near = [s for s in self.stretches if s.start < last and s.start + s.trace.shape[1] > first]
-        if near:
-            traces = np.hstack([s.trace[:, max(first - s.start, 0) : last - s.start] for s in near])
-            start = max(first, near[0].start) * step
+        if near := self._near(int(self.samples[row])):
+            traces, step = np.hstack([one.trace for one in near]), near[0].step
+            start = near[0].start * step
             for lead, values in zip([beat, beat.get("second")], traces, strict=False):
                 lead["trace"] = {"start": start, "step": step, "values": values}
         return beat

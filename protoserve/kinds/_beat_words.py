@@ -82,7 +82,7 @@ def _timing(label: str, rival: str, measures: Measures) -> str | None:
             return f"a full compensatory pause ({following:.2f} s)" if is_full else None
         if late <= -_OFF_TIME:
             return f"being {-late:.0%} early {figures}"
-        if following > (1 + 2 * _OFF_TIME) * max(own, usual):
+        if following > (1 + _OFF_TIME) * max(own, usual):
             return f"the long interval after it ({following:.2f} s)"
         return f"the fast rate ({60 / own:.0f} a minute)" if own < _FAST_S else None
     if abs(late) < _OFF_TIME:

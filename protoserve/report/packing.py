@@ -14,12 +14,12 @@ _TRACE_BYTES = 9_000_000  # for each lead
 _LEVELS = 250
 
 
-def _packed(content: bytes) -> str:
-    return base64.b64encode(zlib.compress(content, 4)).decode()
+def _packed(content: bytes, effort: int = 4) -> str:
+    return base64.b64encode(zlib.compress(content, effort)).decode()
 
 
 def packed_json(values: Any) -> str:
-    return _packed(orjson.dumps(values))
+    return _packed(orjson.dumps(values), effort=7)  # unlike a trace, text repays it
 
 
 def _short(values: Array) -> list[float]:

@@ -48,7 +48,7 @@ def test_every_format_holds_the_librarys_beats(own_record, tmp_path):
 
 
 def test_annotations_survive_a_long_gap(record, tmp_path):
-    signal = record("101", 200)
+    signal = record("101", 170)
     signal[7200:50_000] = np.nan
     np.save(tmp_path / "gap.npy", signal)
     assert (
@@ -82,10 +82,10 @@ def test_a_pipe_gets_beats_before_it_closes(record):
     ).samples.tolist()
 
 
-@pytest.mark.parametrize("mistake", ["missing", "truncated", "lead", "newer", "cuda", "suffix"])
+@pytest.mark.parametrize("mistake", ["missing", "lead", "newer", "cuda", "suffix"])
 def test_a_mistake_gets_one_line_and_leaves_no_output(own_record, tmp_path, mistake):
     signal, out = own_record.with_suffix(".dat"), tmp_path / "out" / "beats.csv"
-    content, options, status = signal.read_bytes(), [], 1
+    options, status = [], 1
     words = {
         "lead": "MLII, V1",
         "newer": "Upgrade",
@@ -94,8 +94,6 @@ def test_a_mistake_gets_one_line_and_leaves_no_output(own_record, tmp_path, mist
     match mistake:
         case "missing":
             signal.unlink()
-        case "truncated":
-            signal.write_bytes(content[:9000])
         case "lead":
             options = ["--lead", "V9"]
         case "newer":

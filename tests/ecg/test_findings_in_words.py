@@ -1,5 +1,7 @@
 """An episode is explained as itself."""
 
+import re
+
 import numpy as np
 import pytest
 from hearts import FS, episodes, laid, scored
@@ -101,3 +103,12 @@ def test_a_narrow_spike_keeps_its_height_in_the_trace_of_a_pause(shapes):
     signal[int((times[29] + 5) * FS)] += 3
     (stretch,) = scored(signal).stretches
     assert np.ptp(stretch.trace[0, int(times[29] + 3) * 125 :][:500]) == pytest.approx(3, rel=0.2)
+
+
+def test_a_pauses_picture_shows_the_signal_before_its_last_beat(record):
+    beats = scored(record("232", 120))
+    pause = next(one for one in beats.episodes if one.label == "pause")
+    last = beats[int(beats.samples.searchsorted(pause.explanation.sample))]
+    curves = [re.findall(r' d="([^"]{500,})"', one.to_svg()) for one in (pause.explanation, last)]
+    assert curves[0]
+    assert curves[0] == curves[1]

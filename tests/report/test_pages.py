@@ -91,7 +91,7 @@ def test_the_component_draws_a_raw_signal_takes_a_theme_and_escapes_labels(
     )
     page.add_script_tag(path=SCRIPT)
     expect(picture(page)).to_contain_text("</script><img")
-    expect(picture(page)).to_contain_text(beat["evidence"][0]["prototypes"][0]["id"])
+    expect(picture(page)).to_contain_text(re.compile(r"this beat.*≈"))
     expect(picture(page).locator("rect").first).to_have_css("fill", "rgb(1, 2, 3)")
     assert "NaN" not in picture(page).inner_html()
 

@@ -39,7 +39,7 @@ def test_corrections_are_counted_at_once_and_come_back_with_their_file(page, ser
     expect(page.locator(".tiles:visible")).to_contain_text(f"{expected['counts']['N']} normal")
     expect(page.locator(".findings")).not_to_contain_text("geminy")
     variability = page.get_by_role("group", name="Heart-rate variability")
-    expect(variability).to_contain_text(f"{expected['hrv']['rmssd_ms']:.0f} ms")
+    expect(variability).to_contain_text(expected["hrv_withheld"])  # premature beats, called normal
     with page.expect_download() as download:
         page.get_by_role("button", name="Save corrections").click()
     download.value.save_as(saved := recording.with_name(download.value.suggested_filename))
@@ -75,7 +75,7 @@ def test_a_wrong_file_clears_the_result_and_is_refused_in_the_pages_words(page, 
 def test_another_model_clears_the_result_and_explains_a_text(page, server, recording):
     opened(page, server).set_input_files(recording)
     expect(picture(page)).to_be_visible()
-    page.get_by_role("combobox").select_option("gaprotonet")
+    page.get_by_role("combobox", name="Model").select_option("gaprotonet")
     expect(page.locator("main")).to_be_empty()
     page.get_by_label("Input").fill("the staff was rude")
     page.keyboard.press("Tab")

@@ -164,7 +164,7 @@ class QrsDetector:
         return np.asarray(unsure & (noise > self._settings.unsure_noise_logit))
 
     def _beats(self, tops: Array, logits: Array, inputs: Array, raised: Array) -> Array:
-        """An unsure peak that is faint is a P or T wave. After loud noise, a QRS looks faint too."""
+        """A faint, unsure peak is a P or T wave. But after loud noise, a QRS looks faint too."""
         settings = self._settings
         peaks = tops & (logits > settings.beat_logit)
         unsure = np.flatnonzero(peaks & (logits < settings.faint_logit))
