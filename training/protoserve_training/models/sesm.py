@@ -69,7 +69,8 @@ class Windows(nn.Module):
         self.threshold = nn.Parameter(torch.zeros(heads))
 
     def forward(self, margins: Tensor, present: Tensor) -> Tensor:
-        inside = present.transpose(1, 2)  # (batch, 1, element)
+        margins = margins.float()  # their squares overflow in float16
+        inside = present.transpose(1, 2).float()  # (batch, 1, element)
         shares = inside / inside.sum(dim=2, keepdim=True)
         centred = margins - (margins * shares).sum(dim=2, keepdim=True)
         scores = centred / ((centred * centred * shares).sum(dim=2, keepdim=True) + 1e-3).sqrt()
