@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint browser image test-gpu test-gpu-training
+.PHONY: demo test lint browser system-browser image test-gpu test-gpu-training
 
 demo: .venv/demo-installed
 	@$(BIN)/python examples/demo.py out
 	@echo "Open the report: $(CURDIR)/out/demo.html"
 
-test: lint browser
+# The allocator keeps the memory that it frees, which spares the trainings many page faults.
+test: export MALLOC_TRIM_THRESHOLD_ := 4000000000
+test: export MALLOC_MMAP_THRESHOLD_ := 2000000000
+test:
+	$(MAKE) --jobs 2 lint browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev-installed web/node_modules
@@ -27,11 +31,13 @@ image: .venv/dev-installed
 	$(BIN)/python benchmarks/image.py
 
 # The system's Chromium where there is one or root can add it, and Playwright's own otherwise.
-browser: .venv/dev-installed
-	@command -v chromium >/dev/null || \
-	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+browser: system-browser .venv/dev-installed
+	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
+
+system-browser:
+	@if ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
-	else $(BIN)/playwright install chromium; fi
+	fi
 
 # With the machine's own Python and torch. It installs nothing, and names any package that it lacks.
 test-gpu-training:
