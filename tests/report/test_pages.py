@@ -36,6 +36,7 @@ def test_a_days_report_is_small_and_says_what_it_leaves_out(page, data, record, 
     page.goto((tmp_path / "day.html").as_uri())
     expect(page.locator(".warning").last).to_contain_text("leaves out")
     page.get_by_role("button", name="Show Highest rate").click()
+    page.get_by_text("The model's evidence").click()
     expect(picture(page)).to_be_visible()
 
 

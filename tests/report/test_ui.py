@@ -38,8 +38,8 @@ def test_corrections_are_counted_at_once_and_come_back_with_their_file(page, ser
     expected = beats.relabel(dict.fromkeys(beats.samples[beats.labels == "V"], "N")).summary
     expect(page.locator(".tiles:visible")).to_contain_text(f"{expected['counts']['N']} normal")
     expect(page.locator(".findings")).not_to_contain_text("geminy")
-    variability = page.get_by_role("group", name="Heart-rate variability")
-    expect(variability).to_contain_text(expected["hrv_withheld"])  # premature beats, called normal
+    # Premature beats that are called normal make the intervals too uneven for variability.
+    expect(page.get_by_text(expected["hrv_withheld"]).first).to_be_visible()
     with page.expect_download() as download:
         page.get_by_role("button", name="Save corrections").click()
     download.value.save_as(saved := recording.with_name(download.value.suggested_filename))

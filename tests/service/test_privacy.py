@@ -97,7 +97,8 @@ def test_a_job_is_its_own_servers_alone(tmp_path, record, variable):
         assert other.http.get(result).status_code == 404
         assert other.http.delete(f"/ecg/jobs/{name}").status_code == 404
         own = other.http.post("/ecg/jobs", json=body).json()["id"]
-        wait_for(lambda: not list(tmp_path.rglob(own)))  # so it has swept
+        # Until it has swept. Unlike rglob, os.walk bears folders that vanish meanwhile.
+        wait_for(lambda: all(own not in folders for _, folders, _ in os.walk(tmp_path)))
         assert locked.http.get(result, headers=key).is_success
         (job,) = tmp_path.rglob(name)
         assert stat.S_IMODE(job.stat().st_mode) == stat.S_IMODE(job.parent.stat().st_mode) == 0o700
