@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from caching import kept_at
 from captum.attr import IntegratedGradients, Occlusion
 from ecg_seeds import dataset_of, trained
 from papers import measure
@@ -27,6 +28,7 @@ from protoserve.tables.files import Columns
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
 from protoserve_training.loop import tensors
+from protoserve_training.recipe import load_recipe
 from protoserve_training.run import load_run
 
 _ROWS = 1000
@@ -74,7 +76,7 @@ def compare(name: str, run: Path, twin: Path | None, inputs: Elements, label: st
     results = model.network.explain(inputs)
     results = results if label is None else results[results.labels == label]
     results = results[np.random.default_rng(0).permutation(len(results))[:_ROWS]]
-    ours, lengths = selected(results.outputs), results.elements.lengths
+    ours, lengths = selected(results), results.elements.lengths
     counts = ours.sum(axis=1)
     picks = [ours, random_spans(ours, lengths, np.random.default_rng(0))]
     picks += [_attributed(run, results, counts, occlude) for occlude in (True, False)]
@@ -91,9 +93,11 @@ def compare(name: str, run: Path, twin: Path | None, inputs: Elements, label: st
 def _ecg(
     recipe: str, noun: str, inputs: Elements, labels: list[str], data: Path, work: Path
 ) -> None:
-    runs = [trained(recipe, data, work / "ecg", twin=twin) for twin in (False, True)]
+    run = trained(recipe, data, work / "ecg")
+    # The rhythm models' twins read the same few traits, so they would add nothing.
+    twin = trained(recipe, data, work / "ecg", twin=True) if recipe == "ecg" else None
     for label in labels:
-        compare(f"{noun} called {label}", *runs, inputs, label)
+        compare(f"{noun} called {label}", run, twin, inputs, label)
 
 
 def _held_out(name: str, data: Path) -> Elements:
@@ -116,11 +120,10 @@ def passages(data: Path, work: Path) -> None:
 
 def yelp(data: Path, work: Path) -> None:
     measure("yelp", 0, data, work / "papers", train_only=False)
-    model = protoserve.load(work / "papers" / "yelp-0.bundle")
+    run = kept_at(work / "papers", "yelp-0", load_recipe("text-sesm", {"training.seed": 0}))
+    model = protoserve.load(run.with_suffix(".bundle"))
     rows = model.manifest.read(data / "yelp-sentences" / "test.csv", Columns(), labelled=False)
-    compare(
-        "Yelp sentences", work / "papers" / "yelp-0", None, model.network.cut(rows.inputs), None
-    )
+    compare("Yelp sentences", run, None, model.network.cut(rows.inputs), None)
 
 
 def main() -> None:

@@ -90,7 +90,7 @@ def recordings(data: Path, work: Path) -> None:
             rounds=3,
         )
     for work_name, ours, rival, theirs, goal in [
-        ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 1.4"),
+        ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 1.0"),
         ("the same", "day", "The same in one call", "serial", ""),
         ("the day on two leads", "two", "One lead", "day", "≤ 1.7"),
         ("the day to JSON lines", "json", "To Parquet", "day", "≤ 2"),

@@ -40,6 +40,13 @@ class Selector(nn.Module):
         self.offset = nn.Parameter(torch.randn(heads, width) * width**-0.5)
 
     def forward(self, vectors: Tensor, present: Tensor | None) -> Tensor:
+        if not self.training or vectors.device.type == "meta":  # neither has an autocast
+            return self._margins(vectors, present)
+        # The margins grow as the cube of the vectors, and would overflow in float16.
+        with torch.autocast(vectors.device.type, enabled=False):
+            return self._margins(vectors.float(), present)
+
+    def _margins(self, vectors: Tensor, present: Tensor | None) -> Tensor:
         v = self.value(vectors)  # (batch, element, head)
         v = v / v.shape[1] if present is None else v * present / present.sum(dim=1, keepdim=True)
         summary = v.transpose(1, 2) @ vectors  # (batch, head, width)
@@ -69,7 +76,6 @@ class Windows(nn.Module):
         self.threshold = nn.Parameter(torch.zeros(heads))
 
     def forward(self, margins: Tensor, present: Tensor) -> Tensor:
-        margins = margins.float()  # their squares overflow in float16
         inside = present.transpose(1, 2).float()  # (batch, 1, element)
         shares = inside / inside.sum(dim=2, keepdim=True)
         centred = margins - (margins * shares).sum(dim=2, keepdim=True)
