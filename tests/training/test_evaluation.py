@@ -83,7 +83,7 @@ def test_the_shipped_model_gives_the_figures_on_its_card(data, ecg):
             card["classes"][label]["f1"], abs=0.003
         )
     assert figures["classes"]["V"]["f1"] >= 0.965
-    assert figures["classes"]["S"]["f1"] >= 0.76
+    assert figures["classes"]["S"]["f1"] >= 0.785
     assert min(figures["detection"].values()) >= 0.998
     assert min(figures["faithfulness"]["head_use"]) > 0
 
