@@ -5,13 +5,14 @@ Arrays are (passage, beat, ...).
 
 import numpy as np
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, sliding_max
 from protoserve.kinds._named_traits import Measured, in_pieces, packed
 from protoserve.kinds.passage import BEATS, CENTRE, WAVE, Passages
 
 _TINY = np.float32(1e-6)
 _QRS = slice(CENTRE - 10, CENTRE + 13)
 _FOREIGN = 0.9  # a QRS that correlates less with the usual one is of another origin
+_NEW_SHAPE = 8  # so many of them in a row are no ectopy: the QRS has changed
 _FEWEST_CONDUCTED = 4  # with fewer, every beat counts
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
@@ -140,6 +141,15 @@ def _noise(change: Array, present: Array, known: Array) -> Measured:
     return Measured(features, [lost])
 
 
+def _conducted(present: Array, foreign: Array) -> Array:
+    """The beats whose intervals and P waves show the atria's rhythm."""
+    more = _NEW_SHAPE - 1
+    run_starts = ~sliding_max(np.pad(~foreign, ((0, 0), (0, more)), constant_values=True), 0, more)
+    ectopic = foreign & ~sliding_max(run_starts[:, :BEATS], more, 0)
+    conducted = present & ~ectopic & ~_before(ectopic)
+    return np.where(conducted.sum(axis=1, keepdims=True) < _FEWEST_CONDUCTED, present, conducted)
+
+
 def _measured(passages: Passages) -> tuple[Array, Array]:
     high = passages.usual[:, _QRS].max(axis=1, keepdims=True)
     low = passages.usual[:, _QRS].min(axis=1, keepdims=True)
@@ -155,10 +165,7 @@ def _measured(passages: Passages) -> tuple[Array, Array]:
     )
     likeness = np.einsum("pbi,pi->pb", own, usual_qrs) / _size(own) / _size(usual_qrs)[:, None]
     foreign = present & (likeness < _FOREIGN)
-    conducted = present & ~foreign & ~_before(foreign)
-    conducted = np.where(
-        conducted.sum(axis=1, keepdims=True) < _FEWEST_CONDUCTED, present, conducted
-    )
+    conducted = _conducted(present, foreign)
     late = known & (logs >= _quantiles(logs, known & conducted, np.array([0.5])))
     return packed(
         [

@@ -1,6 +1,7 @@
 """Annotated ECG records as a data set of cut beats, split by patient."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from protoserve_training.ecg.rhythms import Maker, any_rhythm
 from protoserve_training.ecg.scene import Scene
 from protoserve_training.ecg.stage_files import StageFiles, shipped_stages
 from protoserve_training.ecg.studio import Spoilers, Studio
+from protoserve_training.ecg.timings import borrowed, read_timing
 from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
@@ -47,7 +49,9 @@ _LOOK_ALIKES: list[tuple[dict[Maker, float], float]] = [
     ({rhythms.sick_sinus: 1}, 1 / 3),
     ({rhythms.breathing: 3, rhythms.arrests: 2, rhythms.blocked: 1}, 1 / 2),
     ({rhythms.paced: 1}, 1 / 3),
+    ({rhythms.flutter: 1}, 1 / 4),
 ]
+_REAL_AF = 1, (0.75, 0.25, 0)  # its share, as above, and where in `afdb` it is taken from
 MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
     Scene.add_bumps: 0.25,
@@ -109,9 +113,18 @@ def _made_up(stages: EcgModel, studio: Studio, copies: int) -> Iterator[Examples
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
-def _look_alikes(stages: EcgModel, studio: Studio, copies: int, group: int) -> Iterator[Examples]:
-    rng, (makers, share) = np.random.default_rng(1 + group), _LOOK_ALIKES[group]
-    for _ in range(int(len(studio.long) * copies * share)):
+def _look_alikes(corpus: Corpus) -> list[tuple[dict[Maker, float], float]]:
+    """With AF as hearts really time it, if the data has `afdb`."""
+    timings = [read_timing(header) for header in corpus.timings("train")]
+    share, places = _REAL_AF
+    return _LOOK_ALIKES + [({partial(borrowed, timings, places): 1}, share)] * bool(timings)
+
+
+def _laid_out(
+    stages: EcgModel, studio: Studio, makers: dict[Maker, float], copies: float, seed: int
+) -> Iterator[Examples]:
+    rng = np.random.default_rng(seed)
+    for _ in range(int(len(studio.long) * copies)):
         rhythm = any_rhythm(makers, _LOOK_ALIKE_BEATS, rng)
         retimed = studio.retimed(studio.lender(rng), rhythm, rng)
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
@@ -169,8 +182,8 @@ def load_ecg(
         pieces += [piece for header in headers for piece in _other_axes(stages, header, rng)]
         studio = Studio(corpus, "train", stages.settings)
         pieces += _made_up(stages, studio, copies)
-        for group in range(len(_LOOK_ALIKES)):
-            pieces += _look_alikes(stages, studio, copies, group)
+        for seed, (makers, share) in enumerate(_look_alikes(corpus), 1):
+            pieces += _laid_out(stages, studio, makers, copies * share, seed)
     if copies := recipe.data.false_beats:
         pieces += [piece for header in headers for piece in _false_beats(stages, header)] * copies
     held = [piece for one in corpus.annotated("validation") for piece in _recorded(stages, one, 1)]

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.annotations import read_annotations, within
+from protoserve.ecg.annotations import within
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.recordings import CutRecording, cut_signal
 from protoserve.ecg.rhythm.passages import passage_beats, passages_of
@@ -23,12 +22,13 @@ from protoserve.kinds.passage import AF, BEATS, LABELS, NOISE, OTHER, SINUS, Pas
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg import rhythms
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus, Handheld, Resting
-from protoserve_training.ecg.patients import N, S, annotations_of, is_plain, leads_of, resampled
+from protoserve_training.ecg.patients import N, annotations_of, is_plain, leads_of, resampled
 from protoserve_training.ecg.rhythms import Maker, Rhythm, any_rhythm, between
 from protoserve_training.ecg.scene import Scene
 from protoserve_training.ecg.stage_files import StageFiles, shipped_stages
 from protoserve_training.ecg.strips import Strip
 from protoserve_training.ecg.studio import Spoilers, Studio
+from protoserve_training.ecg.timings import borrowed, early, read_timing
 from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
 
@@ -44,6 +44,7 @@ _SPOILERS: Spoilers = {
 _RHYTHMS: dict[Maker, float] = {
     rhythms.sinus: 8,
     rhythms.fibrillation: 3,
+    rhythms.flutter: 1.5,
     rhythms.undisturbed: 2,
     rhythms.sick_sinus: 1,
     rhythms.breathing: 1,
@@ -53,7 +54,8 @@ _RHYTHMS: dict[Maker, float] = {
     rhythms.extreme: 0.3,
 }
 _UNTAUGHT = -1
-_EARLY = 0.82  # of the intervals around
+_BORROWED = (0.45, 0.15, 0.4)
+_UNEVEN = 0.06  # the least spread of the intervals' logarithms. Even flutter is not taught as AF
 
 
 def _examples(
@@ -125,7 +127,7 @@ def _by_beats(
         intervals_s = beats.rr_previous_s[own][beats.rr_previous_s[own] > 0]
         share, count = fibrillating[own].mean(), ectopic[own].sum()
         bpm = 60 / intervals_s.mean() if len(intervals_s) else np.nan
-        if share > 0.6:
+        if share > 0.6 and len(intervals_s) and np.log(intervals_s).std() > _UNEVEN:
             labels.append(AF)
         elif share > 0.35 or np.isnan(bpm):
             labels.append(_UNTAUGHT)
@@ -144,14 +146,17 @@ def _by_beats(
 
 def _diagnosed(strip: Strip, stages: EcgModel) -> Iterator[Examples]:
     beats = cut_signal(strip.signal, strip.fs, stages)
-    if not (count := len(beats.samples)) or "flutter" in strip.findings:
+    if not (count := len(beats.samples)):
         return
     whole = np.array([count]), np.array([BEATS])
     none = np.zeros(count, bool)
-    label = _by_beats(beats, none, none, *whole)
+    fluttering = "flutter" in strip.findings
+    label = _by_beats(beats, np.full(count, fluttering), none, *whole)
+    if strip.findings & {"AF", "flutter"} and "paced" in strip.findings:
+        return
     if "AF" in strip.findings:
-        label[:] = _UNTAUGHT if "paced" in strip.findings else AF
-    elif any(not finding.startswith("sinus") for finding in strip.findings):
+        label[:] = AF
+    elif not fluttering and any(not finding.startswith("sinus") for finding in strip.findings):
         label[:] = OTHER
     yield from _examples(beats, *whole, label, f"{strip.name}/{strip.lead}", True)
 
@@ -159,11 +164,10 @@ def _diagnosed(strip: Strip, stages: EcgModel) -> Iterator[Examples]:
 def _without_af(strip: Strip, stages: EcgModel, rng: np.random.Generator) -> Iterator[Examples]:
     """A Holter with no beat labels. An early beat is taken for an ectopic one."""
     beats = cut_signal(strip.signal, strip.fs, stages)
-    intervals_s = np.nan_to_num(beats.rr_previous_s, nan=1)
-    early = intervals_s < _EARLY * median_filter(intervals_s, 9)
+    ectopic = early(np.nan_to_num(beats.rr_previous_s, nan=1))
     ends = np.arange(BEATS, len(beats.samples), 10)
     longest = _lengths(len(ends), rng)
-    labels = _by_beats(beats, np.zeros(len(early), bool), early, ends, longest)
+    labels = _by_beats(beats, np.zeros_like(ectopic), ectopic, ends, longest)
     yield from _examples(beats, ends, longest, labels, f"{strip.name}/{strip.lead}", True)
 
 
@@ -172,40 +176,19 @@ def _annotated(header: Path, stages: EcgModel, rng: np.random.Generator) -> Iter
     for lead in leads_of(header):
         beats = cut_signal(lead.whole(), lead.fs, stages, reference.samples)
         ends = np.arange(BEATS, len(beats.samples), 20)
-        longest, fibrillating = (
-            _lengths(len(ends), rng),
-            within(beats.samples, reference.fibrillation),
-        )
+        longest = _lengths(len(ends), rng)
+        fibrillating = within(beats.samples, reference.during("AFIB", "AFL"))
         labels = _by_beats(beats, fibrillating, reference.labels != N, ends, longest)
-        labels[within(beats.samples[ends], reference.during("AFL"))] = _UNTAUGHT
         yield from _examples(beats, ends, longest, labels, f"{header.stem}/{lead.lead}", True)
-
-
-def _timing(header: Path) -> Rhythm:
-    """An `afdb` record's intervals, less flutter. Outside AF, an early beat is taken for S."""
-    times = read_annotations(header.with_suffix(".qrs"))
-    rhythm = read_annotations(header.with_suffix(".atr"))
-    intervals_s, samples = np.diff(times.samples) / (times.fs or 250), times.samples[1:]
-    fibrillating = within(samples, rhythm.fibrillation)
-    early = (intervals_s < _EARLY * median_filter(intervals_s, 9)) & ~fibrillating
-    sound = (intervals_s > 0.27) & (intervals_s < 2.5) & ~within(samples, rhythm.during("AFL", "J"))
-    return Rhythm(intervals_s[sound], np.where(early, S, N)[sound], fibrillating[sound])
-
-
-def _borrowed(timings: list[Rhythm], rng: np.random.Generator) -> Rhythm:
-    """A stretch of real timing: in AF, at its onset or end, or among ectopic beats."""
-    whole = timings[rng.integers(len(timings))]
-    marks = (whole.fibrillating, np.diff(whole.fibrillating), whole.labels == S)
-    places = np.flatnonzero(marks[rng.choice(3, p=[0.45, 0.15, 0.4])])
-    first = max(int(rng.choice(places)) - _MADE_UP_BEATS // 2, 0) if len(places) else 0
-    return Rhythm._make(column[first : first + _MADE_UP_BEATS] for column in whole)
 
 
 def _made_up(
     studio: Studio, stages: EcgModel, timings: list[Rhythm], rng: np.random.Generator
 ) -> Iterator[Examples]:
-    borrow = timings and rng.random() < 0.45
-    rhythm = _borrowed(timings, rng) if borrow else any_rhythm(_RHYTHMS, _MADE_UP_BEATS, rng)
+    if timings and rng.random() < 0.45:
+        rhythm = borrowed(timings, _BORROWED, _MADE_UP_BEATS, rng)
+    else:
+        rhythm = any_rhythm(_RHYTHMS, _MADE_UP_BEATS, rng)
     while not (lender := studio.lender(rng)).sinus:
         pass  # only someone with P waves can lend beats to every rhythm
     scene = studio.whole(studio.retimed(lender, rhythm, rng), rng, _SPOILERS)
@@ -235,7 +218,7 @@ def _part(
         pieces += _resting(lead, stages)
     for header in corpus.annotated(part):
         pieces += _annotated(header, stages, rng)
-    timings = [_timing(header) for header in corpus.timings(part)]
+    timings = [read_timing(header) for header in corpus.timings(part)]
     for _ in range(scenes):
         pieces += _made_up(studio, stages, timings, rng)
     return Examples.join(pieces)

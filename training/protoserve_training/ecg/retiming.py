@@ -53,7 +53,7 @@ def _wide_shapes(
 def _shapes(
     patient: Patient, donors: list[Patient], rhythm: Rhythm, taped: bool, rng: np.random.Generator
 ) -> Array:
-    intervals_s, labels, fibrillating = rhythm
+    intervals_s, labels, fibrillating, _ = rhythm
     count = len(labels)
     shapes = patient.normal[(rng.integers(1 << 20) + np.arange(count)) % len(patient.normal)]
     gain_p, shift_p = rng.uniform(-1, 1.1), int(rng.integers(6))
@@ -85,6 +85,21 @@ def _laid(shapes: Array, places: Array, intervals_s: Array, rng: np.random.Gener
     return signal
 
 
+def _atrial_waves(length: int, places: Array, rhythm: Rhythm, rng: np.random.Generator) -> Array:
+    """Fibrillation's are random. Flutter's are a saw, in step with the beats that they set off."""
+    samples = np.arange(length)
+    fibrillating, fluttering = (
+        np.interp(samples, places, one.astype(float))
+        for one in (rhythm.fibrillating, rhythm.flutter_waves > 0)
+    )
+    slips = rng.normal(size=len(places)) * rng.uniform(0.02, 0.15)
+    turns = np.interp(samples, places, rhythm.flutter_waves.cumsum() + slips) + rng.random()
+    overtone = rng.uniform(0, 0.5) * np.sin(4 * np.pi * turns + rng.uniform(0, 7))
+    saw = (np.sin(2 * np.pi * turns) + overtone) * between(0.015, 0.12, rng)
+    ripple = band_noise(length, 4, 8, rng) * between(0.005, 0.08, rng)
+    return np.asarray(fluttering * saw + (fibrillating - fluttering) * ripple)
+
+
 def retimed(
     patient: Patient,
     donors: list[Patient],
@@ -106,8 +121,7 @@ def retimed(
         before_p = places[rhythm.labels != V] - rng.uniform(22, 32)
         noises.add_spikes(signal, before_p, between(0.15, 2, rng), rng)
     if rhythm.fibrillating.any():
-        during = np.interp(np.arange(len(signal)), places, rhythm.fibrillating.astype(float))
-        signal += during * band_noise(len(signal), 4, 8, rng) * rng.uniform(0.003, 0.05)
+        signal += _atrial_waves(len(signal), places, rhythm, rng)
     signal += band_noise(len(signal), 1, 40, rng) * rng.uniform(0.002, 0.012)
     return patient._replace(
         signal=signal.astype(np.float32),

@@ -13,7 +13,8 @@ from protoserve_training.ecg.patients import F, N, Q, S, V
 class Rhythm(NamedTuple):
     intervals_s: Array
     labels: Array
-    fibrillating: Array  # which beats have no P wave for that reason
+    fibrillating: Array  # which beats have no P wave for that reason, or for flutter
+    flutter_waves: Array  # in each interval
 
     def then(self, other: "Rhythm") -> "Rhythm":
         return Rhythm._make(map(np.concatenate, zip(self, other, strict=True)))
@@ -28,8 +29,8 @@ def between(low: float, high: float, rng: np.random.Generator) -> float:
 
 
 def _plain(intervals_s: Array | list[float], labels: Array | list[int] | int) -> Rhythm:
-    count = len(intervals_s)
-    return Rhythm(np.array(intervals_s), np.full(count, labels, int), np.zeros(count, bool))
+    none = np.zeros(len(intervals_s), int)
+    return Rhythm(np.array(intervals_s), none + labels, none.astype(bool), none)
 
 
 def _cycles(count: int, rng: np.random.Generator) -> Array:
@@ -141,7 +142,20 @@ def fibrillation(count: int, rng: np.random.Generator) -> Rhythm:
     intervals = (between(0.42, 1.15, rng) * np.exp(spread)).clip(min=0.28)
     ventricular = rng.random(count) < rng.choice([0, 0.05, 0.15, 0.25])
     intervals[ventricular] = (intervals[ventricular] * 0.75).clip(min=0.33)
-    return Rhythm(intervals, np.where(ventricular, V, N), np.ones(count, bool))
+    labels = np.where(ventricular, V, N)
+    return Rhythm(intervals, labels, np.ones(count, bool), np.zeros(count, int))
+
+
+def flutter(count: int, rng: np.random.Generator) -> Rhythm:
+    """Every second to sixth atrial wave is conducted, and the ratio keeps changing."""
+    lowest = int(rng.integers(2, 5))
+    ratios = rng.choice(lowest + np.arange(3), count, p=rng.dirichlet([3, 2, 2]))
+    changes = rng.random(count) < between(0.25, 1, rng)
+    ratios = ratios[np.maximum.accumulate(np.arange(count) * changes)]
+    # The sooner a wave follows the last conducted one, the longer the AV node holds it.
+    delays_s = rng.uniform(0, 0.07) * (lowest / ratios) ** 2 + rng.normal(0, 0.012, count)
+    intervals = ratios * rng.uniform(0.17, 0.26) + np.diff(delays_s, prepend=delays_s[0])
+    return Rhythm(intervals, np.full(count, N), np.ones(count, bool), ratios)
 
 
 def regular(count: int, cycle_s: float, label: int, rng: np.random.Generator) -> Rhythm:
