@@ -1,7 +1,8 @@
 """The shape that every classifier shares: logits = bias + the sum of the contributions."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -57,6 +58,13 @@ def per_head(vectors: Tensor, matrices: Tensor) -> Tensor:
 
 def unit(vectors: Tensor) -> Tensor:
     return vectors / ((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-6).sqrt()
+
+
+def in_float32(module: nn.Module, device: torch.device) -> AbstractContextManager[Any]:
+    """Suspends mixed precision, which only training on a real device has."""
+    if module.training and device.type != "meta":
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
 
 
 def straight_through(hard: Tensor, soft: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ Where it leaves the paper:
 - After training, prototypes are moved onto real texts: see `projection`.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -19,7 +18,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protoserve_training.models.encoder import TextEncoder
-from protoserve_training.models.evidence import Classifier, Evidence, straight_through, unit
+from protoserve_training.models.evidence import (
+    Classifier,
+    Evidence,
+    in_float32,
+    straight_through,
+    unit,
+)
 from protoserve_training.recipe import GAProtoNet as Settings
 
 _LEAST_DISTANCE = 0.5  # between prototypes of unit length
@@ -60,10 +65,7 @@ class GAProtoNet(Classifier):
         linked = (alpha + 1e-6) * edges
         gamma = linked / linked.sum(dim=2, keepdim=True)  # per text and head, never per batch
         if self.settings.nearness:
-            in_float32: AbstractContextManager[Any] = nullcontext()
-            if self.training and texts.device.type != "meta":  # float16 rounds its floor to 0
-                in_float32 = torch.autocast(texts.device.type, enabled=False)
-            with in_float32:
+            with in_float32(self, texts.device):  # float16 rounds its floor to 0
                 gamma = self._by_nearness(gamma, texts)
         contributions = gamma[..., None] * (keys @ self.classifier)
         return Evidence(

@@ -19,6 +19,7 @@ from protoserve_training.kinds import kind_of
 from protoserve_training.models.evidence import (
     Classifier,
     Evidence,
+    in_float32,
     per_head,
     straight_through,
     unit,
@@ -40,11 +41,9 @@ class Selector(nn.Module):
         self.offset = nn.Parameter(torch.randn(heads, width) * width**-0.5)
 
     def forward(self, vectors: Tensor, present: Tensor | None) -> Tensor:
-        if not self.training or vectors.device.type == "meta":  # neither has an autocast
-            return self._margins(vectors, present)
         # The margins grow as the cube of the vectors, and would overflow in float16.
-        with torch.autocast(vectors.device.type, enabled=False):
-            return self._margins(vectors.float(), present)
+        with in_float32(self, vectors.device):
+            return self._margins(vectors.float() if self.training else vectors, present)
 
     def _margins(self, vectors: Tensor, present: Tensor | None) -> Tensor:
         v = self.value(vectors)  # (batch, element, head)
