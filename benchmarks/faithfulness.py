@@ -13,10 +13,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from caching import kept_at
 from captum.attr import IntegratedGradients, Occlusion
 from ecg_seeds import dataset_of, trained
-from papers import measure
+from papers import measure, run_folder
 from torch import Tensor
 
 import protoserve
@@ -28,7 +27,6 @@ from protoserve.tables.files import Columns
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
 from protoserve_training.loop import tensors
-from protoserve_training.recipe import load_recipe
 from protoserve_training.run import load_run
 
 _ROWS = 1000
@@ -120,7 +118,7 @@ def passages(data: Path, work: Path) -> None:
 
 def yelp(data: Path, work: Path) -> None:
     measure("yelp", 0, data, work / "papers", train_only=False)
-    run = kept_at(work / "papers", "yelp-0", load_recipe("text-sesm", {"training.seed": 0}))
+    run = run_folder("yelp", 0, work / "papers")
     model = protoserve.load(run.with_suffix(".bundle"))
     rows = model.manifest.read(data / "yelp-sentences" / "test.csv", Columns(), labelled=False)
     compare("Yelp sentences", run, None, model.network.cut(rows.inputs), None)

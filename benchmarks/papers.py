@@ -37,10 +37,15 @@ ROWS = {
 }
 
 
+def run_folder(row: str, seed: int, work: Path) -> Path:
+    _, recipe, overrides = ROWS[row]
+    return kept_at(work, f"{row}-{seed}", load_recipe(recipe, {**overrides, "training.seed": seed}))
+
+
 def measure(row: str, seed: int, data: Path, work: Path, train_only: bool) -> dict[str, Any]:
     task, recipe, overrides = ROWS[row]
     files, settings = task_files(task, data, work), {**overrides, "training.seed": seed}
-    run = kept_at(work, f"{row}-{seed}", load_recipe(recipe, settings))
+    run = run_folder(row, seed, work)
     result, bundle = run.with_suffix(".json"), run.with_suffix(".bundle")
     if not result.exists():
         figures = train(
