@@ -48,7 +48,7 @@ def test_every_format_holds_the_librarys_beats(own_record, tmp_path):
 
 
 def test_annotations_survive_a_long_gap(record, tmp_path):
-    signal = record("101", 170)
+    signal = record("101", 200)
     signal[7200:50_000] = np.nan
     np.save(tmp_path / "gap.npy", signal)
     assert (
@@ -60,7 +60,9 @@ def test_annotations_survive_a_long_gap(record, tmp_path):
     )
     noise = np.array(marks.symbol) == "~"
     assert marks.sample[~noise].tolist() == [sample for block in beats for sample in block.samples]
-    assert marks.subtype[noise].tolist() == [-1, 0]
+    summary = protoserve.ecg.score(signal, 360).summary
+    assert marks.subtype[noise].tolist() == [-1, 0] * len(summary["unreadable"])
+    assert marks.sample[noise][:2] == pytest.approx([7200, 50_000], abs=360)
 
 
 def test_own_beats_come_from_annotations_or_a_table(own_record, tmp_path):

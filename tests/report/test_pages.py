@@ -95,6 +95,8 @@ def test_the_component_draws_a_raw_signal_takes_a_theme_and_escapes_labels(
     expect(picture(page)).to_contain_text(re.compile(r"this beat.*≈"))
     expect(picture(page).locator("rect").first).to_have_css("fill", "rgb(1, 2, 3)")
     assert "NaN" not in picture(page).inner_html()
+    page.get_by_role("button", name="Show the model's heads").click()
+    expect(picture(page)).to_contain_text(beat["evidence"][0]["prototypes"][0]["id"])
 
 
 def test_the_example_app_embeds_the_component(page):

@@ -29,13 +29,29 @@ def recording(record, tmp_path):
     return tmp_path / "a.csv"
 
 
+def call_ventricular_beats_normal(page, beats):
+    """In the page, and in the summary that it should then show."""
+    for card in page.locator(".card", has_text=re.compile(r"\d ventricular")).all():
+        card.get_by_role("button", name="as normal").click()
+    return beats.relabel(dict.fromkeys(beats.samples[beats.labels == "V"], "N")).summary
+
+
+def test_variability_follows_a_correction(page, server, record, tmp_path):
+    np.savetxt(path := tmp_path / "a.csv", record("109", 240), "%.3f", header="fs=360")
+    opened(page, server).set_input_files(path)
+    beats = scored(path, None)
+    variability = page.get_by_role("group", name="Heart-rate variability")
+    before = f"{beats.summary['hrv']['rmssd_ms']:.0f} ms"
+    expect(variability).to_contain_text(before)
+    after = f"{call_ventricular_beats_normal(page, beats)['hrv']['rmssd_ms']:.0f} ms"
+    assert after != before
+    expect(variability).to_contain_text(after)
+
+
 def test_corrections_are_counted_at_once_and_come_back_with_their_file(page, server, recording):
     opened(page, server).set_input_files(recording)
     expect(page.locator(".findings")).to_contain_text("geminy")
-    beats = scored(recording, None)
-    for card in page.locator(".card", has_text=re.compile(r"\d ventricular")).all():
-        card.get_by_role("button", name="as normal").click()
-    expected = beats.relabel(dict.fromkeys(beats.samples[beats.labels == "V"], "N")).summary
+    expected = call_ventricular_beats_normal(page, scored(recording, None))
     expect(page.locator(".tiles:visible")).to_contain_text(f"{expected['counts']['N']} normal")
     expect(page.locator(".findings")).not_to_contain_text("geminy")
     # Premature beats that are called normal make the intervals too uneven for variability.

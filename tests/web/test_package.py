@@ -53,6 +53,8 @@ def test_it_gives_pythons_explanations(folder, name):
         for piece in (*found["evidence"], *row["evidence"]):
             # Rounding orders prototypes that are equally near, and the sentence may name either.
             piece["prototypes"] = [near["similarity"] for near in piece["prototypes"]]
+        supports = [[piece["support"] for piece in one["evidence"]] for one in (found, row)]
+        assert_alike(*supports)
         for one in (found, row):  # it also orders the pieces of a word that is repeated
             one["evidence"].sort(key=lambda piece: piece["head"])
         assert (
