@@ -11,7 +11,7 @@ from protoserve.ecg.annotations import LABELS, within
 from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.recordings import CutRecording, cut_signal
 from protoserve.kinds import Cutter
-from protoserve.kinds.beat import CENTRE, FS, BeatSpec
+from protoserve.kinds.beat import CENTRE, FS, BeatSpec, CutBeats
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.ecg import rhythms
 from protoserve_training.ecg.corpus import HANDHELD_FS, Corpus
@@ -23,6 +23,8 @@ from protoserve_training.ecg.studio import Spoilers, Studio
 from protoserve_training.ecg.timings import borrowed, read_timing
 from protoserve_training.evaluation.ec57 import WINDOW_S, match
 from protoserve_training.recipe import Recipe
+
+Shares = list[tuple[dict[Maker, float], float]]  # rhythms, and how much is made of them
 
 _RETIMED_BEATS, _LOOK_ALIKE_BEATS, _SPOILED_S = 250, 160, 200
 _AXES = 16
@@ -43,15 +45,18 @@ RHYTHMS: dict[Maker, float] = {
     rhythms.paced: 1,
     rhythms.extreme: 0.5,
 }
-# Rhythms that look like S beats and have none, one that has and does not, and pacing.
-_LOOK_ALIKES: list[tuple[dict[Maker, float], float]] = [
+# Rhythms that look like S beats and have none, those that have and do not, and pacing.
+_LOOK_ALIKES: Shares = [
     ({rhythms.exercise: 4, rhythms.tachycardia: 1}, 2 / 3),
     ({rhythms.sick_sinus: 1}, 1 / 3),
     ({rhythms.breathing: 3, rhythms.arrests: 2, rhythms.blocked: 1}, 1 / 2),
     ({rhythms.paced: 1}, 1 / 3),
-    ({rhythms.flutter: 1}, 1 / 4),
+    ({rhythms.atrial_runs: 1}, 1 / 2),
+    ({rhythms.barely_early: 1}, 1 / 4),
 ]
+_FLUTTER_SHARE = 1 / 4
 _REAL_AF = 1, (0.75, 0.25, 0)  # its share, as above, and where in `afdb` it is taken from
+_HEARD_AF = 0.4  # the passage model's probability
 MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
     Scene.add_bumps: 0.25,
@@ -113,11 +118,18 @@ def _made_up(stages: EcgModel, studio: Studio, copies: int) -> Iterator[Examples
         yield _detected(stages, studio.whole(retimed, rng, MILD), retimed)
 
 
-def _look_alikes(corpus: Corpus) -> list[tuple[dict[Maker, float], float]]:
-    """With AF as hearts really time it, if the data has `afdb`."""
+def _irregular(corpus: Corpus) -> Shares:
+    """Flutter, and AF as hearts really time it, if the data has `afdb`."""
     timings = [read_timing(header) for header in corpus.timings("train")]
     share, places = _REAL_AF
-    return _LOOK_ALIKES + [({partial(borrowed, timings, places): 1}, share)] * bool(timings)
+    flutter: Shares = [({rhythms.flutter: 1}, _FLUTTER_SHARE)]
+    return flutter + [({partial(borrowed, timings, places): 1}, share)] * bool(timings)
+
+
+def _heard_as_af(examples: Examples) -> Examples:
+    """Elsewhere an early beat of AF looks like an S beat, so it would teach missing those."""
+    assert isinstance(examples.elements, CutBeats)
+    return examples.take(np.flatnonzero(examples.elements.rhythms[:, 0, 1] > _HEARD_AF))
 
 
 def _laid_out(
@@ -182,8 +194,10 @@ def load_ecg(
         pieces += [piece for header in headers for piece in _other_axes(stages, header, rng)]
         studio = Studio(corpus, "train", stages.settings)
         pieces += _made_up(stages, studio, copies)
-        for seed, (makers, share) in enumerate(_look_alikes(corpus), 1):
+        for seed, (makers, share) in enumerate(_LOOK_ALIKES, 1):
             pieces += _laid_out(stages, studio, makers, copies * share, seed)
+        for seed, (makers, share) in enumerate(_irregular(corpus), len(_LOOK_ALIKES) + 1):
+            pieces += map(_heard_as_af, _laid_out(stages, studio, makers, copies * share, seed))
     if copies := recipe.data.false_beats:
         pieces += [piece for header in headers for piece in _false_beats(stages, header)] * copies
     held = [piece for one in corpus.annotated("validation") for piece in _recorded(stages, one, 1)]

@@ -123,6 +123,31 @@ def sick_sinus(count: int, rng: np.random.Generator) -> Rhythm:
     return _plain(intervals, labels)
 
 
+def atrial_runs(count: int, rng: np.random.Generator) -> Rhythm:
+    """Bursts from an atrial focus, which fires unevenly, and may warm up or cool down."""
+    cycle_s, chance = between(0.55, 1.2, rng), rng.choice([0.04, 0.1, 0.25])
+    early_s = max(cycle_s * rng.uniform(0.42, 0.75), 0.32)
+    run_length, unrest = between(2, 25, rng), rng.uniform(0.02, 0.1)
+    whole = regular(20, cycle_s, N, rng)
+    while len(whole.labels) < count:
+        length = 1 + int(rng.geometric(1 / run_length))
+        trend = np.linspace(-1, 1, length) * rng.normal(0, 0.08)
+        run_s = early_s * np.exp(trend + unrest * rng.normal(size=length))
+        after = regular(int(rng.geometric(chance)), cycle_s, N, rng)
+        after.intervals_s[0] *= rng.uniform(1, 1.4)
+        whole = whole.then(_plain(run_s.clip(0.28, 0.85 * cycle_s), S)).then(after)
+    return whole
+
+
+def barely_early(count: int, rng: np.random.Generator) -> Rhythm:
+    """Atrial beats that only just precede a steady sinus node, often as bigeminy."""
+    steady = regular(count, between(0.55, 1.2, rng), N, rng)
+    chance, coupling = rng.choice([0.05, 0.3, 0.9]), rng.uniform(0.76, 0.88)
+    early = (np.arange(count) % rng.choice([2, 2, 3]) == 1) & (rng.random(count) < chance)
+    pauses = np.where(np.roll(early, 1), rng.uniform(1, 1.12), 1)
+    return _plain(steady.intervals_s * np.where(early, coupling, pauses), np.where(early, S, N))
+
+
 def blocked(count: int, rng: np.random.Generator) -> Rhythm:
     """Second-degree block: now and then, or for a while, every other P wave has no QRS."""
     flips = rng.random(count) < rng.choice([0.03, 0.1, 0.5])

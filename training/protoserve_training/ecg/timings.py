@@ -37,7 +37,7 @@ def borrowed(
     timings: Sequence[Rhythm], shares: Sequence[float], count: int, rng: np.random.Generator
 ) -> Rhythm:
     """`shares` are the chances of a stretch in AF, at its onset or end, and among ectopic beats."""
-    whole = timings[rng.integers(len(timings))]
+    whole = timings[int(rng.integers(len(timings)))]
     marks = (whole.fibrillating, np.diff(whole.fibrillating), whole.labels == S)
     places = np.flatnonzero(marks[rng.choice(len(marks), p=shares)])
     first = max(int(rng.choice(places)) - count // 2, 0) if len(places) else 0
