@@ -1,5 +1,6 @@
 """Annotated ECG records as a data set of cut beats, split by patient."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -49,10 +50,11 @@ RHYTHMS: dict[Maker, float] = {
 _LOOK_ALIKES: Shares = [
     ({rhythms.exercise: 4, rhythms.tachycardia: 1}, 2 / 3),
     ({rhythms.sick_sinus: 1}, 1 / 3),
-    ({rhythms.breathing: 3, rhythms.arrests: 2, rhythms.blocked: 1}, 1 / 2),
+    ({rhythms.breathing: 3, rhythms.arrests: 1}, 2 / 3),
     ({rhythms.paced: 1}, 1 / 3),
     ({rhythms.atrial_runs: 1}, 1 / 2),
     ({rhythms.barely_early: 1}, 1 / 4),
+    ({rhythms.blocked: 1}, 1 / 2),
 ]
 _FLUTTER_SHARE = 1 / 4
 _REAL_AF = 1, (0.75, 0.25, 0)  # its share, as above, and where in `afdb` it is taken from
@@ -126,10 +128,14 @@ def _irregular(corpus: Corpus) -> Shares:
     return flutter + [({partial(borrowed, timings, places): 1}, share)] * bool(timings)
 
 
-def _heard_as_af(examples: Examples) -> Examples:
-    """Elsewhere an early beat of AF looks like an S beat, so it would teach missing those."""
+def _where_heard(examples: Examples, af: bool) -> Examples:
+    """Those where the passage model hears AF, or hears none.
+
+    Only that tells an early beat of AF from an S beat, so the others would teach both answers.
+    """
     assert isinstance(examples.elements, CutBeats)
-    return examples.take(np.flatnonzero(examples.elements.rhythms[:, 0, 1] > _HEARD_AF))
+    heard = examples.elements.rhythms[:, 0, 1] > _HEARD_AF
+    return examples.take(np.flatnonzero(heard == af))
 
 
 def _laid_out(
@@ -194,10 +200,11 @@ def load_ecg(
         pieces += [piece for header in headers for piece in _other_axes(stages, header, rng)]
         studio = Studio(corpus, "train", stages.settings)
         pieces += _made_up(stages, studio, copies)
-        for seed, (makers, share) in enumerate(_LOOK_ALIKES, 1):
-            pieces += _laid_out(stages, studio, makers, copies * share, seed)
-        for seed, (makers, share) in enumerate(_irregular(corpus), len(_LOOK_ALIKES) + 1):
-            pieces += map(_heard_as_af, _laid_out(stages, studio, makers, copies * share, seed))
+        seeds = itertools.count(1)
+        for shares, af in ((_LOOK_ALIKES, False), (_irregular(corpus), True)):
+            for makers, share in shares:
+                laid_out = _laid_out(stages, studio, makers, copies * share, next(seeds))
+                pieces += [_where_heard(piece, af) for piece in laid_out]
     if copies := recipe.data.false_beats:
         pieces += [piece for header in headers for piece in _false_beats(stages, header)] * copies
     held = [piece for one in corpus.annotated("validation") for piece in _recorded(stages, one, 1)]

@@ -124,9 +124,9 @@ def sick_sinus(count: int, rng: np.random.Generator) -> Rhythm:
 
 
 def atrial_runs(count: int, rng: np.random.Generator) -> Rhythm:
-    """Bursts from an atrial focus, which fires unevenly, and may warm up or cool down."""
+    """Bursts of atrial tachycardia, which is uneven, and may warm up or cool down."""
     cycle_s, chance = between(0.55, 1.2, rng), rng.choice([0.04, 0.1, 0.25])
-    early_s = max(cycle_s * rng.uniform(0.42, 0.75), 0.32)
+    early_s = rng.uniform(max(0.42 * cycle_s, 0.32), min(0.75 * cycle_s, 0.6))
     run_length, unrest = between(2, 25, rng), rng.uniform(0.02, 0.1)
     whole = regular(20, cycle_s, N, rng)
     while len(whole.labels) < count:
