@@ -4,7 +4,8 @@
     python benchmarks/ecg_seeds.py --data DATA --bundle ecg    # measures one, and trains nothing
     python benchmarks/ecg_seeds.py --data DATA --bundle ecg --passages    # only that model's seeds
 
-The detector and the window model are the shipped ones. Seed 0 is shipped too.
+The detector and the window model are the shipped ones. So are seed 0 of the passage model, and
+seed 1 of the beat model.
 """
 
 import argparse

@@ -48,17 +48,20 @@ RHYTHMS: dict[Maker, float] = {
 }
 # Rhythms that look like S beats and have none, those that have and do not, and pacing.
 _LOOK_ALIKES: Shares = [
-    ({rhythms.exercise: 4, rhythms.tachycardia: 1}, 2 / 3),
+    ({rhythms.exercise: 1}, 2 / 3),
     ({rhythms.sick_sinus: 1}, 1 / 3),
     ({rhythms.breathing: 3, rhythms.arrests: 1}, 2 / 3),
     ({rhythms.paced: 1}, 1 / 3),
     ({rhythms.atrial_runs: 1}, 1 / 2),
     ({rhythms.barely_early: 1}, 1 / 4),
     ({rhythms.blocked: 1}, 1 / 2),
+    ({rhythms.extreme: 1}, 1 / 4),
 ]
+_OPENING_VT: Shares = [({rhythms.tachycardia: 1}, 1 / 6)]
 _FLUTTER_SHARE = 1 / 4
 _REAL_AF = 1, (0.75, 0.25, 0)  # its share, as above, and where in `afdb` it is taken from
-_HEARD_AF = 0.4  # the passage model's probability
+_HEARD = 0.4  # a rhythm model's probability
+_VT, _AF = range(2)  # in a beat's `rhythms`
 MILD: Spoilers = {Scene.add_noise: 0.3, Scene.add_hiss: 0.4, Scene.filter_like_a_watch: 0.1}
 _HARSH: Spoilers = {
     Scene.add_bumps: 0.25,
@@ -128,14 +131,15 @@ def _irregular(corpus: Corpus) -> Shares:
     return flutter + [({partial(borrowed, timings, places): 1}, share)] * bool(timings)
 
 
-def _where_heard(examples: Examples, af: bool) -> Examples:
-    """Those where the passage model hears AF, or hears none.
+def _where_heard(examples: Examples, rhythm: int, heard: bool) -> Examples:
+    """Those where a rhythm model hears that rhythm, or does not.
 
-    Only that tells an early beat of AF from an S beat, so the others would teach both answers.
+    Only that tells an early beat of AF from an S beat, or VT with no usual beat before it from
+    any other tachycardia. The rest would teach both answers.
     """
     assert isinstance(examples.elements, CutBeats)
-    heard = examples.elements.rhythms[:, 0, 1] > _HEARD_AF
-    return examples.take(np.flatnonzero(heard == af))
+    is_heard = examples.elements.rhythms[:, 0, rhythm] > _HEARD
+    return examples.take(np.flatnonzero(is_heard == heard))
 
 
 def _laid_out(
@@ -201,10 +205,14 @@ def load_ecg(
         studio = Studio(corpus, "train", stages.settings)
         pieces += _made_up(stages, studio, copies)
         seeds = itertools.count(1)
-        for shares, af in ((_LOOK_ALIKES, False), (_irregular(corpus), True)):
+        for shares, rhythm, heard in (
+            (_LOOK_ALIKES, _AF, False),
+            (_irregular(corpus), _AF, True),
+            (_OPENING_VT, _VT, True),
+        ):
             for makers, share in shares:
                 laid_out = _laid_out(stages, studio, makers, copies * share, next(seeds))
-                pieces += [_where_heard(piece, af) for piece in laid_out]
+                pieces += [_where_heard(piece, rhythm, heard) for piece in laid_out]
     if copies := recipe.data.false_beats:
         pieces += [piece for header in headers for piece in _false_beats(stages, header)] * copies
     held = [piece for one in corpus.annotated("validation") for piece in _recorded(stages, one, 1)]
