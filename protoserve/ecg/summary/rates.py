@@ -21,9 +21,9 @@ def _doubtful(whole: Stretch, rules: Rules) -> Array:
     for episode in whole.episodes:
         if episode.label == "paced":
             unknown[beats_of(episode, whole)] = False
-    # A V beat may truly lie between two others without moving them.
+    # Of any label: a false beat is often called V, and a true V there leaves the rate as it was.
     splits = _is_near(own_s + next_s, before_s) & _is_near(own_s + next_s, later_s)
-    false = unknown | (splits & (whole.labels != "V"))
+    false = unknown | splits
     missed = _is_near(own_s, 2 * before_s) & _is_near(own_s, 2 * next_s) & (own_s < rules.pause_s)
     return np.asarray(false | np.roll(false, 1) | missed)
 
