@@ -1,3 +1,5 @@
+import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -55,6 +57,8 @@ def test_a_streams_memory_does_not_grow(record):
     tracemalloc.start()
     for _ in range(8):
         stream.push(signal)
+        gc.collect()  # the interpreter's own free lists and caches are not the stream's
+        sys._clear_type_cache()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] < held[1] + 50_000
