@@ -31,5 +31,6 @@ def _doubtful(whole: Stretch, rules: Rules) -> Array:
 def moving_rates(whole: Stretch, rules: Rules) -> Array:
     """Beats a minute at each beat; NaN where an interval behind it is unknown or doubtful."""
     trusted_s = np.where(_doubtful(whole, rules), np.nan, whole.rr_previous_s)
-    total_s = moving_sum(trusted_s, rules.rate_intervals)  # the first beat spoils its sums
+    trusted_s[:1] = np.nan  # spoils the sums of too few intervals, also in a part of a recording
+    total_s = moving_sum(trusted_s, rules.rate_intervals)
     return np.asarray(60 * rules.rate_intervals / np.maximum(total_s, 1e-3))
