@@ -1,5 +1,6 @@
 """Errors whose message names the input, the cause and the cure."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -55,3 +56,12 @@ def prefixed(source: object) -> Iterator[None]:
         if str(error).startswith(str(source)):
             raise
         raise InputError(f"{source}: {error}") from None
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The list has the message of each `InputWarning`, once the block has ended."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=InputWarning) as caught:
+        yield messages
+    messages += dict.fromkeys(str(one.message) for one in caught if one.category is InputWarning)

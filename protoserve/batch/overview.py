@@ -1,6 +1,5 @@
 """`summary.csv`: one row for each recording of an archive."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ from protoserve._core.atomic import whole
 from protoserve.batch.plan import recording_of
 from protoserve.batch.receipts import SUMMARY, results_in, summary_rows, vouch_for_summary
 from protoserve.batch.task import Outcome
-from protoserve.ecg.rhythm.episodes import by_label
-from protoserve.writers.spreadsheet import inert
+from protoserve.ecg.rhythm.episodes import by_label, most_serious
+from protoserve.writers.spreadsheet import inert, write_rows
 
 
 def _ecg_columns(summary: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +22,9 @@ def _ecg_columns(summary: dict[str, Any]) -> dict[str, Any]:
         row |= {f"{name}_{label}": count for name, count in patterns.items()}
     pauses_s = [pause["duration_s"] for pause in summary["pauses"]]
     row |= {"pauses": len(pauses_s), "longest_pause_s": max(pauses_s, default=None)}
-    row |= {key: summary.get(key) for key in ("verdict", "af_burden", "start", "corrections")}
+    row["verdict"] = summary.get("verdict")
+    row["most_serious"] = most_serious(episode["label"] for episode in summary.get("episodes", ()))
+    row |= {key: summary.get(key) for key in ("af_burden", "start", "corrections")}
     row |= {f"hrv_{name}": figure for name, figure in summary.get("hrv", {}).items()}
     row["second_lead"] = next(iter(summary.get("leads", [])[1:]), None)
     for label, episodes in by_label(summary["episodes"]).items() if "episodes" in summary else ():
@@ -72,8 +73,5 @@ def write_summary(outcomes: Sequence[Outcome], folder: Path) -> None:
     keys = (key for row in [max(rows, key=len), *rows] for key in row)
     columns = list(dict.fromkeys(["recording", "source", "result", "error", *keys]))
     with whole(folder / SUMMARY) as draft:
-        with draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-            writer = csv.DictWriter(file, columns)
-            writer.writeheader()
-            writer.writerows({key: inert(value) for key, value in row.items()} for row in rows)
+        write_rows([columns, *(map(row.get, columns) for row in rows)], draft)
         vouch_for_summary(folder, draft)

@@ -11,6 +11,7 @@ from protoserve.batch.guard import protect_annotations, protect_inputs
 from protoserve.batch.job import Options, files_beside, shown
 from protoserve.batch.receipts import SUMMARY, Receipt, is_result, is_unchanged
 from protoserve.errors import InputError, UsageError
+from protoserve.signals.events import check_owners
 from protoserve.signals.formats import files_of, name_of, parts_of, recordings_in, resolve
 from protoserve.tables.files import SUFFIXES, files_in
 from protoserve.tables.textfile import stem_of
@@ -71,10 +72,15 @@ def plan(
     for given in inputs:
         stems |= _found(given, recordings, options.encoding)
     stems = dict({path.resolve(): (path, stem) for path, stem in stems.items()}.values())
+    if options.events:  # it may lie among the recordings
+        events = Path(options.events).resolve()
+        stems = {path: stem for path, stem in stems.items() if path.resolve() != events} or stems
     shared = Counter(str(stem).casefold() for stem in stems.values())
     corrections = {}
     if options.corrections:
         corrections = match_corrections(list(stems), Path(options.corrections))
+    if options.events and recordings:
+        check_owners(Path(options.events), list(stems))
     taken, tasks = {SUMMARY}, []
     for path, stem in stems.items():
         wanted = stem.with_name(path.name) if shared[str(stem).casefold()] > 1 else stem

@@ -25,10 +25,11 @@ from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.ecg.summary.tables import TableName, table_of
-from protoserve.errors import prefixed
+from protoserve.errors import collected_warnings, prefixed
 from protoserve.model import Model
 from protoserve.results import Results
 from protoserve.signals.excerpt import excerpt
+from protoserve.signals.formats import Recording
 from protoserve.signals.leads import Leads
 from protoserve.writers.tables import write_table
 
@@ -92,13 +93,22 @@ class Scoring(Job):
         deque(self, maxlen=0)
         assert self._manifest is not None
         periods = self._options.window_s, self._options.events
-        return table_of(merged(self._stretches), name, self._manifest, *periods)
+        whole = merged(self._stretches)
+        with collected_warnings() as notes:
+            table = table_of(whole, name, self._manifest, *periods)
+        about = whole.about._replace(notes=[*whole.about.notes, *notes])
+        self._stretches = [whole._replace(about=about)]
+        return table
 
     def write(self, path: Path, title: str, recording: str | None = None) -> None:
         if not self._options.table:
             return super().write(path, title, recording)
         table = self.table(self._options.table)
         write_table(table, path, recording and shown(recording))
+
+
+def _starting_at(recording: Recording, start: str) -> Recording:
+    return replace(recording, clock=replace(recording.clock, start=start, note=None))
 
 
 def opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | None]:
@@ -111,10 +121,10 @@ def opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | N
     else:
         leads = open_leads(path, options.fs, options.lead, networks, options.encoding)
     if options.start:
-        leads = Leads([replace(one, start=options.start, start_note=None) for one in leads.each])
+        leads = Leads([_starting_at(one, options.start) for one in leads.each])
     if between := options.between:
         with prefixed(path):
-            leads = Leads([excerpt(one, between) for one in leads.each])
+            leads = excerpt(leads, between, piped=str(path) == "-")
     if options.beats is None:
         return leads, None
     return leads, read_positions(beats_file(path, options.beats), leads.fs)

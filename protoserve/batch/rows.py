@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from protoserve.batch.job import Job, Options
-from protoserve.errors import InputWarning, prefixed
+from protoserve.errors import collected_warnings, prefixed
 from protoserve.model import Model
 from protoserve.results import Results
 from protoserve.signals.scanning import leads_for, scan_leads
@@ -61,9 +60,9 @@ class Explaining(_Counted):
             return read(copy, columns, labelled=False)
 
     def blocks(self) -> Iterator[Results]:
-        with warnings.catch_warnings(record=True) as notes:
+        with collected_warnings() as notes:
             files = list(map(self._read, self.paths))
-        self.notes += [str(note.message) for note in notes if note.category is InputWarning]
+        self.notes += notes
         numbered = all(isinstance(name, int) for rows in files for name in rows.ids)
         for rows in files:
             ids = np.array(rows.ids) if numbered else np.array(list(map(str, rows.ids)), object)

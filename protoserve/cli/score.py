@@ -81,8 +81,8 @@ def score(
     from protoserve.ecg.choice import named_leads
     from protoserve.ecg.rhythm.limits import checked_limits
     from protoserve.model import load
-    from protoserve.signals.formats.recording import start_in
     from protoserve.tables.textfile import encoding_of
+    from protoserve.tables.times import start_in
     from protoserve.writers import check_format
 
     if window is not None and events:

@@ -8,7 +8,7 @@ from protoserve.ecg.rhythm.episodes import WITHOUT_BEATS, by_label
 _VERDICTS = {
     "sinus": "sinus rhythm",
     "AF": "AF (atrial fibrillation)",
-    "other": "other (neither plain sinus rhythm nor AF)",
+    "other": "other (not plain sinus rhythm or AF)",
     "unreadable": "unreadable",
 }
 _EVERY_ONE = ("VF", "VT")

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from protoserve.errors import InputError, UsageError
 from protoserve.signals.formats import Recording, named, naming, open_channels
 from protoserve.signals.formats.delimited import piped_sheet
 from protoserve.signals.formats.lead_names import unknown_leads
+from protoserve.signals.formats.recording import ECG_RATES
 from protoserve.signals.leads import Leads
 from protoserve.signals.resample import Quality, Samples
 
@@ -97,7 +99,8 @@ def piped_leads(
     """A pipe cannot be tried first, so its leads go by their names."""
     with naming(PIPE):
         sheet, copies = piped_sheet(pipe, encoding)
-        every = _candidates(sheet.recording, fs, named_leads(lead), most)
+        open_lead = partial(sheet.recording, expected=ECG_RATES)
+        every = _candidates(open_lead, fs, named_leads(lead), most)
     del copies[len(every) :]
     return Leads([named(recording, PIPE) for recording in every])
 

@@ -162,7 +162,7 @@ def score_chunks(
 def about_leads(leads: Leads, fingerprint: str = "") -> About:
     first = leads.each[0]
     millivolts = [lead.millivolts for lead in leads.each]
-    return About(first.start, millivolts, leads.notes, fingerprint, 0, first.clock_changes)
+    return About(first.clock, millivolts, leads.notes, fingerprint, 0, first.source)
 
 
 def score_leads(

@@ -11,6 +11,7 @@ _LOWEST_FS = 200
 _HALF_WIDTH_S = 0.004
 _NARROW = 0.6  # of its height, lost within that time. An R peak loses a third at most
 _ABOVE_NOISE = 12
+_TALLEST = 1000  # times the range of the trace. Anything taller is a recorder's glitch
 
 
 def _spikes(signal: Array, fs: float) -> tuple[Array, Array]:
@@ -47,6 +48,7 @@ def with_spikes(beats: Beats, signal: Array) -> Beats:
         samples += stretch.received - len(raw)
         places = (samples / stretch.step).round().astype(int) - stretch.start
         inside = (places >= 2) & (places < len(drawn) - 2)
+        inside &= np.abs(heights) < _TALLEST * np.ptp(drawn) if len(drawn) else False
         places = places[inside]
         drawn[places] = (drawn[places - 2] + drawn[places + 2]) / 2 + heights[inside]
     return replace(beats, stretches=[stretch._replace(trace=trace)])

@@ -19,6 +19,7 @@ SCRIPTS = {
         f"report/{name}"
         for name in [
             "dom",
+            "times",
             "clock",
             "charts",
             "trace",

@@ -171,7 +171,7 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
     held = held_pages(whole, drawn, -(-leads[0].length // PAGE), manifest.ecg.rules)
     traces = _traces(leads, held, whole)
     data = {
-        "record": record_of(said) | {"start": whole.about.start},
+        "record": record_of(said) | {"start": whole.about.clock.start},
         "fingerprint": whole.about.fingerprint,
         "corrections": [correction.model_dump() for correction in beats.corrections],
         "standing": now,

@@ -21,6 +21,7 @@ from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.flatline import FLATLINE, flatline_words
 from protoserve.ecg.rhythm.limits import RateLimitsField, checked_limits
 from protoserve.ecg.rhythm.tracker import TICKS, Labelled
+from protoserve.ecg.rhythm.wording import SUSTAINED_S
 from protoserve.ecg.scored import summary_of
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.rates import moving_rates
@@ -28,6 +29,7 @@ from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.ecg.summary.variability import normal_to_normal
 from protoserve.ecg.summary.verdict import grounds
 from protoserve.model import Model
+from protoserve.signals.clock import Clock
 
 _BINS = 288  # to a day, or to a shorter recording
 _VERDICT_RULES = {"verdict_af_s", "verdict_af_share", "verdict_not_sinus"}
@@ -64,10 +66,11 @@ def standing(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
     links = ~np.isnan(whole.rr_previous_s) * 1 + normal_to_normal(whole, rules)
     summary = summary_of([whole], manifest)
     rests_on = grounds(whole, summary["analysable_s"], summary["heart_rate"]["mean"], rules)
+    limits = rules.model_dump(include=_VERDICT_RULES) | {"sustained_s": SUSTAINED_S}
     episodes = by_gravity(whole.episodes)
     return {
         "summary": summary,
-        "grounds": rests_on._asdict() | rules.model_dump(include=_VERDICT_RULES),
+        "grounds": rests_on._asdict() | limits,
         "episodes": [{**one.figures(), "rule": one.rule, "facts": one.facts} for one in episodes],
         "landmarks": [one._asdict() for one in landmarks(whole, rules)],
         "timeline": _timeline(whole, moving_rates(whole, rules)),
@@ -87,7 +90,7 @@ class Record(BaseModel):
     received: Sample
     start: str | None
     notes: list[str]
-    clock_changes: list[tuple[float, float]] = Field(max_length=1000)
+    clock_changes: list[tuple[float, float]] = Field(max_length=10_000)
     gaps: list[Sample] = Field(fail_fast=True)  # from each beat to the next
     labels: str = Field(pattern="^[NSVFQ]*$")
     before: list[Sample] = Field(fail_fast=True)  # in `TICKS`; 0 if unknown
@@ -129,7 +132,7 @@ class Record(BaseModel):
             [Episode(one.label, one.start_s, 0, 0, 0, None, one) for one in findings],
             np.array(self.votes),
             self.silences,
-            About(self.start, notes=self.notes, clock_changes=self.clock_changes),
+            About(Clock(self.start, changes=self.clock_changes), notes=self.notes),
             checked_limits(self.rate_limits),
         )
         beats = amended_beats(whole, corrections, settings.rules)
@@ -148,9 +151,9 @@ def record_of(whole: Stretch) -> dict[str, Any]:
         "fs": whole.fs,
         "leads": list(whole.leads),
         "received": whole.received,
-        "start": whole.about.start,
+        "start": whole.about.clock.start,
         "notes": list(whole.about.notes),
-        "clock_changes": list(whole.about.clock_changes),
+        "clock_changes": list(whole.about.clock.changes),
         "gaps": np.diff(whole.samples, prepend=0).tolist(),
         "labels": "".join(whole.labels.tolist()),
         "before": np.nan_to_num(whole.rr_previous_s * TICKS).round().clip(0).astype(int).tolist(),

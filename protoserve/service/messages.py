@@ -19,7 +19,7 @@ from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.ecg.rhythm.limits import RateLimitsField
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
-from protoserve.signals.formats.recording import start_in
+from protoserve.tables.times import start_in
 
 Rate = Annotated[float, Field(ge=LOWEST_FS, le=HIGHEST_FS, description="The sampling rate in Hz.")]
 Sample = Annotated[float, Field(strict=True)] | None

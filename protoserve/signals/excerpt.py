@@ -1,55 +1,39 @@
 """A part of a recording, as a recording of its own."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
-from protoserve.signals.formats.recording import Recording, start_in
+from protoserve.signals.formats.recording import Recording
+from protoserve.signals.leads import Leads
+from protoserve.signals.placing import checked_time, placing_of
+from protoserve.tables.times import DAY_S, Digits, Time
 
-_DAY_S = 86_400
-_FORMS = "Write 2025-03-02T08:00, a time such as 08:00, or seconds from the start."
-
-
-def _moment(text: str) -> datetime:
-    if re.match(r"\d{4}-", text):
-        return datetime.fromisoformat(text)
-    return datetime.combine(date(2000, 1, 1), time.fromisoformat(text))
+_LONGEST_S = 28 * DAY_S  # under a month, by which a swap of day and month moves a date
 
 
-def seconds_at(text: str, start: str | None, after_s: float = 0) -> float:
-    """From the start. A time of day is the first one from `after_s` on."""
-    text = text.strip()
-    if re.fullmatch(r"\d+(\.\d*)?", text):
-        return float(text)
-    elapsed = re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d*)?))?", text)
-    if elapsed and not start:
-        hours, minutes, seconds = (float(part or 0) for part in elapsed.groups())
-        return 3600 * hours + 60 * minutes + seconds
-    if not (wanted := start_in(text)):
-        raise InputError(f"{text[:40]!r} is no time. {_FORMS}")
-    is_dated = "T" in wanted
-    if not start or (is_dated and "T" not in start):
-        raise InputError(f"it has no date for {text} to go by. Pass --start 2025-03-01T08:30.")
-    moment, opening = _moment(wanted), _moment(start)
-    if not (moment.tzinfo and opening.tzinfo):  # both are then on the recording's own clock
-        moment = moment.replace(tzinfo=opening.tzinfo)
-    apart_s = (moment - opening).total_seconds()
-    return apart_s if is_dated else after_s + (apart_s - after_s) % _DAY_S
+def _surveyed_s(recording: Recording, times: Sequence[Time]) -> float:
+    """How long it is, as far as the times can reach. Reading it also fills in its clock's jumps."""
+    if not (recording.clock.start or any(isinstance(one, Digits) for one in times)):
+        return DAY_S
+    unread = placing_of(times, recording.clock, _LONGEST_S, "hours")
+    limit_s = max(DAY_S, *map(unread.start_s, times)) + DAY_S
+    read = 0
+    for block in recording.blocks():
+        if (read := read + len(block)) > limit_s * recording.fs:
+            break
+    return read / recording.fs
 
 
-def excerpt(recording: Recording, between: Sequence[str]) -> Recording:
-    """Its samples and times count from the first of the two."""
-    start_s = max(seconds_at(between[0], recording.start), 0)
-    end_s = seconds_at(between[1], recording.start, start_s)
+def _part(recording: Recording, start_s: float, end_s: float) -> Recording:
     first, end = round(start_s * recording.fs), round(end_s * recording.fs)
     if end <= first:
         raise InputError(
             "--between ends before the recording, or before it starts. Check both times."
         )
-    shifted: list[tuple[float, float]] = []
+    whole = recording.clock
+    clock, known = whole.from_second(start_s), list(whole.changes)
 
     def blocks() -> Iterator[Array]:
         read = 0
@@ -62,11 +46,21 @@ def excerpt(recording: Recording, between: Sequence[str]) -> Recording:
                 f"it ends after {read / recording.fs:,.0f} s, before --between starts. Give "
                 "earlier times."
             )
-        changes = recording.clock_changes
-        shifted[:] = [(max(at_s - start_s, 0), by_s) for at_s, by_s in changes if at_s < end_s]
+        clock.changes[:] = [
+            (max(at_s - start_s, 0), by_s)
+            for at_s, by_s in whole.changes
+            if at_s < end_s and (at_s > start_s or (at_s, by_s) not in known)
+        ]
 
-    start = recording.start
-    if start:
-        moment = _moment(start) + timedelta(seconds=start_s)
-        start = moment.isoformat() if "T" in start else moment.timetz().isoformat()
-    return replace(recording, blocks=blocks, start=start, clock_changes=shifted)
+    return replace(recording, blocks=blocks, clock=clock)
+
+
+def excerpt(leads: Leads, between: Sequence[str], piped: bool = False) -> Leads:
+    """Its samples and times count from the first of the two. A pipe can be read only once."""
+    first, last = times = list(map(checked_time, between))
+    recording = leads.each[0]
+    duration_s = DAY_S if piped else _surveyed_s(recording, times)
+    placing = placing_of(times, recording.clock, duration_s)
+    start_s = placing.start_s(first)
+    end_s = placing.end_s(last, start_s)
+    return Leads([_part(one, max(start_s, 0), end_s) for one in leads.each])

@@ -26,7 +26,7 @@ class Leads(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        notes = (note for one in self.each for note in [one.start_note, *one.notes] if note)
+        notes = (note for one in self.each for note in [one.clock.note, *one.notes] if note)
         return list(dict.fromkeys(notes))
 
     def blocks(self) -> Iterator[Array]:

@@ -5,10 +5,9 @@ state between chunks, or hold back many seconds at rates this low.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -19,7 +18,10 @@ from protoserve._core.streams import samples_from
 from protoserve.bundle.pipeline import Resampling
 
 _Count = TypeVar("_Count", int, Array)
+Mend = Callable[[Array], Array]  # of (block, input): each block's samples, with those around
 _LARGEST = 1e15
+_LEVEL_SAMPLES = 5  # that the first is compared with
+_ABSURD_LEVEL = 100
 _LEAST_OUTPUTS = 25  # to a block
 
 
@@ -57,13 +59,28 @@ class Resampled(NamedTuple):
 
 class ResamplerState(NamedTuple):
     received: Array  # (stream,): samples so far
-    offset: Array  # (stream, lead): the first sample, since float32 cannot afford a large level
+    offset: Array  # (stream, lead): of the first samples, since float32 cannot afford a large level
     tail: Array  # (stream, lead, sample): the last inputs, less the offset, with gaps filled in
     gaps: Array  # like `tail`
 
 
+def _first_level(values: Array, known: Array) -> Array:
+    """(stream, lead): the first known sample, unless it is absurd beside the next. Else NaN."""
+    places = known.argmax(axis=2)[..., None] + np.arange(_LEVEL_SAMPLES)
+    places = places.clip(max=known.shape[2] - 1)
+    first = np.take_along_axis(values, places, axis=2).astype(np.float64)
+    first = np.where(np.take_along_axis(known, places, axis=2), first, first[..., :1])
+    with np.errstate(invalid="ignore", over="ignore"):
+        median = np.median(first, axis=2)
+        is_absurd = np.abs(first[..., 0]) > _ABSURD_LEVEL * (np.abs(median) + 1)
+    return np.where(known.any(axis=2), np.where(is_absurd, median, first[..., 0]), np.nan)
+
+
 class Resampler:
-    def __init__(self, fs: float, settings: Resampling, target_fs: float) -> None:
+    def __init__(
+        self, fs: float, settings: Resampling, target_fs: float, mend: Mend | None = None
+    ) -> None:
+        self._mend = mend
         ratio = Fraction(fs / target_fs).limit_denominator(max(math.ceil(20 * target_fs / fs), 50))
         self.step = float(ratio)  # input samples to an output sample, exactly
         self.fs = fs / self.step  # within 1 % of the target
@@ -139,8 +156,7 @@ class Resampler:
         offset = state.offset
         if count and np.isnan(offset).any():
             known = ~gaps[..., fresh] & (np.arange(count) < new.counts[:, None, None])
-            first = np.take_along_axis(new.values, known.argmax(axis=2)[..., None], axis=2)[..., 0]
-            offset = np.where(np.isnan(offset) & known.any(axis=2), first, offset)
+            offset = np.where(np.isnan(offset), _first_level(new.values, known), offset)
         level = np.nan_to_num(offset)[..., None]
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(new.values, level, out=values[..., fresh], casting="same_kind")
@@ -160,6 +176,7 @@ class Resampler:
         """Whole blocks, with the filter's reach on each side, to outputs and their quality."""
         windows = sliding_window_view(values, len(self._taps), axis=2)[:, :, :: self._inputs]
         windows = np.ascontiguousarray(windows).reshape(-1, len(self._taps))  # (block, input)
+        windows = self._mend(windows) if self._mend else windows
         outputs = windows @ self._taps
         quality = np.zeros(len(windows), np.int8)
         own = windows[:, self._reach : -self._reach]
@@ -169,10 +186,19 @@ class Resampler:
             still = flat & (windows == own[:, :1]).all(axis=1)
             outputs[still] = own[still, :1]
         if gaps.any():
-            missing = gaps[..., self._reach : -self._reach].reshape(len(windows), -1).sum(axis=1)
-            quality[missing > self._bridged] = Quality.MISSING
+            quality[self._too_gappy(gaps)] = Quality.MISSING
         shape = *values.shape[:2], -1
         return outputs.reshape(shape), quality.repeat(self._outputs).reshape(shape)
+
+    def _too_gappy(self, gaps: Array) -> Array:
+        """(block,): those that lack too many samples, or hold a part of a gap that is too long."""
+        around = sliding_window_view(gaps, len(self._taps), axis=2)[:, :, :: self._inputs]
+        around = around.reshape(-1, len(self._taps))
+        own = around[:, self._reach : -self._reach]
+        missing = own.sum(axis=1)
+        before = np.logical_and.accumulate(around[:, self._reach - 1 :: -1], axis=1).sum(axis=1)
+        after = np.logical_and.accumulate(around[:, -self._reach :], axis=1).sum(axis=1)
+        return np.asarray(missing + before * own[:, 0] + after * own[:, -1] > self._bridged)
 
     def over(self, blocks: Iterable[Array], leads: int) -> Iterator[tuple[Array, Array]]:
         """One recording's blocks, (sample, lead), to values and their quality, (lead, sample)."""
@@ -185,8 +211,3 @@ class Resampler:
         for samples in every():
             state, (values, quality, (count,)) = self.step_over(state, samples)
             yield values[0, :, :count], quality[0, :, :count]
-
-
-@lru_cache(maxsize=16)
-def resampler_for(fs: float, settings: Resampling, target_fs: float) -> Resampler:
-    return Resampler(fs, settings, target_fs)

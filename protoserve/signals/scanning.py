@@ -112,7 +112,7 @@ def leads_for(
         raise UsageError("this model was not trained on windows. Train one with series-windows.")
     if isinstance(source, str | PathLike):
         names = [lead] if isinstance(lead, str) else lead or settings.leads
-        leads = open_named(Path(source), fs, names, encoding)
+        leads = open_named(Path(source), fs, names, encoding, settings.fs)
     elif fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")
     else:

@@ -13,10 +13,12 @@ from protoserve.errors import InputError
 from protoserve.kinds.series import Windows
 from protoserve.signals.formats import open_channels
 from protoserve.signals.formats.lead_names import names_an_ecg
+from protoserve.signals.formats.recording import ANY_RATES, ECG_RATES, Rates
 from protoserve.signals.leads import Leads
 from protoserve.signals.resample import Quality, Resampler
 
 HOPS = 4  # to a window
+_NEAR = 30  # times a rate. Units are a thousand times apart
 
 
 class Cut(NamedTuple):
@@ -25,16 +27,26 @@ class Cut(NamedTuple):
     hop: float  # in samples of the recording
 
 
-def default_channels(path: Path, fs: float | None, encoding: str | None) -> list[str]:
+def _channels(path: Path, encoding: str | None) -> Sequence[str]:
+    return open_channels(path, encoding)(1, "1").channels  # any rate will do for the names
+
+
+def default_channels(path: Path, encoding: str | None) -> list[str]:
     """None, which means the ECG or the only channel; or else the names of all."""
-    names = open_channels(path, encoding)(fs, "1").channels
+    names = _channels(path, encoding)
     if len(names) == 1 or any(map(names_an_ecg, names)):
         return []
     return [name if name and names.count(name) == 1 else str(i + 1) for i, name in enumerate(names)]
 
 
-def open_named(path: Path, fs: float | None, names: Sequence[str], encoding: str | None) -> Leads:
-    open_lead = open_channels(path, encoding)
+def open_named(
+    path: Path, fs: float | None, names: Sequence[str], encoding: str | None, model_fs: float | None
+) -> Leads:
+    """Time stamps with no unit are taken to be near `model_fs`, if there is a model yet."""
+    expected = Rates(model_fs / _NEAR, model_fs * _NEAR) if model_fs else ANY_RATES
+    if not model_fs and not names and any(map(names_an_ecg, _channels(path, encoding))):
+        expected = ECG_RATES
+    open_lead = open_channels(path, encoding, expected)
     every = [open_lead(fs, name) for name in names or ["1"]]
     if not names and len(every[0].channels) > 1:
         every = [open_lead(fs, None)]

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from protoserve._core.arrays import Array, latest
 from protoserve.errors import InputError
+from protoserve.tables.times import DATE_ORDERS, DAY_S, date_readings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,29 +17,14 @@ if TYPE_CHECKING:
 _DATE = r"\d{1,4}[-/.](?:\d\d?|[A-Za-z]{3})[-/.]\d{1,4}"
 _TIME = r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)"
 _ZONE = r"(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)\]?$"
+_OF_THE_DAY = rf"(?i){_DATE}|[ap]\.?m"
 CLOCK = re.compile(rf"\[?({_DATE}[T ])?\d+:\d\d(:\d\d)?([.,]\d+)?[\w :+/.-]*\]?")
-_ORDERS = {
-    "day first": ("%d %m %Y", "%d %b %Y", "%d %m %y", "%d %b %y"),
-    "month first": ("%m %d %Y", "%m %d %y"),
-    "year first": ("%Y %m %d", "%Y %b %d", "%y %m %d"),
-}
-_DAY_S = 86_400
 
 
 def joining_dates(text: str, separator: str) -> str:
     """Give each time of day the date from the cell before it."""
     between = re.escape(separator)
     return re.sub(rf'({_DATE})("?{between} ?"?)(?=\d\d?:\d\d)', r"\1\2\1T", text)
-
-
-def _readings(text: str) -> dict[str, date]:
-    """The date, in each order that gives one."""
-    found = {}
-    for order, patterns in _ORDERS.items():
-        for pattern in patterns:
-            with suppress(ValueError):
-                found[order] = datetime.strptime(re.sub(r"[-/.]", " ", text), pattern).date()
-    return found
 
 
 def _offset_s(text: str) -> float:
@@ -52,7 +37,12 @@ def _offset_s(text: str) -> float:
 
 
 def _time_of_day(text: "pd.Series[str]") -> Array:
+    """Two numbers are minutes and seconds, unless a date or AM or PM makes the first an hour."""
     parts = text.str.extract(_TIME).astype(float)
+    short = parts[0].isna()
+    if short.any():
+        on_the_minute = short & text.str.contains(_OF_THE_DAY, na=False)
+        parts[on_the_minute] = parts[on_the_minute].shift(-1, axis=1, fill_value=0)
     hours = parts[0].fillna(0)
     on_twelve_hours = text.str.contains(r"(?i)[ap]\.?m", na=False)
     after_noon = text.str.contains(r"(?i)p\.?m", na=False)
@@ -68,7 +58,7 @@ def offset_changes(times: Array, offsets_s: Array, before_s: float) -> dict[floa
     return dict(zip(times[known][moved].tolist(), shifts_s[moved].tolist(), strict=True))
 
 
-class Clock:
+class TimeColumn:
     """One column, piece after piece. It adds the changes of its zone's offset to `changes`."""
 
     def __init__(self, changes: dict[float, float]) -> None:
@@ -77,9 +67,14 @@ class Clock:
         self._offset_s = np.nan
         self._latest: Array = np.zeros(0)  # time of a column that has no dates
         self._first_date: dict[str, date] = {}  # by order
-        self._orders = list(_ORDERS)  # that are still possible
+        self._orders = list(DATE_ORDERS)  # that are still possible
         self._order_is_inferred = False
         self._days: dict[str, int] = {}  # from the first date, by a date's text
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is written as 14:03, which may also be hours and minutes."""
+        return bool(re.fullmatch(r"\d\d?:\d\d", self._first_cell))
 
     def seconds(self, cells: Sequence[str]) -> Array:
         """Only differences, and the time of day, have a meaning. With a zone, that is UTC's."""
@@ -106,11 +101,11 @@ class Clock:
     def _past_midnight(self, times: Array) -> Array:
         """A time of day goes on counting. It only goes back over midnight by a stamp's jitter."""
         known = np.isfinite(times)
-        if known.any() and times[known].max() < _DAY_S:
+        if known.any() and times[known].max() < DAY_S:
             every = np.append(self._latest, times[known])
-            steps = np.diff(every % _DAY_S, prepend=every[0] % _DAY_S)
-            days = np.cumsum((steps < -_DAY_S / 2) * 1 - (steps > _DAY_S - 60))
-            every = every % _DAY_S + (every[0] // _DAY_S + days) * _DAY_S
+            steps = np.diff(every % DAY_S, prepend=every[0] % DAY_S)
+            days = np.cumsum((steps < -DAY_S / 2) * 1 - (steps > DAY_S - 60))
+            every = every % DAY_S + (every[0] // DAY_S + days) * DAY_S
             times[known] = every[len(self._latest) :]
             self._latest = every[-1:]
         return times
@@ -120,12 +115,12 @@ class Clock:
 
         places, dates = pd.factorize(text.str.extract(f"({_DATE})")[0])
         days = [self._day_of(one) for one in dates]
-        return np.asarray(np.array([*days, np.nan])[places] * _DAY_S)
+        return np.asarray(np.array([*days, np.nan])[places] * DAY_S)
 
     def _day_of(self, text: str) -> int:
         """Of the orders that give a date, those stay in which it lies nearest to the first."""
         if text not in self._days:
-            readings = _readings(text)
+            readings = date_readings(text)
             self._first_date = self._first_date or readings
             days = {
                 order: (readings[order] - self._first_date[order]).days
@@ -147,9 +142,7 @@ class Clock:
         dated = re.search(_DATE, cell)
         of_the_day = re.match(r"(?!00?:)\d\d?:\d\d:\d\d", cell) or re.search(r"(?i)[ap]\.?m", cell)
         seconds = _time_of_day(pd.Series([cell], dtype="string"))[0]
-        if re.fullmatch(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", cell):
-            seconds *= 60  # alone, two numbers are minutes and seconds
-        if not (dated or of_the_day) or not seconds < _DAY_S:
+        if not (dated or of_the_day) or not seconds < DAY_S:
             return None, None
         moment = pd.Timestamp(round(seconds * 1e6), unit="us")
         if np.isfinite(offset_s := _offset_s(cell)):
@@ -157,7 +150,7 @@ class Clock:
         time = moment.to_pydatetime().timetz().isoformat()
         if not dated:
             return time, None
-        readings = _readings(dated[0])
+        readings = date_readings(dated[0])
         dates = {readings[order] for order in self._orders if order in readings}
         cure = "pass --start, such as 2025-03-01T08:30."
         if len(dates) != 1:

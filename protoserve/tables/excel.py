@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ _MOST_BYTES, _MOST_CELLS = 512 << 20, 20_000_000
 def _text(cell: Any) -> str:
     if isinstance(cell, datetime | time):
         return cell.isoformat(timespec="milliseconds")
+    if isinstance(cell, timedelta):  # as [h]:mm:ss shows it
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
     return "" if cell is None else str(cell)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
-from protoserve.tables.clocks import CLOCK, Clock, joining_dates
+from protoserve.tables.clocks import CLOCK, TimeColumn, joining_dates
 from protoserve.tables.dialect import Dialect, sniff
 from protoserve.tables.numbers import MISSING, decimal_mark, number
 
@@ -217,10 +217,10 @@ def read_columns(
     pieces: Iterable[str],
     grid: Grid,
     columns: Sequence[int],
-    clocks: Mapping[int, Clock],
+    clocks: Mapping[int, TimeColumn],
     strict: bool = True,
 ) -> Iterator[list[Array]]:
-    """Times are in seconds, by a new `Clock` for each column of them.
+    """Times are in seconds, by a new `TimeColumn` for each column of them.
 
     Words in the last three rows are a footer, unless numbers follow. Elsewhere they are a mistake.
     """

@@ -19,6 +19,12 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if risky and not re.fullmatch(r"[-+]?\d+(\.\d+)?", cell) else cell
 
 
+def write_rows(rows: Iterable[Iterable[Any]], path: Path) -> None:
+    """Every CSV file is written here, so that every cell passes the guard."""
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        csv.writer(file).writerows(map(inert, row) for row in rows)
+
+
 def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
     spec, classes = results.bundle.manifest.input, results.classes
     last = [*_LAST, *results.leading.keys() & {"recording"}]
@@ -39,17 +45,16 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
         for row in block.to_dicts(inputs=bool(spec.text_names)):
             row["tags"] = ";".join(row.get("tags", []))
             texts = spec.texts(row.get("input")).values()
-            words = map(inert, [*map(row.get, plain), *texts, row["sentence"]])
+            words = [*map(row.get, plain), *texts, row["sentence"]]
             numbers = [row.get(name, {}).get(label) for name in by_class for label in classes]
             yield [
                 *words,
                 *numbers,
                 orjson.dumps(row["evidence"]).decode(),
-                *map(inert, map(row.get, last)),
+                *map(row.get, last),
             ]
 
 
 def write_csv(blocks: Iterable[Results], path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        for i, results in enumerate(blocks):
-            csv.writer(file).writerows(_rows(results, header=i == 0))
+    rows = (row for i, results in enumerate(blocks) for row in _rows(results, header=i == 0))
+    write_rows(rows, path)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from protoserve._core.atomic import whole
-from protoserve.writers.spreadsheet import inert
+from protoserve.writers.spreadsheet import write_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,13 +16,14 @@ def write_lines(table: "pd.DataFrame", file: IO[bytes]) -> None:
 
 def write_table(table: "pd.DataFrame", path: Path, recording: str | None = None) -> None:
     if recording:
-        name = inert(recording) if path.suffix.lower() == ".csv" else recording
-        table = table.assign(recording=name).astype({"recording": "string"})
-    with whole(path) as draft, draft.open("wb") as file:
+        table = table.assign(recording=recording).astype({"recording": "string"})
+    with whole(path) as draft:
         match path.suffix.lower():
             case ".csv":
-                table.to_csv(file, index=False)
+                cells = table.astype(object).where(table.notna(), None)
+                write_rows([list(table.columns), *cells.to_numpy().tolist()], draft)
             case ".parquet":
-                table.to_parquet(file, index=False)
+                table.to_parquet(draft, index=False)
             case _:
-                write_lines(table, file)
+                with draft.open("wb") as file:
+                    write_lines(table, file)

@@ -157,3 +157,25 @@ def test_a_channel_that_is_no_ecg_warns(data, name, lead):
     summary = scored(data / "ecg-formats" / name, None, lead=lead).summary
     assert summary["verdict"] == "unreadable"
     assert "Check the lead" in summary["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("label", "seconds", "verdict"), [("VF", 10, "other"), ("VT", 31, "other"), ("VT", 10, "AF")]
+)
+def test_af_hides_no_vf_or_sustained_vt(record, tmp_path, label, seconds, verdict):
+    beats, file = scored(record("201", 120)), tmp_path / "a.corrections.csv"
+    assert (beats.summary["verdict"], beats.summary["most_serious"]) == ("AF", "AF")
+    file.write_text(f"action,sample,end,label\nepisode,0,{seconds * 360},{label}")
+    summary = beats.relabel(file).summary
+    assert (summary["verdict"], summary["most_serious"]) == (verdict, label)
+
+
+def test_marked_vf_has_no_beats_until_it_is_rejected(record, tmp_path):
+    beats, file = scored(record("119", 120)), tmp_path / "a.corrections.csv"
+    file.write_text('action;sample;end;label\nepisode;3.600;"14,400";VF\n')
+    fixed = beats.relabel(file)
+    outside = (beats.times < 10) | (beats.times > 40)
+    assert fixed.summary["beats"] == outside.sum()
+    assert [one.label for one in fixed.episodes if 10 < one.time + one.duration_s < 41] == ["VF"]
+    file.write_text(file.read_text() + "reject;3600,00;14400;VF\n")
+    assert beats.relabel(file).summary["counts"] == beats.summary["counts"]

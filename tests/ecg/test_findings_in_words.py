@@ -7,9 +7,6 @@ import pytest
 from hearts import FS, episodes, laid, scored
 from support import cli
 
-from protoserve.errors import InputError
-from protoserve.signals.excerpt import seconds_at
-
 SINUS = [("N", 0.8)] * 30
 
 
@@ -65,26 +62,6 @@ def test_a_reader_adds_changes_and_moves_an_episode_and_the_verdict_follows(reco
     (episode,) = (fixed := beats.relabel(file)).episodes
     assert (episode.label, episode.time, episode.duration_s) == ("SVT", 20, 10)
     assert (fixed.summary["verdict"], episode.rule) == ("other", "marked by a person")
-
-
-@pytest.mark.parametrize(
-    ("text", "start", "seconds"),
-    [
-        ("90.5", "2025-03-01T23:00:00", 90.5),
-        ("0:09:47", None, 587),
-        ("1:00", "2025-03-01T23:00:00", 7200),
-        ("2025-03-02T08:00", "2025-03-01T23:00:00+01:00", 9 * 3600),
-        ("2025-03-02T08:00Z", "2025-03-01T23:00:00+01:00", 10 * 3600),
-        ("23:30", "23:00:00", 1800),
-    ],
-)
-def test_times_are_read_as_people_write_them(text, start, seconds):
-    assert seconds_at(text, start) == seconds
-
-
-def test_a_date_needs_a_start_to_go_by():
-    with pytest.raises(InputError, match="Pass --start"):
-        seconds_at("2025-03-02T08:00", None)
 
 
 def test_between_scores_a_part_as_a_recording_of_its_own(data, record, tmp_path):

@@ -3,7 +3,8 @@ import pytest
 from support import assert_one_line_error, cli
 
 import protoserve
-from protoserve.ecg.summary.periods import read_events
+from protoserve.signals.clock import Clock
+from protoserve.signals.events import read_events
 
 
 def table(data, tmp_path, name, *options):
@@ -41,7 +42,8 @@ def test_an_events_figures_are_neurokits_on_its_beats(data, tmp_path):
     assert [rest.sd1_ms, rest.sd2_ms] == pytest.approx([shape.HRV_SD1, shape.HRV_SD2], rel=0.02)
     assert rest.lf_hf == pytest.approx(bands.HRV_LFHF, rel=0.2)
     assert rest.heart_rate == pytest.approx(60_000 / inside.interval_ms.mean(), abs=0.2)
-    assert (late.beats, late.analysable_s) == (0, 0)
+    assert late.analysable_s == 0
+    assert pd.isna([late.beats, late.S, late.V]).all()
 
 
 def test_an_event_that_ends_before_it_starts_is_named(data, tmp_path):
@@ -63,5 +65,5 @@ def test_an_event_that_ends_before_it_starts_is_named(data, tmp_path):
 )
 def test_events_mean_the_same_however_their_times_are_written(tmp_path, text):
     (tmp_path / "events.csv").write_text(text)
-    periods = read_events(tmp_path / "events.csv", None)
+    periods = read_events(tmp_path / "events.csv", Clock(), 1800)
     assert [period[:2] for period in periods] == [(0, 1200), (300.5, 600)]

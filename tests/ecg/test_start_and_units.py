@@ -25,10 +25,10 @@ def test_wfdb_gives_its_start_and_units_unless_it_is_uncalibrated(tmp_path):
         "a", 200, ["uV"], ["II"], signal, fmt=["16"], base_datetime=began, write_dir=tmp_path
     )
     recording = open_recording(tmp_path / "a")
-    assert (recording.start, height_mv(recording)) == ("2024-03-01T08:30:00", 1)
+    assert (recording.clock.start, height_mv(recording)) == ("2024-03-01T08:30:00", 1)
     (tmp_path / "a.hea").write_text("a 1 200 2000\na.dat 16 0 16 0 0 0 0 II\n")
     recording = open_recording(tmp_path / "a")
-    assert (recording.start, recording.millivolts) == (None, None)
+    assert (recording.clock.start, recording.millivolts) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_edf_gives_what_anonymising_has_left(tmp_path, date, time, start):
         tmp_path / "a.edf"
     )
     recording = open_recording(tmp_path / "a.edf")
-    assert (recording.start, height_mv(recording)) == (start, 1.4)
+    assert (recording.clock.start, height_mv(recording)) == (start, 1.4)
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ def test_a_table_gives_its_first_time_of_day_and_its_columns_unit(
     times = pd.date_range(first, periods=len(WAVE), freq="5ms")
     pd.DataFrame({"time": times.strftime(form), name: WAVE}).to_csv(tmp_path / "a.csv", index=False)
     recording = open_recording(tmp_path / "a.csv")
-    assert (recording.start, height_mv(recording)) == (start, height)
+    assert (recording.clock.start, height_mv(recording)) == (start, height)
     pd.DataFrame({"time": times, name: WAVE}).to_parquet(tmp_path / "a.parquet")
-    assert open_recording(tmp_path / "a.parquet").start == times[0].isoformat()
+    assert open_recording(tmp_path / "a.parquet").clock.start == times[0].isoformat()
 
 
 def test_a_start_that_could_be_two_dates_is_refused(data):

@@ -110,7 +110,7 @@ WRITERS = {
 def test_a_format_gives_its_signal_rate_unit_and_start_and_no_patient(tmp_path, x, name):
     WRITERS[name](tmp_path / name, x)
     found = open_recording(tmp_path / name)
-    assert (found.fs, found.start) == (360, START)
+    assert (found.fs, found.clock.start) == (360, START)
     assert found.whole()[: len(x)] * found.millivolts == pytest.approx(x, abs=1e-3)
     assert "Doe" not in repr(found)
 
@@ -207,7 +207,7 @@ def test_valid_wfdb_headers_open(tmp_path, x, header):
     signal = f"a.dat 16 200 16 0 {digital[0]} {digital.sum(dtype='i2')} 0 II"
     (tmp_path / "a.hea").write_text(header.format(signal=signal))
     found = open_recording(tmp_path / "a")
-    assert (found.fs, found.start, found.whole().tolist(), found.notes) == (
+    assert (found.fs, found.clock.start, found.whole().tolist(), found.notes) == (
         360,
         None,
         (digital / 200).tolist(),
@@ -234,7 +234,7 @@ def test_device_exports_need_no_flag(tmp_path, x):
     assert np.isnan(found.whole()).sum() == 360  # no interval runs across two blocks
     row = f'2025-03-01 08:30:00,360,"{",".join(map(str, (x * 1000).round()))}"\n'
     (tmp_path / "signal.csv").write_text("date,frequency,signal\n" + row * 3)
-    assert [open_recording(p).start for p in parts_of(tmp_path / "signal.csv")] == [START] * 3
+    assert [open_recording(p).clock.start for p in parts_of(tmp_path / "signal.csv")] == [START] * 3
 
 
 def test_biopac_gives_its_ecg_channel_in_its_unit(tmp_path, x):
@@ -266,5 +266,5 @@ def test_labcharts_channels_and_blocks_are_told_apart(tmp_path, form):
     first, second = map(open_recording, parts_of(tmp_path / "a.mat"))
     assert (first.lead, first.fs, first.millivolts, first.others) == ("ECG II", 200, 1e3, ["1"])
     assert first.whole().tolist() == list(range(300, 600))
-    assert (second.lead, second.fs, second.start) == ("ECG I", 400, "2025-03-01T12:00:00")
+    assert (second.lead, second.fs, second.clock.start) == ("ECG I", 400, "2025-03-01T12:00:00")
     assert second.whole().tolist() == list(range(600, 1000))

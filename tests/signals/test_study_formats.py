@@ -126,7 +126,7 @@ def test_a_format_gives_its_signal_rate_unit_and_start_and_no_patient(tmp_path, 
     write(tmp_path / name, x)
     found = open_recording(tmp_path / name)
     assert found.fs == pytest.approx(360, rel=1e-4)
-    assert found.start == start
+    assert found.clock.start == start
     scale = found.millivolts if has_unit else np.ptp(x) / np.ptp(found.whole())
     assert found.whole() * scale == pytest.approx(x, abs=2e-3)
     assert "Doe" not in repr(found)
@@ -188,7 +188,7 @@ def test_a_watchs_date_lead_and_unit_are_read_in_any_language(tmp_path, x, heade
     rows = "".join(f"{value}\n" for value in microvolts(x))
     (tmp_path / "a.csv").write_text(header.format("2025-03-01 08:30:00 +0900") + "\n\n" + rows)
     found = open_recording(tmp_path / "a.csv")
-    assert (found.start, found.lead, found.millivolts) == (f"{START}+09:00", "I", 0.001)
+    assert (found.clock.start, found.lead, found.millivolts) == (f"{START}+09:00", "I", 0.001)
 
 
 def test_no_mark_lies_inside_an_unreadable_stretch(tmp_path):

@@ -112,21 +112,26 @@ def timed(tmp_path, form, *starts, zone=None):
 )
 def test_a_clock_gives_its_start(tmp_path, form, start):
     recording, seconds = timed(tmp_path, form, "2025-03-25 20:30:30")
-    assert (recording.start, recording.start_note, recording.fs, seconds) == (start, None, FS, 10)
+    assert (recording.clock.start, recording.clock.note, recording.fs, seconds) == (
+        start,
+        None,
+        FS,
+        10,
+    )
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S.%f", "%m/%d/%Y,%H:%M:%S.%f"])
 @pytest.mark.parametrize(("later", "hours"), [("2025-03-02 20:30", 24), ("2025-03-02 10:30", 14)])
 def test_a_gap_into_another_day_is_kept(tmp_path, form, later, hours):
     recording, seconds = timed(tmp_path, form, "2025-03-01 20:30", later)
-    assert (recording.start, seconds) == ("2025-03-01T20:30:00", hours * 3600 + 10)
-    assert "are read" in recording.start_note
+    assert (recording.clock.start, seconds) == ("2025-03-01T20:30:00", hours * 3600 + 10)
+    assert "are read" in recording.clock.note
 
 
 def test_a_date_that_could_be_two_is_not_guessed(tmp_path):
     recording, _ = timed(tmp_path, "%d/%m/%Y %H:%M:%S.%f", "2025-03-01 20:30")
-    assert recording.start == "20:30:00"
-    assert "--start" in recording.start_note
+    assert recording.clock.start == "20:30:00"
+    assert "--start" in recording.clock.note
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f%z", "parquet"])
@@ -135,8 +140,8 @@ def test_summer_time_leaves_a_recording_continuous(tmp_path, form, day, shift_s)
     start = pd.Timestamp(f"{day} 00:59:55", tz="UTC").tz_convert("Europe/Berlin")
     recording, seconds = timed(tmp_path, form, start)
     naive = form.endswith("%f")
-    assert recording.start == (start.tz_localize(None) if naive else start).isoformat()
-    assert (seconds, recording.clock_changes) == (10, [(5, shift_s)])
+    assert recording.clock.start == (start.tz_localize(None) if naive else start).isoformat()
+    assert (seconds, recording.clock.changes) == (10, [(5, shift_s)])
     assert any("clocks changed" in note for note in recording.notes) == naive
 
 

@@ -11,7 +11,7 @@ from protoserve.ecg.annotations import ARTEFACT, within
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.corrections import Correction
-from protoserve.ecg.review.episode_edits import edited
+from protoserve.ecg.review.episode_edits import REJECTED, edited, shared
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.silence import Silence
@@ -89,15 +89,32 @@ def _edges(spans: Sequence[Unreadable]) -> Array:
     return np.array([span[:2] for span in spans], np.int64).reshape(-1, 2)
 
 
+def _fibrillating(corrections: Sequence[Correction]) -> list[Unreadable]:
+    """The stretches that a person marked as VF, and did not reject later."""
+    spans: list[Unreadable] = []
+    for one in (one for one in corrections if one.label == "VF"):
+        first, end = one.sample, one.end or 0
+        if one.action == "episode":
+            spans = _united([*spans, Unreadable(first, end, MARKED)])
+        else:
+            shares = (shared(span[:2], (first, end)) / (span.end - span.start) for span in spans)
+            spans = [span for span, share in zip(spans, shares, strict=True) if share < REJECTED]
+    return spans
+
+
+def _beatless(corrections: Sequence[Correction]) -> Array:
+    return _edges(_united([*_marked(corrections), *_fibrillating(corrections)]))
+
+
 def amended_beats(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> Amended:
-    """Of two corrections of one beat, the later holds. A marked stretch has only artefacts."""
+    """Of two corrections of one beat, the later holds. Marked noise or VF has only artefacts."""
     placed = _placed(whole, corrections, rules)
     said = {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
     added = np.array([one.sample for one in placed if one.action == "add"], np.int64)
     order = np.argsort(samples := np.append(whole.samples, added), kind="stable")
     samples, rows = samples[order], np.where(order < len(whole.samples), order, -1)
     corrected = np.array([said.get(at, "") for at in samples.tolist()], dtype=str)
-    corrected = np.where(within(samples, _edges(_marked(placed))), ARTEFACT, corrected)
+    corrected = np.where(within(samples, _beatless(placed)), ARTEFACT, corrected)
     labels = np.where(corrected == "", np.append(whole.labels, "")[rows], corrected)
     return Amended(samples, rows, corrected, labels, placed)
 
@@ -124,7 +141,7 @@ def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
     as_before = (rows[:-1] >= 0) & (np.diff(rows) == 1)
     gaps_s = np.where(broken, np.nan, gaps_s)
     gaps_s[as_before] = whole.rr_previous_s[rows[1:][as_before]]
-    gaps_s[_between(starts, ends, _edges(_marked(beats.corrections)))] = np.nan
+    gaps_s[_between(starts, ends, _beatless(beats.corrections))] = np.nan
     return in_ticks(np.append(np.nan, gaps_s)[: len(samples)])
 
 
@@ -140,13 +157,14 @@ def _standing(whole: Stretch, beats: Amended, rules: Rules) -> Iterator[Finding]
     """
     around = np.concatenate([[-np.inf], beats.samples, [np.inf]])
     denied = np.flatnonzero(~np.isin(beats.corrected, ("", "V")))
-    marked = _edges(_marked(beats.corrections))
+    marked = _beatless(beats.corrections)
     not_vt = np.vstack([marked, np.column_stack([around[denied], around[denied + 2]])])
+    noise = _edges(_marked(beats.corrections))
     standing = filter(needs_the_signal, whole.episodes)
     added = beats.samples[beats.rows < 0]
     not_flat = np.vstack([marked, np.column_stack([added, added])])
     for finding in (episode.finding for episode in standing):
-        cuts = {"VT": not_vt, FLATLINE: not_flat}.get(finding.label, marked) / whole.fs
+        cuts = {"VT": not_vt, "VF": noise, FLATLINE: not_flat}.get(finding.label, marked) / whole.fs
         cuts = cuts[(cuts[:, 0] < finding.end_s) & (cuts[:, 1] > finding.start_s)]
         starts = np.append(finding.start_s, np.sort(cuts[:, 1]))
         ends = np.append(np.sort(cuts[:, 0]), finding.end_s)
@@ -172,7 +190,8 @@ def amended(
 ) -> Stretch:
     """`true` are those of `beats` that are no artefacts. `none` has no rows."""
     unreadable = _united([*whole.unreadable, *_marked(beats.corrections)])
-    silences = list(_silences(whole, true.samples, unreadable, settings))
+    interruptions = _united([*unreadable, *_fibrillating(beats.corrections)])
+    silences = list(_silences(whole, true.samples, interruptions, settings))
     rules = settings.rules
     findings = list(_standing(whole, beats, rules))
     for sample, until in silences:

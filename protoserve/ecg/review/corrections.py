@@ -1,5 +1,6 @@
 """What a person corrects, and the file that keeps it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -69,6 +70,12 @@ def correction_of(values: dict[str, Any], place: str) -> Correction:
         raise InputError(f"{place}: {cause}. Correct it, or take it out.") from None
 
 
+def _whole(cell: str) -> str:
+    """A sample's number as a spreadsheet may show it: 3,600 or 3.600 or 3600,00."""
+    grouped = re.fullmatch(r"([1-9]\d{0,2}([,.'’\s])\d{3}(?:\2\d{3})*|\d+)(?:[.,]0+)?", cell)
+    return re.sub(r"\D", "", grouped[1]) if grouped else cell
+
+
 def _read(path: Path) -> Corrections:
     table = read_table(path, _COLUMNS)
     header, rows, lines = table.headed()
@@ -83,6 +90,7 @@ def _read(path: Path) -> Corrections:
         cells = (str("" if cell is None else cell).strip() for cell in row)
         values = {n: cell for n, cell in zip(names, cells, strict=False) if cell and n in _COLUMNS}
         recordings += filter(None, [values.pop("recording", "")])
+        values |= {name: _whole(values[name]) for name in values.keys() & {"sample", "end"}}
         if values:
             each.append(correction_of(values, f"{table.unit} {line}"))
     return Corrections(each, recordings)

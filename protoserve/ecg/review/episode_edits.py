@@ -11,9 +11,16 @@ from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.rhythm.wording import BY_A_PERSON
 from protoserve.results import Results
 
+REJECTED = 0.5  # the share of an episode that a rejection must cover
+
+
+def shared(first: Sequence[float], second: Sequence[float]) -> float:
+    """The length that two stretches have in common; negative if they lie apart."""
+    return min(first[1], second[1]) - max(first[0], second[0])
+
 
 def _shared_s(episode: Episode, start_s: float, end_s: float) -> float:
-    return min(end_s, episode.time + episode.duration_s) - max(start_s, episode.time)
+    return shared((episode.time, episode.time + episode.duration_s), (start_s, end_s))
 
 
 def _marked(
@@ -46,7 +53,7 @@ def edited(
         if one.action not in ("reject", "episode"):
             continue
         start_s, end_s = one.sample / fs, (one.end or 0) / fs
-        least_share = 0.5 if one.action == "reject" else 1e-9
+        least_share = REJECTED if one.action == "reject" else 1e-9
         taken = [
             episode
             for episode in episodes

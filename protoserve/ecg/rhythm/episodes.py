@@ -114,6 +114,10 @@ def changes(episodes: Iterable[Episode], fs: float) -> list[tuple[int, str | Non
     return [next(same) for _, same in groupby(found, key=lambda change: change[1])]
 
 
+def most_serious(labels: Iterable[str]) -> str | None:
+    return min(labels, key=LABELS.index, default=None)
+
+
 def by_label(figures: Iterable[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
     """A summary's episodes under every label, the most serious first."""
     groups: dict[str, list[dict[str, Any]]] = {label: [] for label in LABELS}

@@ -6,7 +6,7 @@ from typing import Any
 from protoserve.kinds import WORTH_TELLING, Spec, listed
 
 BY_A_PERSON = "marked by a person"  # an episode's rule
-_SUSTAINED_S = 30
+SUSTAINED_S = 30
 _NAMES = {
     "VF": "Ventricular fibrillation or flutter",
     "AF": "Atrial fibrillation (which includes irregular flutter)",
@@ -26,7 +26,7 @@ def _length(seconds: float) -> str:
 def facts(label: str, duration_s: float, beats: int, rate: float, rule: str | None) -> str:
     name = _NAMES.get(label, label.capitalize())
     if label == "VT":
-        name = f"{'Sustained' if duration_s >= _SUSTAINED_S else 'Non-sustained'} VT"
+        name = f"{'Sustained' if duration_s >= SUSTAINED_S else 'Non-sustained'} VT"
     words = f"{name} for {_length(duration_s)}"
     if label == "VF" and rule is None:
         words += f", with about {rate:.0f} waves a minute"

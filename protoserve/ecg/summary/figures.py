@@ -8,6 +8,7 @@ import numpy as np
 from protoserve._core.arrays import Array, runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.qrs.unreadable import Unreadable
+from protoserve.ecg.rhythm.episodes import most_serious
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.rates import moving_rates
@@ -71,6 +72,8 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
             if longest
             else "nothing looks like a heartbeat"
         )
+        if longest and longest.reason == "missing":
+            return ["no beats: samples are missing so often that no whole beat can be read."]
         return [f"no beats: {cause}. {cure}"]
     found = []
     if flat_s := sum(one["duration_s"] for one in summary["episodes"] if one["label"] == FLATLINE):
@@ -109,6 +112,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     heart_rate = _heart_rate(rr_previous_s, rates)
     summary = {
         "verdict": verdict(whole, analysable_s, heart_rate["mean"], rules) if judged else None,
+        "most_serious": most_serious(episode.label for episode in whole.episodes),
         "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
         if judged
         else None,
@@ -116,9 +120,9 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "lead": whole.leads[0] or None,
         "leads": [lead or None for lead in whole.leads],
         "fs": fs,
-        "start": whole.about.start,
+        "start": whole.about.clock.start,
         "clock_changes": [
-            {"time": time, "shift_s": shift_s} for time, shift_s in whole.about.clock_changes
+            {"time": time, "shift_s": shift_s} for time, shift_s in whole.about.clock.changes
         ],
         "corrections": whole.about.corrections,
         "duration_s": round(length / fs, 3),

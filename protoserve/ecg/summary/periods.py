@@ -1,7 +1,6 @@
 """Heart rate, ectopy and variability for each period of a recording, as a study needs them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +13,8 @@ from protoserve.ecg.summary.variability import (
     variability_of,
     why_withheld,
 )
-from protoserve.errors import InputError, UsageError, prefixed
-from protoserve.signals.excerpt import seconds_at
-from protoserve.tables.numbers import decimal_mark_of_times, number
-from protoserve.tables.table import read_table
+from protoserve.errors import UsageError
 
-_STARTS, _ENDS = ("start", "onset", "start_s"), ("end", "end_s", "stop", "offset")
-_LENGTHS, _NAMES = ("duration", "duration_s"), ("label", "event", "name", "trial_type")
-_TIMES = (*_STARTS, *_ENDS, *_LENGTHS)
 _SHORTEST_S = 5
 
 
@@ -38,50 +31,6 @@ def windows(whole: Stretch, window_s: float) -> list[Period]:
     duration_s = whole.received / whole.fs
     starts_s = np.arange(0, duration_s, window_s).tolist()
     return [Period(start_s, min(start_s + window_s, duration_s)) for start_s in starts_s]
-
-
-def read_events(path: Path, start: str | None) -> list[Period]:
-    """Times are seconds from the recording's `start`, or clock times."""
-    with prefixed(path):
-        table = read_table(path, (*_TIMES, *_NAMES))
-        header, rows, lines = table.headed()
-        names = [name.strip().lower() for name in header]
-        if not (set(names) & set(_STARTS) and set(names) & {*_ENDS, *_LENGTHS}):
-            raise InputError("it needs a column start or onset, and one end or duration.")
-        events = [
-            {name: str(cell) for name, cell in zip(names, row, strict=False) if cell is not None}
-            for row in rows
-        ]
-        decimal = decimal_mark_of_times(
-            [cells[name] for cells in events for name in _TIMES if name in cells]
-        )
-        periods = []
-        for cells, line in zip(events, lines, strict=True):
-            with prefixed(f"{table.unit} {line}"):
-                periods.append(_period(cells, decimal, start))
-    return periods
-
-
-def _period(cells: dict[str, str], decimal: str, start: str | None) -> Period:
-    def cell(names: Sequence[str]) -> str:
-        return next((cells[name].strip() for name in names if name in cells), "")
-
-    def seconds(names: Sequence[str], start: str | None, after_s: float = 0) -> float:
-        plain = number(cell(names), decimal)
-        if plain is not None and 0 <= plain < np.inf:
-            return plain
-        return seconds_at(cell(names).replace(",", "."), start, after_s)
-
-    start_s = seconds(_STARTS, start)
-    if cell(_ENDS):
-        end_s = seconds(_ENDS, start, start_s)
-    elif cell(_LENGTHS) == "n/a":  # BIDS's word for an event of no length
-        end_s = start_s
-    else:
-        end_s = start_s + seconds(_LENGTHS, None)
-    if end_s < start_s:
-        raise InputError("it ends before it starts. Correct its times.")
-    return Period(start_s, end_s, cell(_NAMES))
 
 
 def period_rows(whole: Stretch, periods: Sequence[Period], rules: Rules) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """What is kept of a recording as it goes by, for its summary and its pictures."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +11,18 @@ from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES
 from protoserve.ecg.rhythm.limits import RateLimits
+from protoserve.signals.clock import Clock
 
 
 class About(NamedTuple):
     """What is known of a recording beside its signal."""
 
-    start: str | None = None  # ISO 8601: a date and a time, or a time of day
+    clock: Clock = Clock()
     millivolts: Sequence[float | None] = ()  # to one unit of each lead
     notes: Sequence[str] = ()  # warnings from opening it
     fingerprint: str = ""  # of all that has been read
     corrections: int = 0
-    clock_changes: Sequence[tuple[float, float]] = ()  # as `Recording` has them
+    source: Path | None = None  # its file
 
 
 class Stretch(NamedTuple):

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.limits import adult_limits
+from protoserve.ecg.rhythm.wording import SUSTAINED_S
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.kinds.passage import NOISE, OTHER, SINUS
 
@@ -53,13 +55,17 @@ def grounds(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: 
     return Grounds(bool(read), _sounds_other(whole, mean_bpm, rules), dangerous)
 
 
+def _outranks_af(episode: Episode) -> bool:
+    return episode.label == "VF" or (episode.label == "VT" and episode.duration_s >= SUSTAINED_S)
+
+
 def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
     """The report's `episodes.js` does the same, for a page that has no server."""
     labels = {episode.label for episode in whole.episodes}
     af_s = fibrillation_s(whole)
     read, sounds_other, dangerous = grounds(whole, analysable_s, mean_bpm, rules)
     if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
-        return "AF"
+        return "other" if any(map(_outranks_af, whole.episodes)) else "AF"
     if labels.intersection(dangerous):
         return "other"
     if not read:

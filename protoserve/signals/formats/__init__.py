@@ -24,7 +24,7 @@ from protoserve.signals.formats import (
 from protoserve.signals.formats.channels import Sheet
 from protoserve.signals.formats.edf import open_edf
 from protoserve.signals.formats.labchart import is_labchart, labchart_blocks
-from protoserve.signals.formats.recording import Channels, Recording
+from protoserve.signals.formats.recording import ECG_RATES, Channels, Rates, Recording
 from protoserve.signals.formats.variables import sheets_in
 from protoserve.signals.formats.wfdb import open_wfdb
 from protoserve.signals.formats.wfdb_header import record_files
@@ -213,11 +213,11 @@ def named(recording: Recording, path: Path | str, form: str = "") -> Recording:
         with naming(path, form):
             yield from recording.blocks()
 
-    return replace(recording, blocks=blocks)
+    return replace(recording, blocks=blocks, source=path if isinstance(path, Path) else None)
 
 
 def open_channels(
-    path: Path, encoding: str | None = None
+    path: Path, encoding: str | None = None, expected: Rates = ECG_RATES
 ) -> Callable[[float | None, str | None], Recording]:
     """What opens a lead of the recording, given any rate and any name."""
     file, part = split_part(path := resolve(path))
@@ -232,7 +232,7 @@ def open_channels(
 
     def open_lead(fs: float | None, lead: str | None) -> Recording:
         with naming(path, form.name):
-            return named(channels.recording(fs, lead), path, form.name)
+            return named(channels.recording(fs, lead, expected), path, form.name)
 
     return open_lead
 

@@ -51,6 +51,8 @@ def physio_sheets(path: Path, encoding: str | None) -> list[Callable[[], Sheet]]
             raise InputError(
                 f"it has {len(bare.names)} columns, and its .json names {len(names)}. Correct that."
             )
-        return replace(bare, names=names, stated_fs=[float(about["SamplingFrequency"])])
+        clock = replace(bare.clock, first_onset_s=float(about.get("StartTime") or 0))
+        fs = float(about["SamplingFrequency"])
+        return replace(bare, names=names, stated_fs=[fs], clock=clock)
 
     return [sheet]

@@ -10,8 +10,9 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.channels import HEAD_ROWS, Sheet
-from protoserve.signals.formats.recording import BLOCK, cut_short, start_in
+from protoserve.signals.formats.recording import BLOCK, cut_short
 from protoserve.tables.clocks import offset_changes
 from protoserve.tables.textfile import check_unpacked, open_bytes
 
@@ -125,13 +126,13 @@ def open_parquet(path: Path) -> Sheet:
     with open_bytes(path) as file:
         dated = [field.name for field in fields if pa.types.is_timestamp(field.type)][:1]
         first = next(pq.ParquetFile(file).iter_batches(1, columns=dated)) if dated else None
-    start = start_in(str(first[0][0].as_py())) if first else None
+    start = first[0][0].as_py() if first else None
     return Sheet(
         [field.name for field in fields],
         head,
         clocks,
         read,
         stated,
-        start,
+        Clock.stated(str(start or "")),
         zone_changes=zone_changes,
     )

@@ -15,12 +15,12 @@ from defusedxml.ElementTree import iterparse
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.recording import (
     Channel,
     Channels,
     in_blocks,
     millivolts_in,
-    start_in,
 )
 from protoserve.tables.textfile import whole_bytes
 
@@ -53,11 +53,11 @@ def _root(path: Path) -> Element:
     return root
 
 
-def _channels(leads: list[_Lead], fs: float, start: str | None) -> Channels:
+def _channels(leads: list[_Lead], fs: float, clock: Clock) -> Channels:
     def channel(lead: int, _: list[str]) -> Channel:
         return Channel(fs, leads[lead].millivolts, partial(in_blocks, leads[lead].samples))
 
-    return Channels([lead.name for lead in leads], channel, start)
+    return Channels([lead.name for lead in leads], channel, clock)
 
 
 def _scaled(unit: str, scale: str | None) -> float | None:
@@ -86,7 +86,7 @@ def open_muse(path: Path) -> Channels:
         root.findtext(f"TestDemographics/Acquisition{part}", "") for part in ("Date", "Time")
     )
     start = re.sub(r"^(\d\d)-(\d\d)-(\d{4})", r"\3-\1-\2", f"{day} {time}")
-    return _channels(leads, fs, start_in(start))
+    return _channels(leads, fs, Clock.stated(start))
 
 
 def _attribute(parent: Element, tag: str, name: str = "value") -> str:
@@ -96,20 +96,20 @@ def _attribute(parent: Element, tag: str, name: str = "value") -> str:
 
 def _sequence_set(sequences: Element) -> Channels:
     leads = []
-    fs, start = 0.0, None
+    fs, start = 0.0, ""
     for sequence in sequences.findall("component/sequence"):
         code = _attribute(sequence, "code", "code")
         if code.startswith("TIME_"):
             unit_s = _SECONDS[_attribute(sequence, "value/increment", "unit") or "s"]
             fs = round(1 / (float(_attribute(sequence, "value/increment")) * unit_s), 4)
             stamp = _attribute(sequence, "value/head") * (code == "TIME_ABSOLUTE")
-            start = start_in(re.sub(r"^(\d{4})(..)(..)(..)(..)(..)", r"\1-\2-\3T\4:\5:\6", stamp))
+            start = re.sub(r"^(\d{4})(..)(..)(..)(..)(..)", r"\1-\2-\3T\4:\5:\6", stamp)
         elif code.startswith("MDC_ECG_LEAD_"):
             unit, scale = (_attribute(sequence, "value/scale", name) for name in ("unit", "value"))
             samples = np.array(sequence.findtext("value/digits", "").split(), np.float32)
             name = code.removeprefix("MDC_ECG_LEAD_").replace("AV", "aV")
             leads.append(_Lead(name, samples, _scaled(unit, scale)))
-    return _channels(leads, fs, start)
+    return _channels(leads, fs, Clock.stated(start))
 
 
 def aecg_sets(path: Path, _: str | None) -> list[Callable[[], Channels]]:

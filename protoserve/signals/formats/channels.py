@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from protoserve._core.arrays import Array, latest
+from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.lead_names import (
     choose_lead,
     names_an_ecg,
@@ -16,33 +17,30 @@ from protoserve.signals.formats.lead_names import (
     shown_name,
     without_unit,
 )
+from protoserve.signals.formats.packets import Pace, Rows, evenly
 from protoserve.signals.formats.recording import (
     BLOCK,
+    Rates,
     Recording,
-    gap,
+    checked_rate,
     millivolts_in,
     settled_rate,
 )
+from protoserve.signals.formats.stamps import (
+    USUAL_UNITS_S,
+    nearest_unit,
+    pace_of,
+    packets_in,
+    possible_units,
+    stated_unit,
+)
+from protoserve.signals.formats.summer_time import continuous
+from protoserve.tables.times import DAY_S
 
 HEAD_ROWS = 20_000  # from which the columns' roles and the rate are told
 _TIME = re.compile(r"time|stamp|elapsed|date|zeit|temps|tiempo|^(t|ms|s|secs?|seconds)(\b|_)")
 _COUNTER = re.compile(r"^(n?seq|index|idx|n|#|row|unnamed: 0|sample ?(#|no|nr|number|_?index)\.?)$")
-_FURTHEST_BACK_S = 10  # that a device's stamps may step
-_STEPPED_BACK = "its time stamps step back. The samples were read in the order of their rows."
-_SLOWEST_FS, _FASTEST_FS = 50, 20_000  # the rates by which a clock with no unit gets one
-_HOUR_S, _LATEST_CHANGE_HOUR = 3600, 4
-_CLOCKS_CHANGED = (
-    "the clocks changed, and went {} an hour. The recording is read as continuous there. If it "
-    "was not, give its times a zone."
-)
-_UNITS = {
-    1e-9: ("ns", "nanoseconds"),
-    1e-6: ("us", "µs", "μs", "microseconds"),
-    1e-3: ("ms", "msec", "millis", "milliseconds"),
-    1.0: ("s", "sec", "secs", "seconds"),
-    60.0: ("min", "minutes"),
-    3600.0: ("hours",),
-}
+_MINUTE_S = 60.0
 
 
 @dataclass(frozen=True)
@@ -52,16 +50,16 @@ class Sheet:
     clocks: frozenset[int]  # columns that held dates or times of day
     read: Callable[[Sequence[int]], Iterator[list[Array]]]
     stated_fs: Sequence[float] = ()
-    start: str | None = None
+    clock: Clock = field(default_factory=Clock)
     timed: bool = True  # if not, a column of times says nothing of the rate or of gaps
-    start_note: str | None = None
     # By a clock column's time, the seconds by which its zone's offset moved. Reading adds them.
     zone_changes: dict[float, float] = field(default_factory=dict)
     notes: Sequence[str] = ()  # warnings
+    short_clocks: frozenset[int] = frozenset()  # as 14:03, which was read as minutes and seconds
 
     @classmethod
     def of(
-        cls, names: list[str], columns: Sequence[Any], stated_fs: Sequence[float], start: str | None
+        cls, names: list[str], columns: Sequence[Any], stated_fs: Sequence[float], clock: Clock
     ) -> Self:
         """From columns of one length, which need only be sliced."""
 
@@ -70,20 +68,23 @@ class Sheet:
                 yield [np.asarray(columns[i][row : row + most], np.float64) for i in wanted]
 
         head = next(read(range(len(names)), HEAD_ROWS))
-        return cls(names, head, frozenset(), read, stated_fs, start)
+        return cls(names, head, frozenset(), read, stated_fs, clock)
 
-    def recording(self, fs: float | None, lead: str | None) -> Recording:
-        return _recording_of(self, fs, lead)
+    def recording(self, fs: float | None, lead: str | None, expected: Rates) -> Recording:
+        return _recording_of(self, fs, lead, expected)
+
+
+class _Timer(NamedTuple):
+    """A column of stamps."""
+
+    column: int
+    unit_s: float
+    pace: Pace
+    fs: float | None  # that it shows by itself
 
 
 def names_a_clock(name: str) -> bool:
     return not names_an_ecg(name) and any(one.search(name.lower()) for one in (_TIME, _COUNTER))
-
-
-def _steps(times: Array) -> Array:
-    """A row without a time belongs to the packet before it."""
-    last = latest(np.isfinite(times))
-    return np.diff(times[last[last >= 0]])
 
 
 def _rises(values: Array) -> bool:
@@ -91,107 +92,69 @@ def _rises(values: Array) -> bool:
     return len(steps) > 1 and bool((steps >= 0).mean() > 0.99 and (steps > 0).mean() > 0.6)
 
 
-def _rate(times: Array) -> tuple[float, float]:
-    """Rows to a unit of time, and the least step that is a gap. Clocks round, jitter and repeat."""
-    steps = _steps(times)
-    least_gap = 3 * float(np.quantile(steps[steps > 0], 0.99, method="lower"))
-    ticks = np.flatnonzero(steps)
-    rows, spans = np.diff(ticks, prepend=-1), steps[ticks]
-    even = np.abs(spans) < least_gap
-    even[0] &= len(ticks) == 1 or rows[0] == 1  # the first packet of rows may be partial
-    return float(rows[even].sum() / spans[even].sum()), least_gap
+def _units(sheet: Sheet, column: int) -> Sequence[float]:
+    """Those that its stamps may be in, by how they are written and named."""
+    if column in sheet.clocks:
+        return (1.0, _MINUTE_S) if column in sheet.short_clocks else (1.0,)
+    stated = stated_unit(sheet.names[column])
+    return (stated,) if stated else USUAL_UNITS_S
 
 
-def _clock(sheet: Sheet, column: int) -> tuple[float, float, float] | None:
-    """The column's rate in Hz, its unit in seconds and its least gap; None for a counter."""
-    name, times = sheet.names[column].lower(), sheet.head[column]
-    steps = _steps(times)
-    if not (steps > 0).any() or (steps < 0).mean() > 0.4:
+def _timer(
+    sheet: Sheet, column: int, signals: Sequence[int], known_fs: float | None, expected: Rates
+) -> _Timer | None:
+    """None if the column tells nothing of time. `known_fs` settles a unit that is in doubt."""
+    values = np.column_stack([sheet.head[i] for i in signals])
+    if (packets := packets_in(Rows(values, sheet.head[column]))) is None:
         return None
-    words = re.findall(r"[^\W\d_]+", name)
-    stated = [unit for unit, names in _UNITS.items() if any(word in names for word in words)]
-    units = [1.0] if column in sheet.clocks else stated
-    if not units and (steps == 1).mean() > 0.99:
+    units = _units(sheet, column)
+    possible = units if len(units) == 1 else possible_units(packets, units, expected)
+    counts_rows = len(units) > 1 and (packets.steps == packets.sizes).mean() > 0.9
+    if len(possible) == 1 and not counts_rows:
+        return _Timer(column, possible[0], *pace_of(packets, possible[0]))
+    if column not in sheet.clocks and not _TIME.search(sheet.names[column].lower()):
         return None
-    rate, least_gap = _rate(times)
-    units = units or [
-        unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if _SLOWEST_FS <= rate / unit <= _FASTEST_FS
-    ]
-    units = units or [1.0] * bool(_TIME.search(name) and rate > 1)
-    if not units:
-        return None
-    fs = rate / units[0]
-    # A clock that prints few digits is off by up to one of them over the whole stretch.
-    doubt = fs * (np.ptp(steps[np.abs(steps) < least_gap]) * rate / len(steps) + 1e-6)
-    return (round(fs) if abs(fs - round(fs)) <= doubt else round(fs, 4)), units[0], least_gap
+    if known_fs is None:
+        raise InputError(
+            "the unit of its time column is in doubt, and so is its rate. Pass --fs, or name the "
+            "unit in the header, as in 'time (s)' or 'time (ms)'."
+        )
+    unit_s = 1 / known_fs if counts_rows else nearest_unit(packets, units, known_fs)
+    return _Timer(column, unit_s, pace_of(packets, unit_s)[0], None)
 
 
-def _on_one_clock(
-    chunks: Iterator[list[Array]], sheet: Sheet, least_gap: float, recording: Recording
-) -> Iterator[list[Array]]:
-    """Take the changes to and from summer time out of a column of clock times, and note them.
-
-    With no zone to say so, a change is a step of just one hour, on the hour, in the night.
-    """
-    zoned = bool(re.search(r":\d\d[.\d]*[-+]\d\d:", sheet.start or ""))
-    first = last = np.nan
-    shift_s = 0.0
-    changes: dict[float, float] = {}
-    for values, times in chunks:
-        stamped = np.flatnonzero(np.isfinite(times))
-        stamps = np.append(last, times[stamped])
-        first = stamps[1] if np.isnan(first) and len(stamped) else first
-        last = stamps[-1]
-        steps = np.diff(stamps)
-        times = times - shift_s
-        for i in [] if zoned else np.flatnonzero(np.abs(np.abs(steps) - _HOUR_S) < least_gap):
-            hour = round(stamps[i] / _HOUR_S)
-            if abs(stamps[i] - hour * _HOUR_S) < least_gap and hour % 24 <= _LATEST_CHANGE_HOUR:
-                step_s = float(np.sign(steps[i]) * _HOUR_S)
-                times[stamped[i] :] -= step_s
-                shift_s += step_s
-                changes[times[stamped[i]]] = step_s
-                recording.notes.append(_CLOCKS_CHANGED.format("forward" if step_s > 0 else "back"))
-        yield [values, times]
-    every = sorted((changes | sheet.zone_changes).items())
-    recording.clock_changes[:] = [(round(float(at - first), 3), step_s) for at, step_s in every]
+def _first_timer(
+    sheet: Sheet, columns: Sequence[int], *, of: Callable[[int], _Timer | None]
+) -> _Timer | None:
+    """A device's own counter is steadier than the time of day at which a phone heard from it."""
+    doubt = None
+    for column in sorted(columns, key=sheet.clocks.__contains__):
+        try:
+            if timer := of(column):
+                return timer
+        except InputError as error:
+            doubt = error
+    if doubt:
+        raise doubt
+    return None
 
 
-def _with_gaps(
-    chunks: Iterator[list[Array]],
-    rows_per_unit: float,
-    least_gap: float,
-    fs: float,
-    notes: list[str],
-) -> Iterator[Array]:
-    """A step forward that only makes up for a step back is no gap."""
-    last, since, owed = np.nan, 0, 0.0  # the latest time, the rows since, and the time stepped back
-    for values, times in chunks:
-        filled = ~(np.isnan(values) & np.isnan(times))  # the rest are a spreadsheet's empty rows
-        values, times = values[filled], times[filled]
-        stamped = np.flatnonzero(np.isfinite(times))
-        steps = np.diff(times[stamped], prepend=last)
-        last = times[stamped[-1]] if len(stamped) else last
-        ticks, steps = stamped[steps != 0], steps[steps != 0]
-        rows, start = np.diff(ticks, prepend=-since), 0
-        since = len(values) - ticks[-1] if len(ticks) else since + len(values)
-        for i in np.flatnonzero(np.abs(steps) >= least_gap).tolist():
-            owed -= steps[i] - rows[i] / rows_per_unit
-            if owed * rows_per_unit > _FURTHEST_BACK_S * fs:
-                raise InputError(
-                    "its time column runs backwards. Sort the rows by time, or split the file."
-                )
-            if steps[i] < 0 and _STEPPED_BACK not in notes:
-                notes.append(_STEPPED_BACK)
-            if -owed >= least_gap / 2:
-                yield values[start : ticks[i]]
-                yield from gap(np.round(-owed * rows_per_unit), fs)
-                start = ticks[i]
-            owed = max(owed, 0)
-        yield values[start:]
+def _clock(sheet: Sheet, timers: Sequence[int], timer: _Timer | None) -> Clock:
+    """The sheet's own, or else one that starts at a first stamp."""
+    clock = replace(sheet.clock, changes=list(sheet.clock.changes))
+    for column in () if clock.start else timers:
+        stamps = sheet.head[column]
+        first = float(stamps[np.isfinite(stamps).argmax()])
+        is_in_minutes = timer and (timer.column, timer.unit_s) == (column, _MINUTE_S)
+        if column in sheet.short_clocks and is_in_minutes and first * _MINUTE_S < DAY_S:
+            return replace(clock, start=f"{int(first // 60):02}:{int(first % 60):02}:00")
+        if column not in sheet.clocks and (start := Clock.since_1970(first).start):
+            return replace(clock, start=start, note=None)
+    return clock
 
 
-def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording:
+def _roles(sheet: Sheet) -> tuple[list[int], list[int]]:
+    """The columns of signals, and those of times."""
     names = [name.strip() for name in sheet.names]
     numeric = [
         i
@@ -208,38 +171,41 @@ def _recording_of(sheet: Sheet, fs: float | None, lead: str | None) -> Recording
             and (_TIME.search(names[i].lower()) or _rises(sheet.head[i]))
         )
     ]
-    signals = [i for i in numeric if i not in counters + timers] or [
-        i for i in range(len(names)) if i not in numeric
-    ][:1]
+    signals = [i for i in numeric if i not in counters + timers]
+    return signals or [i for i in range(len(names)) if i not in numeric][:1], timers
+
+
+def _recording_of(sheet: Sheet, fs: float | None, lead: str | None, expected: Rates) -> Recording:
+    names = [name.strip() for name in sheet.names]
+    signals, timers = _roles(sheet)
     chosen = signals[choose_lead([names[i] for i in signals], lead)]
     shown = shown_name(names[chosen], lead) or f"column {chosen + 1}"
-    # A device's own counter is steadier than the time of day at which a phone heard from it.
-    clocks = [
-        (i, clock)
-        for i in sorted(timers, key=sheet.clocks.__contains__)
-        if sheet.timed and (clock := _clock(sheet, i))
-    ]
-    rates = [*sheet.stated_fs, *(clock[0] for _, clock in clocks[:1])]
+    known_fs = checked_rate(fs) if fs is not None else next(filter(None, sheet.stated_fs), None)
+    timer = _first_timer(
+        sheet,
+        timers * sheet.timed,
+        of=lambda column: _timer(sheet, column, signals, known_fs, expected),
+    )
+    rates = [*sheet.stated_fs, *([timer.fs] if timer and timer.fs else [])]
     if fs is None and rates and max(rates) > 1.02 * min(rates):
         raise InputError(f"it gives rates of both {min(rates):g} and {max(rates):g} Hz. Pass --fs.")
+    if fs is None and not rates and sheet.clocks:
+        raise InputError("no sampling rate: its time stamps are too few to show one. Pass --fs.")
     notes = list(sheet.notes)
     rate = settled_rate(rates[0] if rates else None, fs, notes)
+    clock = _clock(sheet, timers, timer)
 
     def blocks() -> Iterator[Array]:
-        if not clocks:
+        if timer is None:
             return (values for (values,) in sheet.read([chosen]))
-        timer, (own_fs, unit, least_gap) = clocks[0]
-        chunks = sheet.read([chosen, timer])
-        if timer in sheet.clocks and sheet.start:
-            chunks = _on_one_clock(chunks, sheet, least_gap, recording)
-        return _with_gaps(chunks, own_fs * unit, least_gap, rate, notes)
+        chunks: Iterator[Rows] = map(Rows._make, sheet.read([chosen, timer.column]))
+        if timer.column in sheet.clocks and sheet.clock.start:
+            chunks = continuous(chunks, timer.pace, sheet.zone_changes, clock, notes)
+        return evenly(chunks, timer.pace, rate, notes)
 
     others = other_leads([names[i] for i in signals], signals.index(chosen))
     # The last word may be a unit, though a bare V is a chest lead.
     unit = re.search(r"(?i)(?<![^\W_])([mµμun]v|(?<=[(\[])v)[)\]]?$", names[chosen])
     millivolts = millivolts_in(unit[1]) if unit else None
     channels = [without_unit(names[i]) for i in signals]
-    recording = Recording(
-        rate, shown, blocks, others, sheet.start, millivolts, notes, sheet.start_note, channels
-    )
-    return recording
+    return Recording(rate, shown, blocks, others, clock, millivolts, notes, channels)

@@ -15,6 +15,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError, needing
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
@@ -22,9 +23,9 @@ from protoserve.signals.formats.recording import (
     cut_short,
     in_blocks,
     millivolts_in,
-    start_in,
 )
 from protoserve.tables.textfile import MAX_HELD_BYTES, check_unpacked, open_bytes
+from protoserve.tables.times import start_in
 
 # The fields of its fixed header, with the patient's skipped.
 _ISHNE = struct.Struct("<14xi4xi112x3H6x3Hh12h24x12h42xH")
@@ -59,7 +60,8 @@ def open_ishne(path: Path) -> Channels:
     known, clock = dict(enumerate(_ISHNE_LEADS)), f"{hour:02}:{minute:02}:{second:02}"
     names = [known.get(code) or f"ECG {i + 1}" for i, code in enumerate(codes[:count])]
     start = start_in(f"{year:04}-{month:02}-{day:02} {clock}")
-    return Channels(names, channel, start or (start_in(clock) if clock.strip("0:") else None))
+    start = start or (start_in(clock) if clock.strip("0:") else None)
+    return Channels(names, channel, Clock(start))
 
 
 def _dicom_group(dataset: Any, index: int) -> Channels:
@@ -87,10 +89,10 @@ def _dicom_group(dataset: Any, index: int) -> Channels:
         for one in definitions
     ]
     taken = str(dataset.get("AcquisitionDateTime", ""))
-    start = start_in(DT(taken).isoformat()) if taken[:12].isdigit() and len(taken) >= 12 else None
+    start = DT(taken).isoformat() if taken[:12].isdigit() and len(taken) >= 12 else taken
     # Such as "Lead II (Einthoven)", or "aVF, augmented voltage, foot".
     short = [re.split(r" \(|,", name)[0].removeprefix("Lead ") for name in names]
-    return Channels(short, channel, start)
+    return Channels(short, channel, Clock.stated(start))
 
 
 def dicom_groups(path: Path, _: str | None) -> list[Callable[[], Channels]]:
@@ -129,4 +131,4 @@ def open_biopac(path: Path) -> Channels:
 
     began = headers.earliest_marker_created_at if headers.event_markers else None
     names = [one.name.strip() for one in headers.channels]
-    return Channels(names, channel, began and start_in(began.replace(tzinfo=UTC).isoformat()))
+    return Channels(names, channel, Clock(began and began.replace(tzinfo=UTC).isoformat()))

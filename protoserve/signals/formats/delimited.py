@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from protoserve._core.arrays import Array
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.channels import HEAD_ROWS, Sheet
 from protoserve.signals.formats.devices import ROW_OF_SAMPLES, ROW_UNIT, Device, device_of, told
-from protoserve.signals.formats.recording import start_in
-from protoserve.tables.clocks import Clock
+from protoserve.signals.formats.preamble import stated_clock, stated_rates
+from protoserve.tables.clocks import TimeColumn
 from protoserve.tables.columns import series_of
 from protoserve.tables.excel import read_sheets
 from protoserve.tables.numbers import number
@@ -22,10 +23,6 @@ from protoserve.tables.table import read_table
 from protoserve.tables.textfile import encoding_of, head_of, pieces_of, whole_lines
 
 _SNIFFED_LINES, _PIPED_LINES = 2000, 500  # the latter are ten seconds at the lowest rate
-_HERTZ = r"(?:k?hz|hertz|sps|гц|герц|赫兹|赫茲|ヘルツ|헤르츠|הרץ|هرتز|hercios|hertzi|samples/s)"
-_VALUE = r"(?<![\d.])(\d+(?:[.,]\d+)?)"
-_RATE_KEY = r"(?:sampl\w{0,4}[ _-]?(?:rate|freq\w{0,6})|\bfs\b|\bs?rate\b|abtast\w{1,9})"
-_NOT_A_RATE = re.compile(r"filter|notch|mains|pass\b|band|cut-?off|[hl]pf?\b|power ?line|heart")
 _PERSONAL = re.compile(
     r"(full |first |last )?name|patient|subject|.*birth|dob$|nom$|nombre|geburt", re.I
 )
@@ -34,22 +31,6 @@ _UNIT = re.compile(
     r"interval|no_units|m/\(?s.*|deg.*|local_flux|kohms|bpm)?[)\]]?",
     re.I,
 )
-
-
-def _stated_rates(above: list[str]) -> list[float]:
-    keyed, bare = [], []
-    for line in (line.lower() for line in above):
-        found = re.findall(rf"{_RATE_KEY}[^\d\n]{{0,12}}{_VALUE}\s*(khz)?", line)
-        if found and "heart" not in line:
-            keyed += found
-        elif not _NOT_A_RATE.search(line):
-            bare += re.findall(rf"{_VALUE}[\s\u200e\u200f]*(?=(khz)|{_HERTZ})", line)
-
-    def hertz(text: str, kilo: str) -> float:
-        grouped = not kilo and re.fullmatch(r"\d\d?[.,]\d{3}", text)  # 1,000 Hz
-        return (number(text) or 0) * (1000 if kilo or grouped else 1)
-
-    return sorted({round(hertz(*found), 9) for found in keyed or bare})
 
 
 def _with_units(names: list[str], units: list[str]) -> list[str]:
@@ -98,7 +79,7 @@ def _joined_blocks(pieces: Iterable[str], grid: Grid, device: Device, fs: float)
 def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable[str]]) -> Sheet:
     """`lines` tell the layout, and `start` what each column is."""
     grid = grid_of(lines)
-    device, rates = device_of(grid.above, grid.width), _stated_rates(grid.above)
+    device, rates = device_of(grid.above, grid.width), stated_rates(grid.above)
     names = _declared_names(grid, device) if device else _names(grid)
     if device and (interval_s := number(told(device.interval_s, grid.above) or "0")):
         rates = [round(1 / interval_s, 4)]
@@ -106,8 +87,8 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
 
     zone_changes: dict[float, float] = {}
 
-    def new_clocks() -> dict[int, Clock]:
-        return {i: Clock(zone_changes) for i in sorted(grid.clocks)}
+    def new_clocks() -> dict[int, TimeColumn]:
+        return {i: TimeColumn(zone_changes) for i in sorted(grid.clocks)}
 
     def joined(text: Iterable[str]) -> Iterable[str]:
         return _joined_blocks(text, grid, paused, rates[0]) if paused else text
@@ -124,11 +105,13 @@ def _sheet(lines: list[str], start: Iterable[str], pieces: Callable[[], Iterable
     filled = ~np.isnan(columns).all(axis=0)  # the rest are a spreadsheet's empty rows
     columns = [column[filled] for column in columns]
     names = (names + [""] * grid.width)[: grid.width]
-    starts = (clock.start() for clock in clocks.values())
-    began, note = next((one for one in starts if one[0]), (None, None))
-    if device and not began:
-        began = start_in(told(device.start, grid.above) or "")
-    return Sheet(names, columns, grid.clocks, read, rates, began, not paused, note, zone_changes)
+    starts = (column.start() for column in clocks.values())
+    clock = next((Clock(*one) for one in starts if one[0]), None)
+    clock = clock or stated_clock(grid.above, device)
+    short = frozenset(i for i, column in clocks.items() if column.is_short)
+    return Sheet(
+        names, columns, grid.clocks, read, rates, clock, not paused, zone_changes, (), short
+    )
 
 
 def _text_sheet(pieces: Callable[[], Iterable[str]]) -> Sheet:
@@ -139,7 +122,7 @@ def _row_sheet(row: dict[str, str], place: str) -> Sheet:
     samples, fs, start = (row.get(name, "") for name in ROW_OF_SAMPLES)
     values = np.array(series_of(samples.strip("[] ").split(","), place))
     rates = [rate for rate in [number(fs)] if rate and rate > 0]
-    return Sheet.of([f"ECG ({ROW_UNIT})"], [values], rates, start_in(start))
+    return Sheet.of([f"ECG ({ROW_UNIT})"], [values], rates, Clock.stated(start))
 
 
 def text_sheets(path: Path, encoding: str | None) -> list[Callable[[], Sheet]]:

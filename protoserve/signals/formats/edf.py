@@ -14,6 +14,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.recording import (
     BLOCK,
     Channel,
@@ -21,7 +22,6 @@ from protoserve.signals.formats.recording import (
     cut_short,
     gap,
     millivolts_in,
-    start_in,
 )
 from protoserve.tables.numbers import number
 from protoserve.tables.textfile import open_bytes
@@ -55,16 +55,16 @@ def _onset_s(annotations: Array) -> float:
     return float(found[0])
 
 
-def _start(field: bytes) -> str | None:
+def _clock(field: bytes) -> Clock:
     """The first day of 1985 is what an anonymised file has, and midnight too if it is all gone."""
     numbers = re.findall(r"\d\d", field.decode("latin-1"))
     if len(numbers) != 6 or numbers == ["01", "01", "85", "00", "00", "00"]:
-        return None
+        return Clock()
     day, month, year = numbers[:3]
     date = f"{19 if year >= '85' else 20}{year}-{month}-{day} " * (
         numbers[:3] != ["01", "01", "85"]
     )
-    return start_in(date + ":".join(numbers[3:]))
+    return Clock.stated(date + ":".join(numbers[3:]))
 
 
 def open_edf(path: Path) -> Channels:
@@ -131,4 +131,4 @@ def open_edf(path: Path) -> Channels:
         sign = 1.0 if physical >= 0 else -1.0
         return Channel(own_fs, millivolts, partial(blocks, chosen, own_fs, sign))
 
-    return Channels([names[i] for i in signals], channel, _start(top[168:184]))
+    return Channels([names[i] for i in signals], channel, _clock(top[168:184]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.containers import Key
 from protoserve.signals.formats.recording import Channel, Channels, in_blocks, millivolts_in
 
@@ -55,6 +56,6 @@ def labchart_blocks(variables: dict[Key, Any]) -> list[Callable[[], Channels]]:
             days = float(np.ravel(variables["blocktimes",])[number]) - _DATENUM_OF_1970
             start = (datetime(1970, 1, 1) + timedelta(seconds=round(days * 86_400, 3))).isoformat()
         names = [titles[i] for i in recorded]
-        return Channels(names, lambda i, _: channel((recorded[i], number)), start)
+        return Channels(names, lambda i, _: channel((recorded[i], number)), Clock(start))
 
     return [partial(block, number) for number in range(firsts.shape[1])]

@@ -3,19 +3,25 @@
 import re
 import warnings
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError, needing
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.containers import read_matlab
-from protoserve.signals.formats.recording import BLOCK, Channel, Channels, start_in
-from protoserve.tables.textfile import head_of
+from protoserve.signals.formats.recording import BLOCK, Channel, Channels, break_length, cut_short
+from protoserve.tables.textfile import head_of, read_text
 
 _VOLTS = 1e3  # MNE gives volts, in millivolts
 _READERS = {".vhdr": "read_raw_brainvision", ".fif": "read_raw_fif", ".set": "read_raw_eeglab"}
+_JOIN = re.compile(r"(BAD |EDGE )?boundary|New Segment")
+_SEGMENT = re.compile(r"(?im)^Mk\d+=New Segment,[^,]*,(\d+),[^,]*,[^,\r\n]*,?(\d*)")
 
 
 def companions(path: Path) -> list[Path]:
@@ -45,26 +51,99 @@ def _raw(path: Path) -> Any:
     return raw
 
 
+def _marks(annotations: Any) -> Iterator[tuple[float, float, str]]:
+    return zip(annotations.onset, annotations.duration, annotations.description, strict=True)
+
+
+def _brainvision_joins(path: Path, fs: float) -> dict[int, float]:
+    """Each segment's marker may say when it began, which MNE leaves out."""
+    markers = [file for file in companions(path) if file.suffix.lower() == ".vmrk"]
+    text = "".join(read_text(file, None) for file in markers if file.is_file())
+    found = _SEGMENT.findall(text)
+    firsts = [int(position) - 1 for position, _ in found]
+    began = [datetime.strptime(t, "%Y%m%d%H%M%S%f") if t.strip("0") else None for _, t in found]
+    return {
+        first: (now - then).total_seconds() - (first - before) / fs if now and then else 0
+        for (before, then), (first, now) in pairwise(zip(firsts, began, strict=True))
+    }
+
+
+def _interruptions(path: Path, raw: Any) -> tuple[list[tuple[int, int]], dict[int, float]]:
+    """The stretches that were skipped; and by their samples, the seconds cut out at each join."""
+    fs = raw.info["sfreq"]
+    skips, joins = [], {}
+    for onset_s, duration_s, name in _marks(raw.annotations):
+        first = round((onset_s - raw.first_time) * fs)
+        if name == "BAD_ACQ_SKIP":
+            skips.append((first, first + round(duration_s * fs)))
+        elif _JOIN.match(name):
+            joins[first] = 0.0
+    if path.suffix.lower() == ".vhdr":
+        joins |= _brainvision_joins(path, fs)
+    elif path.suffix.lower() == ".set":
+        joins = _eeglab_joins(path, fs) or joins
+    return skips, {at: joins[at] for at in sorted(joins) if 0 < at < raw.n_times}
+
+
+def _eeglab_joins(path: Path, fs: float) -> dict[int, float]:
+    """A boundary lasts as long as what was cut out. MNE clips that to the recording's end."""
+    import mne
+
+    return {
+        round(onset_s * fs): float(np.nan_to_num(duration_s))
+        for onset_s, duration_s, name in _marks(mne.read_annotations(path))
+        if name == "boundary"
+    }
+
+
+def _promised(path: Path) -> int:
+    """The samples that a BrainVision header counts, if it does."""
+    header = head_of(path) if path.suffix.lower() == ".vhdr" else b""
+    found = re.search(rb"(?im)^\s*DataPoints\s*=\s*(\d+)", header)
+    return int(found[1]) if found else 0
+
+
+def _start(path: Path, raw: Any) -> str | None:
+    began: datetime | None = raw.info["meas_date"]
+    if began is None:
+        return None
+    if path.suffix.lower() == ".fif":
+        return (began + timedelta(seconds=raw.first_time)).isoformat()
+    return began.replace(tzinfo=None).isoformat()  # local time, which MNE calls UTC
+
+
 def open_neuro(path: Path) -> Channels:
+    """Samples keep their numbers, by which the file's markers and its events count.
+
+    So a join adds none. Those around it are missing, and the clock jumps there.
+    """
     raw = _raw(path)
-    step = max(BLOCK // len(raw.ch_names), 1)
+    fs, step = raw.info["sfreq"], max(BLOCK // len(raw.ch_names), 1)
+    skips, joins = _interruptions(path, raw)
+    side = break_length(fs) // 2 + 1
+    missing = skips + [(at - side, at + side) for at in joins]
 
     def blocks(lead: int) -> Iterator[Array]:
         for first in range(0, raw.n_times, step):
-            yield raw.get_data([lead], first, first + step, verbose="critical")[0]
+            values = raw.get_data([lead], first, first + step, verbose="critical")[0]
+            for start, end in missing:
+                values[max(start - first, 0) : max(end - first, 0)] = np.nan
+            yield values
 
-    def channel(lead: int, _: list[str]) -> Channel:
+    def channel(lead: int, notes: list[str]) -> Channel:
+        if raw.n_times < (promised := _promised(path)):
+            notes.append(cut_short(raw.n_times, promised))
+        if joins:
+            notes.append(
+                f"it was paused or cut {len(joins):,} time(s), first after {min(joins) / fs:.1f} "
+                "s. Nothing is read across a join."
+            )
         is_in_volts = raw.get_channel_types([lead])[0] in ("ecg", "eeg", "eog", "emg", "bio")
-        return Channel(raw.info["sfreq"], _VOLTS if is_in_volts else None, partial(blocks, lead))
+        return Channel(fs, _VOLTS if is_in_volts else None, partial(blocks, lead))
 
-    kinds = raw.get_channel_types()
     names = [
         f"ECG {name}" if kind == "ecg" and "ecg" not in name.lower() else name
-        for name, kind in zip(raw.ch_names, kinds, strict=True)
+        for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True)
     ]
-    began = raw.info["meas_date"]
-    if began and path.suffix.lower() == ".fif":
-        began += timedelta(seconds=raw.first_time)
-    elif began:
-        began = began.replace(tzinfo=None)  # the others state local time, which MNE calls UTC
-    return Channels(names, channel, began and start_in(began.isoformat()))
+    changes = [(round(at / fs, 3), round(by_s, 3)) for at, by_s in joins.items() if by_s]
+    return Channels(names, channel, Clock(_start(path, raw), changes=changes))

@@ -1,21 +1,32 @@
 """One lead of a recording, read a block at a time."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.lead_names import choose_lead, other_leads
 
 BLOCK = 1 << 20  # samples
 LONGEST_GAP_S = 7 * 86_400
 _MILLIVOLTS = {"v": 1e3, "mv": 1.0, "uv": 1e-3, "μv": 1e-3, "nv": 1e-6}
 _MILLIVOLTS |= {"volts": 1e3, "millivolts": 1.0, "microvolts": 1e-3}
+_BREAK_S, _BREAK_SAMPLES = 0.05, 6  # resampling bridges a shorter gap
+
+
+class Rates(NamedTuple):
+    """Those that a caller expects, in Hz. They settle the unit of time stamps that state none."""
+
+    lowest: float
+    highest: float
+
+
+ECG_RATES, ANY_RATES = Rates(50, 4096), Rates(0.01, 20_000)
 
 
 @dataclass(frozen=True)
@@ -24,13 +35,11 @@ class Recording:
     lead: str | None
     blocks: Callable[[], Iterator[Array]]  # NaN where samples are missing
     others: Sequence[str] = ()  # the file's other ECG channels, as `lead` would choose them
-    start: str | None = None  # ISO 8601: a date and a time, or a time of day
+    clock: Clock = field(default_factory=Clock)
     millivolts: float | None = None  # to one unit of the samples
     notes: list[str] = field(default_factory=list)  # warnings; reading may add more
-    start_note: str | None = None  # a warning about `start`
     channels: Sequence[str] = ()  # the names of all the file's signals, which may say anything
-    # Seconds from the start, and the seconds by which the clocks then moved. Reading adds them.
-    clock_changes: list[tuple[float, float]] = field(default_factory=list)
+    source: Path | None = None
 
     def whole(self) -> Array:
         return np.concatenate([np.zeros(0), *self.blocks()])
@@ -38,16 +47,6 @@ class Recording:
 
 def millivolts_in(unit: str) -> float | None:
     return _MILLIVOLTS.get(unit.strip().casefold())
-
-
-def start_in(text: str) -> str | None:
-    """`2025-03-01 08:30` or `8:30:15` in ISO 8601, with its zone if it has one."""
-    text = re.sub(r"(?<![\d:])(\d:\d\d)", r"0\1", text.strip(), count=1)
-    kind = datetime if re.match(r"\d{4}-", text) else time
-    try:
-        return kind.fromisoformat(text).isoformat() if ":" in text else None
-    except ValueError:
-        return None
 
 
 def checked_rate(fs: float, lowest: float = 0.001, highest: float = 200_000) -> float:
@@ -86,6 +85,11 @@ def gap(length: float, fs: float) -> Iterator[Array]:
         yield np.full(min(int(length) - start, BLOCK), np.nan, dtype=np.float32)
 
 
+def break_length(fs: float) -> int:
+    """The fewest missing samples that nothing is read across."""
+    return max(round(_BREAK_S * fs), _BREAK_SAMPLES)
+
+
 class Channel(NamedTuple):
     fs: float
     millivolts: float | None
@@ -97,23 +101,16 @@ class Channels(NamedTuple):
 
     names: Sequence[str]
     open: Callable[[int, list[str]], Channel]  # by its place, with a list for warnings
-    start: str | None
+    clock: Clock
 
-    def recording(self, fs: float | None, lead: str | None) -> Recording:
+    def recording(self, fs: float | None, lead: str | None, expected: Rates) -> Recording:
         notes: list[str] = []
         chosen = choose_lead(self.names, lead)
         channel, others = self.open(chosen, notes), other_leads(self.names, chosen)
         rate, name = settled_rate(channel.fs, fs, notes), self.names[chosen]
         name = name or f"channel {chosen + 1}"
         return Recording(
-            rate,
-            name,
-            channel.blocks,
-            others,
-            self.start,
-            channel.millivolts,
-            notes,
-            channels=self.names,
+            rate, name, channel.blocks, others, self.clock, channel.millivolts, notes, self.names
         )
 
 

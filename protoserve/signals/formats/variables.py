@@ -10,14 +10,15 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock, unix_unit
 from protoserve.signals.formats.binary import MOST_CHANNELS
 from protoserve.signals.formats.channels import Sheet, names_a_clock
 from protoserve.signals.formats.containers import Key
 from protoserve.signals.formats.lead_names import names_an_ecg, names_another_signal
-from protoserve.signals.formats.recording import start_in
 from protoserve.tables.numbers import number
 
 _SHORTEST = 100  # samples
+_MOST_TOLD = 512  # items in an array that says something about the signal
 _MOST_UNNAMED_LEADS = 16  # more rows than that are recordings
 _SIGNAL = re.compile(r"val|data|sig(nal)?s?|samples|x|tracings|waveforms?")
 _FACTS = {
@@ -61,14 +62,23 @@ def _columns(array: Any, named: int) -> list[list[_Column]]:
     return [[column(i, j) for j in range(counts[1])] for i in range(counts[0])]
 
 
+def _can_tell(value: Array, fact: str) -> bool:
+    if value.dtype.kind in "SUM":
+        return value.size <= _MOST_TOLD
+    if value.dtype.kind not in "fiu":
+        return False
+    if fact == "start":  # a small number is a place in the signal
+        return value.size == 1 and unix_unit(value.item()) is not None
+    return fact in ("fs", "interval_ms") and value.size <= _MOST_TOLD
+
+
 def _facts(variables: dict[Key, Any]) -> dict[tuple[Key, str], list[str]]:
     """Under the folder that each is in, and under every folder above that has none of its own."""
     facts: dict[tuple[Key, str], list[str]] = {}
     for key, value in sorted(variables.items(), key=lambda item: len(item[0])):
         name = re.sub(r"[\W_]", "", key[-1].lower())
         for fact in (fact for fact, pattern in _FACTS.items() if pattern.fullmatch(name)):
-            wanted = "fiuSU" if fact in ("fs", "interval_ms") else "SUM"
-            if isinstance(value, np.ndarray) and value.dtype.kind in wanted and value.size <= 512:
+            if isinstance(value, np.ndarray) and _can_tell(value, fact):
                 items = (
                     v.decode(errors="replace") if isinstance(v, bytes) else v for v in value.flat
                 )
@@ -104,9 +114,9 @@ def sheets_in(variables: dict[Key, Any]) -> list[Callable[[], Sheet]]:
             names += [f"{n} ({u})" if u else n for n, u in zip(given, units, strict=True)]
         rates = [number(text) or 0 for text in fact(key, "fs")[:1]]
         rates = rates or [1000 / (number(text) or np.nan) for text in fact(key, "interval_ms")]
-        start = start_in("".join(fact(key, "start")[:1]))
+        clock = Clock.stated("".join(fact(key, "start")[:1]))
         columns = [column for _, own in members for column in own]
-        return Sheet.of(names, columns, [rate for rate in rates if rate > 0], start)
+        return Sheet.of(names, columns, [rate for rate in rates if rate > 0], clock)
 
     for key, array in variables.items():
         if (

@@ -11,6 +11,7 @@ import orjson
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
+from protoserve.signals.clock import Clock
 from protoserve.signals.formats.channels import Sheet
 from protoserve.signals.formats.recording import (
     BLOCK,
@@ -18,7 +19,6 @@ from protoserve.signals.formats.recording import (
     Channels,
     cut_short,
     in_blocks,
-    start_in,
 )
 from protoserve.tables.textfile import open_bytes, whole_bytes
 
@@ -64,7 +64,7 @@ def open_atc(path: Path) -> Channels:
         return Channel(fs, nanovolts / 1e6 or None, partial(in_blocks, samples))
 
     recorded = blocks.get("info", (b"", None))[0][:32].partition(b"\0")[0].decode("latin-1")
-    return Channels([_ATC_LEADS[name] for name in leads], channel, start_in(recorded))
+    return Channels([_ATC_LEADS[name] for name in leads], channel, Clock.stated(recorded))
 
 
 def open_wav(path: Path) -> Channels:
@@ -86,7 +86,7 @@ def open_wav(path: Path) -> Channels:
             notes.append(cut_short(size, stated, "bytes"))
         return Channel(about.samplerate, None, partial(blocks, lead))
 
-    return Channels([""] * about.channels, channel, None)
+    return Channels([""] * about.channels, channel, Clock())
 
 
 def _stamp(packet: dict[str, Any]) -> Any:
@@ -112,12 +112,22 @@ def _packets(value: Any, depth: int = 0, name: str = "") -> Iterator[tuple[float
             yield stamp, value["Samples"]
 
 
+def _clock(value: Any, first_stamp_ms: float) -> Clock:
+    """A log may tie the sensor's own time, in milliseconds, to UTC in microseconds."""
+    entries = value.get("Samples", value.get("data")) if isinstance(value, dict) else value
+    for entry in entries if isinstance(entries, list) else ():
+        if isinstance(entry, dict) and (tie := entry.get("TimeDetailed")):
+            return Clock.since_1970(tie["utcTime"] + 1000 * (first_stamp_ms - tie["relativeTime"]))
+    return Clock()
+
+
 def open_movesense(path: Path) -> Sheet:
-    packets = list(_packets(orjson.loads(whole_bytes(path, _LARGEST_BYTES))))
+    log = orjson.loads(whole_bytes(path, _LARGEST_BYTES))
+    packets = list(_packets(log))
     if not packets:
         raise InputError("it holds no packets of ECG. Export a log that has them.")
     stamps, samples = zip(*packets, strict=True)
     values = np.concatenate(samples, dtype=float)
     times = np.full(len(values), np.nan)
     times[np.cumsum([0, *map(len, samples[:-1])])] = stamps
-    return Sheet.of(["time (ms)", "ECG"], [times, values], (), None)
+    return Sheet.of(["time (ms)", "ECG"], [times, values], (), _clock(log, stamps[0]))

@@ -153,4 +153,4 @@ def open_wfdb(path: Path) -> Channels:
 
         return Channel(top.fs * each, scales.pop() if len(scales) == 1 else None, blocks)
 
-    return Channels([signal.name for signal in layout], channel, top.start)
+    return Channels([signal.name for signal in layout], channel, top.clock)

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protoserve.errors import InputError
-from protoserve.signals.formats.recording import millivolts_in, start_in
+from protoserve.signals.clock import Clock
+from protoserve.signals.formats.recording import millivolts_in
 
 NULL = "~"  # in place of a file or a segment
 _LARGEST_BYTES = 4 << 20
 _FLOAT = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _RECORD = re.compile(
     rf"[^\s/]+(?:/(?P<segments>\d+))? (?P<signals>\d+)(?: (?P<fs>{_FLOAT})\S*)?"
-    r"(?: (?P<frames>\d+))?(?: (?P<time>[\d:.]+))?(?: (?P<date>\d+/\d+/\d+))?(?: .*)?"
+    r"(?: (?P<frames>\d+))?(?: (?P<start>.*))?"
 )
 _SIGNAL = re.compile(
     r"(?P<file>\S+) (?P<form>\d+)(?:x(?P<each>\d+))?(?::(?P<skew>\d+))?(?:\+(?P<offset>\d+))?"
@@ -40,7 +41,7 @@ class Header(NamedTuple):
     path: Path
     fs: float  # of frames
     frames: int  # 0 if it is not stated
-    start: str | None
+    clock: Clock
     signals: list[Signal]
     segments: list[tuple[str, int]]  # names and frames
 
@@ -85,14 +86,18 @@ def _signal(line: str) -> Signal:
     )
 
 
-def _start(time: str | None, date: str | None) -> str | None:
+def _clock(start: str) -> Clock:
     """Midnight with no date is what a header has when nothing is known."""
-    *larger, seconds = ["0", "0", *(time or "0").split(":")][-3:]
+    found = re.fullmatch(r"([\d:.]+)(?: (\d+)/(\d+)/(\d+))?(?: #.*)?", start)
+    if not found:  # not as the specification has it, but perhaps as others write a start
+        return Clock.stated(" ".join(sorted(start.split()[:2], key=lambda word: ":" in word)))
+    *larger, seconds = ["0", "0", *found[1].split(":")][-3:]
     whole, point, rest = seconds.partition(".")
-    clock = ":".join(part.zfill(2) for part in [*larger, whole]) + point + rest
-    day, month, year = (date or "0/0/0").split("/")
-    dated = time and start_in(f"{year:0>4}-{month:0>2}-{day:0>2} {clock}")
-    return dated or (start_in(clock) if clock.strip("0:.") else None)
+    time = ":".join(part.zfill(2) for part in [*larger, whole]) + point + rest
+    day, month, year = found.groups("0")[1:]
+    if int(day):
+        return Clock.stated(f"{year:0>4}-{month:0>2}-{day:0>2} {time}")
+    return Clock.stated(time) if time.strip("0:.") else Clock()
 
 
 def read_header(path: Path) -> Header:
@@ -112,8 +117,8 @@ def read_header(path: Path) -> Header:
             segments.append((found[1], int(found[2])))
         else:
             signals.append(_signal(line))
-    start, frames = _start(record["time"], record["date"]), int(record["frames"] or 0)
-    return Header(path, float(record["fs"] or 0) or 250, frames, start, signals, segments)
+    clock, frames = _clock(record["start"] or ""), int(record["frames"] or 0)
+    return Header(path, float(record["fs"] or 0) or 250, frames, clock, signals, segments)
 
 
 def record_files(header: Path) -> list[Path]:

@@ -142,8 +142,8 @@ def fitted_to_recordings(recipe: Recipe, source: Path) -> Recipe:
     """With the first recording's rate and channels, where the recipe names none."""
     data = recipe.data
     first = _labelled(source, data.columns.encoding)[0]
-    leads = data.leads or default_channels(first, data.fs, data.columns.encoding)
-    fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding).fs
+    leads = data.leads or default_channels(first, data.columns.encoding)
+    fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding, None).fs
     data = data.model_copy(update={"leads": leads, "window_fs": fs})
     return recipe.model_copy(update={"data": data})
 
@@ -152,7 +152,7 @@ def _windows(
     path: Path, settings: Windows, fs: float | None, encoding: str | None
 ) -> Iterator[tuple[int, float, str, Array]]:
     """Those that lie in one interval, or in none, for all but a hop."""
-    leads = open_named(path, fs, settings.leads, encoding)
+    leads = open_named(path, fs, settings.leads, encoding, settings.fs)
     intervals = _intervals(path, leads.fs, encoding)
     starts, ends = np.array([one[:2] for one in intervals]).reshape(-1, 2).T
     for numbers, values, hop in cut_windows(leads, settings):

@@ -57,8 +57,10 @@
     let verdict = has(grounds.verdict_not_sinus) || grounds.sounds_other ? "other" : "sinus";
     if (!grounds.read) verdict = "unreadable";
     if (has(grounds.verdict_dangerous)) verdict = "other";
-    if (fibrillation >= grounds.verdict_af_s || isMostlyAf) verdict = "AF";
-    return { verdict: summary.verdict && verdict, af_burden: Math.min(fibrillation / (summary.analysable_s || 1), 1) };
+    const outranked = episodes.some(({ label, duration_s }) => label === "VF" || (label === "VT" && duration_s >= grounds.sustained_s));
+    if (fibrillation >= grounds.verdict_af_s || isMostlyAf) verdict = outranked ? "other" : "AF";
+    const most_serious = LABELS.find((label) => has([label])) ?? null;
+    return { verdict: summary.verdict && verdict, most_serious, af_burden: Math.min(fibrillation / (summary.analysable_s || 1), 1) };
   }
 
   /**
