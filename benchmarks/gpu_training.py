@@ -64,7 +64,7 @@ def _made_up(recipe: Recipe, rows: int) -> Dataset:
 
 
 def check(name: str, rows: int, device: torch.device, folder: Path) -> bool:
-    settings = {"training.epochs": EPOCHS, "training.teachers": 0}
+    settings = {"training.epochs": EPOCHS, "training.teachers": 0, "data.language": "none"}
     if hasattr(model := load_recipe(name).model, "encoder"):
         settings |= {"model.encoder": str(generated.tiny_encoder(folder / "encoder"))}
         settings |= {"model.frozen_embeddings": False, "training.encoder_learning_rate": 0.003}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,13 @@ from protoserve.results.gathering import gathered
 from protoserve.results.outputs import Outputs
 from protoserve.tables.files import Rows
 from protoserve_export.table import LEAD, Table, new_id, shortfall
-from protoserve_training.words.context import in_context
+from protoserve_training.data.disclosure import SEVERAL, Stretch, disclosure_of, elided
+from protoserve_training.recipe import Recipe
+from protoserve_training.words.context import in_context, may_be_shown
 
 _ROUNDS, _WORD_ROUNDS = 4, 8  # of strengthening
 _WORDS_AN_EXAMPLE = 3
+Hiding = Callable[[str], list[Stretch]]  # from a text to what a bundle may not show of it
 
 
 def plain_words(text: str) -> str:
@@ -63,6 +67,15 @@ def _strengthen(table: Table, elements: Elements, classes: Array, first: int) ->
         strengths[first:] += (2 * short / (apart.counts * apart.scales))[owners]
 
 
+def _hiding(model: Model, elements: Elements) -> Hiding:
+    """A word of the examples counts as common if it is so among them, or is shown already."""
+    manifest = model.manifest
+    public = [one.input for one in model.prototypes.values() if manifest.format_version >= 4]
+    texts = [elements.source(row) for row in range(len(elements))]
+    disclosure = disclosure_of(Recipe.model_validate(manifest.provenance["recipe"]), texts, public)
+    return disclosure.hidden if disclosure else lambda text: []
+
+
 def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
     if not table.shared:
         raise UsageError(
@@ -71,8 +84,9 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
         )
     with rows.naming_places():
         elements = model.network.cut(rows.inputs)
+    hidden = _hiding(model, elements)
     if "leanings" in table.columns:
-        return _add_words(table, model, rows, elements)
+        return _add_words(table, model, rows, elements, hidden)
     classes = rows.class_numbers(model.labels)
     pieces, owners = pieces_of(elements)
     added = [
@@ -80,7 +94,7 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
             id=new_id(model.version, i),
             head=None,
             label=rows.labels[owner],
-            input=pieces.source(i),
+            input=elided(pieces.source(i), hidden(pieces.source(i)), [])[0],
             references=[Path(rows.places[owner]).name],
         )
         for i, owner in enumerate(owners)
@@ -110,7 +124,9 @@ def _answers(table: Table, elements: Elements, *more: str) -> tuple[Outputs, lis
     return gathered(Outputs.join(windows), apart, bias), by_word
 
 
-def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> list[str]:
+def _add_words(
+    table: Table, model: Model, rows: Rows, elements: Elements, hidden: Hiding
+) -> list[str]:
     """An example's weightiest words vote for its labels, as strongly as it takes to win."""
     apart, cutoffs = elements.apart(), model.manifest.tag_cutoffs
     assert apart is not None
@@ -123,10 +139,13 @@ def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> li
     added: list[Prototype] = []
     words, owners = [], []
     for row, bounds in enumerate(apart.word_bounds):
+        text = elements.source(row)
+        gone = hidden(text)
         own = weights[starts[row] : starts[row] + len(bounds)]
+        own = np.where(may_be_shown(bounds, gone), own, -1)
         weightiest = np.argsort(-own)[:_WORDS_AN_EXAMPLE]
-        for word in weightiest[own[weightiest] >= 0.2 * own.max()].tolist():
-            context, span = in_context(rows.inputs[row], bounds, word, word + 1)
+        for word in weightiest[own[weightiest] >= 0.2 * max(own.max(), 0)].tolist():
+            context, span = in_context(text, bounds, word, word + 1, gone)
             for label in np.flatnonzero(wanted[row]):
                 added.append(
                     Prototype(
@@ -141,7 +160,10 @@ def _add_words(table: Table, model: Model, rows: Rows, elements: Elements) -> li
                 words.append(starts[row] + word)
                 owners.append(row)
     if not added:
-        raise UsageError(f"{rows.source}: no row has a tag, and a prototype stands for one.")
+        raise UsageError(
+            f"{rows.source}: no row has both a label and a word that a bundle may show. "
+            f"Add examples in which such a word comes {SEVERAL} times."
+        )
     # A person's label replaces that of the very same words.
     same = {plain_words(one.input) for one in added}
     table.remove({one.id for one in table.prototypes if plain_words(one.input) in same})

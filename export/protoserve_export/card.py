@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from protoserve.bundle.manifest import Catalogue, Manifest
-from protoserve_training.data.masking import described
+from protoserve_training.data.disclosure import SEVERAL
+from protoserve_training.data.masking import described, masks_contact_details
 from protoserve_training.run import Run
 
 _FAMILIES = {
@@ -78,9 +79,9 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
         "## Data",
         data.credit.strip(),
         _records(run.data.get("records", {})),
-        f"Masked in its texts: {described(run.data['masked'])}. Names are not masked."
-        if "masked" in run.data
-        else "",
+        f"Masked in its texts: {described(run.data['masked'])}." if "masked" in run.data else "",
+        f"It shows only ordinary words, and those that occur in {SEVERAL} training texts or more."
+        * masks_contact_details(data.model_dump(), manifest.input),
         _table(
             ["Class", "Training", "Validation"],
             [[c, run.data["train"][c], run.data["validation"][c]] for c in run.labels],

@@ -1,5 +1,6 @@
 """A new bundle from an old one, with prototypes removed, erased or added. It needs no training."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,10 +17,27 @@ from protoserve_export import recall as recalling
 from protoserve_export.adding import add_texts, pieces_of, plain_words
 from protoserve_export.table import Table
 from protoserve_export.writing import EDITS, check_target, protect_edits
+from protoserve_training.data.disclosure import ELLIPSIS
 from protoserve_training.data.masking import Masker, masks_contact_details
 
 if TYPE_CHECKING:
     from protoserve_export.stretch_table import StretchTable
+
+
+def _is_shown_as(held: str, words: str) -> bool:
+    """Whether a prototype's text is `words`, less some where it has an ellipsis."""
+    parts = held.split(ELLIPSIS)
+    pieces = [plain_words(part).strip() if re.search(r"\w", part) else "" for part in parts]
+    if len(pieces) == 1 or not any(pieces):
+        return plain_words(held) == words
+    if not (words.startswith(f" {pieces[0]}") and words.endswith(f"{pieces[-1]} ")):
+        return False
+    place = 0
+    for piece in filter(None, pieces):
+        if (place := words.find(f" {piece} ", place)) < 0:
+            return False
+        place += len(piece) + 1
+    return True
 
 
 def _holding(model: Model, text: str) -> set[str]:
@@ -33,9 +51,8 @@ def _holding(model: Model, text: str) -> set[str]:
         whole_phrases = {plain_words(phrases.source(i)) for i in range(len(phrases))}
 
     def holds(held: str) -> bool:
-        is_an_excerpt = "…" in (held[:1], held[-1:]) and plain_words(held) in wanted
         contains = wanted in plain_words(held) or text.strip() in held
-        return contains or is_an_excerpt or plain_words(held) in whole_phrases
+        return contains or any(_is_shown_as(held, whole) for whole in (wanted, *whole_phrases))
 
     return {
         one.id

@@ -19,9 +19,9 @@ from protoserve_export.parity import check_parity
 from protoserve_export.quantize import quantize as quantize_graph
 from protoserve_export.writing import check_target, protect_edits, write_bundle
 from protoserve_training import evaluate
-from protoserve_training.data.masking import Masker, masks_contact_details
+from protoserve_training.data.disclosure import disclosure_of
 from protoserve_training.recipe import Encoder
-from protoserve_training.run import Run, load_run, read_stages
+from protoserve_training.run import Outcome, Run, load_run, read_stages
 from protoserve_training.weights import weights_beside
 
 
@@ -44,20 +44,19 @@ def _provenance(run: Run) -> dict[str, Any]:
 
 
 def _columns(run: Run) -> Columns:
-    """A series' named channels are found by their names, in whatever order a file has them."""
+    """Channels, steps and texts that have names are found by those, in any order."""
     columns = run.recipe.data.columns
-    return columns.model_copy(update={"text": getattr(run.input, "channels", []) or columns.text})
+    names = getattr(run.input, "channels", []) or run.columns or columns.text
+    return columns.model_copy(update={"text": names})
 
 
-def _masked_late(catalogue: Catalogue, run: Run) -> tuple[Catalogue, Run]:
-    """Runs of formats 1 and 2 hold unmasked texts. The prototypes' spans stay true."""
-    masker = Masker(same_length=True)
-    prototypes = [
-        one.model_copy(update={"input": masker.mask(one.input)}) for one in catalogue.prototypes
-    ]
-    data = run.data | {"masked": dict(masker.counts)} if masker.counts else run.data
-    catalogue = catalogue.model_copy(update={"prototypes": prototypes})
-    return catalogue, run.model_copy(update={"data": data})
+def _disclosed_late(catalogue: Catalogue, run: Run, outcome: Outcome) -> Catalogue:
+    """A run from before format 4 holds its texts whole. Only its samples tell what is common."""
+    disclosure = disclosure_of(run.recipe, outcome.samples)
+    if run.format_version >= 4 or disclosure is None:
+        return catalogue
+    prototypes = [disclosure.shown_prototype(one, run.input) for one in catalogue.prototypes]
+    return catalogue.model_copy(update={"prototypes": prototypes})
 
 
 def export(
@@ -89,10 +88,7 @@ def export(
             "the graph passes ONNX's limit of 2 GB. Use --precision fp16 or a smaller encoder."
         )
     catalogue = outcome.catalogue.model_copy(update={"map": prototype_map(model, cut, outcome)})
-    if trained.format_version < 3 and masks_contact_details(
-        recipe.data.model_dump(), trained.input
-    ):
-        catalogue, trained = _masked_late(catalogue, trained)
+    catalogue = _disclosed_late(catalogue, trained, outcome)
     manifest = Manifest(
         name=recipe.name + "-twin" * recipe.twin,
         family="black-box" if recipe.twin else recipe.model.family,

@@ -55,6 +55,9 @@ class Table:
         self._held = {c.name.removeprefix(TABLE): c for c in constants if c.name.startswith(TABLE)}
         self.columns = {name: numpy_helper.to_array(one) for name, one in self._held.items()}
         self.prototypes, self.slots = list(bundle.catalogue.prototypes), bundle.manifest.slots
+        if "strengths" in self.columns:  # an int8 graph holds no table that it does not read
+            kin = [bundle.manifest.labels.index(one.label) for one in self.prototypes]
+            self.columns.setdefault("kin", np.array(kin, np.int64))
         if bundle.manifest.ecg:
             raise UsageError(
                 f"{bundle.path}: an ECG model's prototypes have no say in its labels. Correct a "

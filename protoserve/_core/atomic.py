@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 import psutil
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def _remove(path: Path) -> None:
@@ -42,6 +45,10 @@ def whole(target: Path) -> Iterator[Path]:
             _remove(previous)
         else:
             draft.replace(target)
+    except OSError as error:
+        if error.filename is None and error.errno in _NO_ROOM:  # a failed write names no file
+            raise OSError(error.errno, f"{error.strerror}. Free some space", str(target)) from None
+        raise
     finally:
         _remove(draft)
 

@@ -11,9 +11,10 @@ from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
 from protoserve.kinds.series import Windows
+from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, read_rows
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MOST_SHOWN = 200  # prototypes on a page
 Family = Literal["sesm", "gaprotonet", "phrases", "words", "stretches", "black-box"]
 
@@ -68,14 +69,19 @@ class Manifest(BaseModel, frozen=True):
     def trained(self) -> Trained:
         return Trained(self.labels, self.input.row_length, self.columns, bool(self.thresholds))
 
+    @property
+    def cells(self) -> Cells | None:
+        cells = self.input.cells
+        return cells and cells._replace(joins=cells.texts == 1 < len(self.input.shown_texts))
+
     def read(self, data: Data, columns: Columns, *, labelled: bool) -> Rows:
         """Inputs for this model: a file, a folder, a data frame or arrays."""
-        if self.input.cells is None:
+        if self.cells is None:
             raise UsageError(f"this model takes {self.input.noun}, which no table holds.")
-        return read_rows(data, self.input.cells, columns, labelled=labelled, trained=self.trained)
+        return read_rows(data, self.cells, columns, labelled=labelled, trained=self.trained)
 
     def listed(self, inputs: Any) -> list[Any]:
-        return inputs_of(inputs, self.input.cells, self.trained)
+        return inputs_of(inputs, self.cells, self.trained)
 
 
 class Prototype(BaseModel, frozen=True):

@@ -20,6 +20,7 @@ _TRAINING_PACKAGES = {
     "safetensors",
     "onnx",
     "onnxscript",
+    "simplemma",
     "sklearn",
 }
 

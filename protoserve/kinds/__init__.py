@@ -10,15 +10,19 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
 from protoserve.kinds._elements import Apart, Elements, Layout, Measure, Views, batches_by_length
+from protoserve.kinds._joined import Joined, joined
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
 from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, listed, numbers, quoted
+from protoserve.kinds._word_bounds import UNSPACED
 
 __all__ = [
+    "UNSPACED",
     "WORTH_TELLING",
     "Apart",
     "Cutter",
     "Elements",
     "InputSpec",
+    "Joined",
     "KindName",
     "Layout",
     "Measure",
@@ -27,6 +31,7 @@ __all__ = [
     "Views",
     "batches_by_length",
     "find_spans",
+    "joined",
     "json_list",
     "listed",
     "numbers",

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements, Measure
+from protoserve.kinds._spans import Spans
 from protoserve.kinds.calipers import Calipers
 from protoserve.tables.columns import Cells
 
@@ -87,8 +88,25 @@ class Spec(BaseModel, frozen=True):
     def class_names(self, label: str, rival: str) -> tuple[str, str]:
         return label, rival
 
+    @property
+    def shown_texts(self) -> Sequence[str]:
+        """The names of the texts that an input is shown as."""
+        return self.text_names
+
+    def shown_input(self, source: Any) -> Any:
+        """An input as a caller is given it back."""
+        return source
+
+    def shown_spans(
+        self, spans: Spans, regions: Sequence[str | None], elements: Elements, rows: Array
+    ) -> tuple[Spans, Sequence[str | None]]:
+        """In the coordinates of `shown_input`. `rows` has the input of each span's owner."""
+        return spans, regions
+
     def texts(self, source: Any) -> dict[str, str]:
         """An input's texts, by the name that spans in them have; `text` for spans with none."""
+        if self.text_names and isinstance(source, dict):
+            return source
         texts = [source] if len(self.text_names) == 1 else source
         return dict(zip(self.text_names, texts or [], strict=False))
 

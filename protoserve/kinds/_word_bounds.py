@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 # Thai, Lao, Myanmar, Khmer, kana and Han are written without spaces: there a token is a word.
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 )
 _APOSTROPHES = "'’"
@@ -19,7 +19,7 @@ def _is_in_a_word(text: str, place: int) -> bool:
     character = text[place]
     if character in _APOSTROPHES:
         return 0 < place < len(text) - 1 and text[place - 1].isalpha() and text[place + 1].isalpha()
-    return (character.isalnum() or _is_mark(character)) and not _UNSPACED.match(character)
+    return (character.isalnum() or _is_mark(character)) and not UNSPACED.match(character)
 
 
 def word_bounds(text: str, offsets: Sequence[tuple[int, int]]) -> tuple[list[int], list[list[int]]]:

@@ -14,7 +14,7 @@ from protoserve.kinds._clauses import phrases
 from protoserve.kinds._elements import Apart, Elements, Layout
 from protoserve.kinds._sequences import Listed, Row, Sequences, text_layout
 from protoserve.kinds._spec import Cutter, quoted
-from protoserve.kinds.text import TextSpec, check_visible, checked_text, open_tokenizer, token_rows
+from protoserve.kinds.text import TextSpec, check_visible, open_tokenizer, token_rows
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -71,7 +71,7 @@ class PhrasesSpec(TextSpec, frozen=True):
         return partial(self._cut, open_tokenizer(tokenizer, self.phrase_tokens))
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
-        texts = [checked_text(value, i) for i, value in enumerate(inputs)]
+        texts = self.texts_of(inputs)
         found = [
             list(islice(phrases(text, self.longest_phrase), self.max_length + 1)) for text in texts
         ]
@@ -90,7 +90,7 @@ class PhrasesSpec(TextSpec, frozen=True):
         return Documents(rows, self)
 
     def subject(self, evidence: dict[str, Any], source: Any) -> str:
-        return quoted(self.excerpts(source, evidence["spans"])[0], 100)
+        return quoted(" ".join(self.excerpts(source, evidence["spans"])), 100)
 
     def disturbed(
         self, elements: Elements, cut: Cutter, rng: np.random.Generator

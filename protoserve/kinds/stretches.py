@@ -14,7 +14,7 @@ from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements, Layout, batches_by_length
 from protoserve.kinds._sequences import Listed
 from protoserve.kinds._spec import Cutter, Spec, json_list, numbers
-from protoserve.kinds._traits import traits
+from protoserve.kinds._traits import beyond, traits
 from protoserve.kinds.series import Windows
 from protoserve.tables.columns import Cells
 
@@ -162,9 +162,9 @@ class StretchesSpec(Spec, frozen=True):
         assert isinstance(elements, ManySeries)
         if not len(elements):
             return super().plainness(elements)
-        found = elements.traits()
-        beyond = np.maximum(self.lowest_traits - found, found - self.highest_traits).clip(min=0)
-        return np.asarray(np.exp(-((beyond / self.trait_slack).max(axis=(1, 2)) ** 2)), np.float32)
+        lowest, highest = np.array(self.lowest_traits), np.array(self.highest_traits)
+        outside = beyond(elements.traits(), lowest, highest)
+        return np.asarray(np.exp(-((outside / self.trait_slack).max(axis=(1, 2)) ** 2)), np.float32)
 
     def disturbed(
         self, elements: Elements, cut: Cutter, rng: np.random.Generator

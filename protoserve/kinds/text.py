@@ -12,7 +12,9 @@ from pydantic import PositiveInt
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements
+from protoserve.kinds._joined import Joined, by_column, joined
 from protoserve.kinds._sequences import Row, Sequences
+from protoserve.kinds._spans import Spans
 from protoserve.kinds._spec import Cutter, Spec, listed, quoted
 from protoserve.tables.columns import Cells
 
@@ -53,15 +55,42 @@ class TextSpec(WrittenSpec, frozen=True):
     pad_left: bool = False
     usual_fragments: float = 1  # the share of a text's tokens, beyond which it is gibberish
     usual_digits: float = 1  # the same, for the share of its characters that are digits
+    columns: list[str] = []  # that a text is made of, if there are several
 
     noun = "a text"
     cells = Cells(texts=1)
+
+    def texts_of(self, inputs: Sequence[Any]) -> list[str]:
+        if self.columns:
+            inputs = [joined(value, self.columns, row) for row, value in enumerate(inputs)]
+        return [checked_text(value, row) for row, value in enumerate(inputs)]
+
+    def json_form(self, longest_text: int) -> dict[str, Any]:
+        text = super().json_form(longest_text)
+        each = dict.fromkeys(self.columns, text | {"minLength": 0})
+        by_name = {"type": "object", "properties": each, "additionalProperties": False}
+        return {"anyOf": [text, by_name]} if self.columns else text
+
+    @property
+    def shown_texts(self) -> Sequence[str]:
+        return self.columns or self.text_names
+
+    def shown_input(self, source: Any) -> Any:
+        return source.columns if isinstance(source, Joined) else source
+
+    def shown_spans(
+        self, spans: Spans, regions: Sequence[str | None], elements: Elements, rows: Array
+    ) -> tuple[Spans, Sequence[str | None]]:
+        if not self.columns:
+            return spans, regions
+        texts = [elements.source(row) for row in rows[spans.owners].tolist()]
+        return by_column(spans, texts), self.columns
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
         return partial(self._cut, open_tokenizer(tokenizer, self.max_length))
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
-        texts = [checked_text(value, i) for i, value in enumerate(inputs)]
+        texts = self.texts_of(inputs)
         rows = token_rows(tokenizer, texts)
         check_visible([len(row.values) for row in rows])
         return Sequences(rows, self.pad_id, self.neutral_id, self.pad_left)

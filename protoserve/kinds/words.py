@@ -15,7 +15,7 @@ from protoserve.kinds._elements import Apart, Elements, Layout
 from protoserve.kinds._sequences import Listed, Row, Sequences, text_layout
 from protoserve.kinds._spec import Cutter, quoted
 from protoserve.kinds._word_bounds import word_bounds
-from protoserve.kinds.text import TextSpec, check_visible, checked_text, open_tokenizer
+from protoserve.kinds.text import TextSpec, check_visible, open_tokenizer
 from protoserve.tables.columns import Cells
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class WordsSpec(TextSpec, frozen=True):
         return partial(self._cut, open_tokenizer(tokenizer, self.max_length))
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
-        texts = [checked_text(value, i) for i, value in enumerate(inputs)]
+        texts = self.texts_of(inputs)
         reach = _MOST_CHARACTERS_A_TOKEN * self.max_length
         encodings = tokenizer.encode_batch([one[:reach] for one in texts], add_special_tokens=False)
         check_visible([len(encoding) for encoding in encodings])
@@ -140,7 +140,7 @@ class WordsSpec(TextSpec, frozen=True):
         return np.array(shares)
 
     def subject(self, evidence: dict[str, Any], source: Any) -> str:
-        return quoted(self.excerpts(source, evidence["spans"])[0], 100)
+        return quoted(" ".join(self.excerpts(source, evidence["spans"])), 100)
 
     def likeness(self, example: Any) -> str:
         words = self.excerpts(example.input, example.spans)[0]

@@ -95,6 +95,10 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         nearest = bundle.slot_prototypes[slots[:, None], places]
         if outputs.key_masks is not None:
             key_spans = find_spans(picked(outputs.key_masks), seen, layout)
+    spec, read_regions = bundle.manifest.input, regions
+    spans, regions = spec.shown_spans(spans, read_regions, elements, seen)
+    if key_spans is not None:
+        key_spans = spec.shown_spans(key_spans, read_regions, elements, seen)[0]
     return Flat(
         winners,
         rivals,

@@ -170,7 +170,7 @@ class Results(Sequence[Explanation]):
             if self.kept_classes:
                 fewer_classes(row, self.kept_classes)
             if inputs:
-                row["input"] = self.elements.source(i) if seen else None
+                row["input"] = self._input(i) if seen else None
         return rows
 
     def sentences(self) -> list[str]:
@@ -183,7 +183,7 @@ class Results(Sequence[Explanation]):
 
     def _sentences(self, rows: list[dict[str, Any]], flat: Flat) -> list[str]:
         manifest, prototypes = self.bundle.manifest, self.bundle.prototypes
-        spec, labels, source = manifest.input, manifest.labels, self.elements.source
+        spec, labels, source = manifest.input, manifest.labels, self._input
         return [
             tell(row, labels[rival], spec, source(i) if spec.text_names else None, prototypes)
             if "bias" in row
@@ -230,8 +230,11 @@ class Results(Sequence[Explanation]):
         fields["unfamiliar"] = Optional(known, Plain(familiarity < (below or 0)))
         return fields if self.corrected is None else with_corrections(fields, self.corrected)
 
+    def _input(self, row: int) -> Any:
+        return self.bundle.manifest.input.shown_input(self.elements.source(row))
+
     def _drawn_input(self, row: int) -> Any:
-        return self.elements.source(row)
+        return self._input(row)
 
     def _repr_html_(self) -> str:
         return pictures().notebook_table(self[:10].to_dicts(), len(self))

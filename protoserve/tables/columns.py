@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from protoserve.errors import InputError
+from protoserve.tables.choosing import go_by_number, headings, name_unread_texts, series_columns
 from protoserve.tables.labels import label_of
 from protoserve.tables.numbers import number
 from protoserve.tables.table import Table
@@ -36,6 +37,7 @@ class Cells(NamedTuple):
     texts: int  # 0 for numbers
     fasta: bool = False
     tags: bool = False  # whether a row may have several labels
+    joins: bool = False  # whether several columns may make up its one text
 
 
 class Record(NamedTuple):
@@ -45,12 +47,13 @@ class Record(NamedTuple):
     place: str
     group: str | None = None
     channels: tuple[str, ...] = ()  # the columns of a series that has one for each
+    columns: tuple[str, ...] = ()  # of a text that has several, or of steps that go by name
 
 
 class Columns(BaseModel, frozen=True, extra="forbid"):
     """Column names; any left out is found from the header."""
 
-    text: list[str] = []  # one name; two for pairs; one per channel for series
+    text: list[str] = []  # those of a text; two for pairs; the channels or steps of a series
     label: str | None = None
     id: str | None = None
     group: str | None = Field(
@@ -89,28 +92,30 @@ def _is_worded(rows: list[list[Any]], column: int) -> bool:
 
 
 def _input_columns(
-    header: list[str],
-    rows: list[list[Any]],
-    shape: Cells,
-    given: Sequence[str],
-    taken: set[int | None],
+    header: list[str], rows: list[list[Any]], shape: Cells, given: Sequence[str], free: list[int]
 ) -> list[int]:
-    wanted = shape.texts
-    usual = _PAIRS if wanted == 2 else [(name,) for name in _TEXTS]
+    usual = _PAIRS if shape.texts == 2 else [(name,) for name in _TEXTS]
     options = [[_find(header, name, ()) for name in given]] if given else []
     options += [[_find(header, None, [name]) for name in names] for names in usual]
     found = next(
         ([i for i in option if i is not None] for option in options if None not in option), []
     )
-    rest = [i for i in range(len(header)) if i not in taken]
     if not shape.texts:
-        return found or rest
-    found = found or [i for i in rest if _is_worded(rows, i)]
-    if len(found) != wanted:
+        return found or series_columns(header, free, any(map(_is_list, rows[0])))
+    found = found or [i for i in free if _is_worded(rows, i)]
+    if shape.joins and not given:
+        titles = headings(header, rows, free)
+        bodies = [i for i in found if i not in titles]
+        found = titles + bodies if len(bodies) == 1 else found
+    are_joined = shape.joins and (given or len(set(found) - set(headings(header, rows, free))) == 1)
+    if len(found) != shape.texts and not are_joined:
+        times = " twice" if shape.texts == 2 else " for each" if shape.joins else " once"
         raise InputError(
             f"cannot tell where the text is, among: {', '.join(header[:20])}. "
-            f"Pass --text-column{' twice' * (wanted == 2)}."
+            f"Pass --text-column{times}."
         )
+    if not shape.fasta:
+        name_unread_texts(header, rows, [i for i in free if i not in found])
     return found
 
 
@@ -120,6 +125,11 @@ def _is_list(cell: Any) -> bool:
         if isinstance(cell, str)
         else isinstance(cell, list | tuple | np.ndarray)
     )
+
+
+def _as_text(cell: Any) -> Any:
+    """One column of a text may well hold a number alone."""
+    return str(cell) if isinstance(cell, int | float) else cell
 
 
 def _series(cells: list[Any], place: str) -> Any:
@@ -185,7 +195,8 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
         raise InputError(
             f"cannot tell where the label is, among: {', '.join(header[:20])}. Pass --label-column."
         )
-    columns = _input_columns(header, rows, shape, texts, {label_at, id_at, group_at})
+    free = [i for i in range(len(header)) if i not in (label_at, id_at, group_at)]
+    columns = _input_columns(header, rows, shape, texts, free)
     if not columns:
         raise InputError("it has no column for the series. Add one, or name it with --text-column.")
     unnamed = not (texts or given.label or given.id)
@@ -196,6 +207,9 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
             f"or {cure}."
         )
     records, names = [], tuple(header[i] for i in columns)
+    are_joined = shape.texts == 1 and len(names) > 1
+    are_named_steps = not shape.texts and len(names) > 1 and not go_by_number(names)
+    remembered = names if are_joined or are_named_steps else ()
     for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
         place = f"{table.unit} {line}"
         if any(cell.strip() for cell in row[len(header) :]):
@@ -210,6 +224,8 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
         else:
             cells = ["" if cell is None else cell for cell in cells]
             value = cells if shape.texts == 2 else cells[0]
+            if are_joined:
+                value = dict(zip(names, map(_as_text, cells), strict=True))
         row_id = index if id_at is None else full[id_at]
         row_id = row_id if isinstance(row_id, int | str) else str(row_id)
         named = None if label_at is None else label_of(full[label_at])
@@ -219,5 +235,5 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
             and _is_list(cells[0])
             and (len(cells) > 1 or names[0].lower() not in _TEXTS)
         )
-        records.append(Record(value, named, row_id, place, group, names * listed))
+        records.append(Record(value, named, row_id, place, group, names * listed, remembered))
     return records

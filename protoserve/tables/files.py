@@ -1,6 +1,8 @@
 """Users' data as rows of inputs, with their ids and labels. Training and scoring share it."""
 
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.errors import InputError, UsageError
+from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.tables.columns import KNOWN_NAMES, Cells, Record, bare_series, is_bare, pick_columns
 from protoserve.tables.columns import Columns as Columns
 from protoserve.tables.excel import EXCEL
@@ -24,6 +26,8 @@ from protoserve.tables.textfile import stem_of, suffix_of
 _FASTA = (".fasta", ".fa", ".faa", ".fna")
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", *EXCEL)
 SUFFIXES = (*_FASTA, *_TABLES, ".txt", ".ts")
+_INVISIBLE = ("Zs", "Zl", "Zp", "Cc", "Cf", "Mn")  # Unicode's categories
+_MOST_NAMED = 5
 # A file, a folder, a data frame, or inputs with their labels and optionally their groups.
 Data = Any
 
@@ -38,6 +42,7 @@ class Rows:
     groups: list[str | None] = field(default_factory=list)  # empty if there are none
     tags: list[list[str]] | None = None  # where a row may have several; `labels` is then empty
     channels: tuple[str, ...] = ()  # the names of a series' channels
+    columns: tuple[str, ...] = ()  # those that another table of such inputs is to be read by
 
     def class_numbers(self, classes: Sequence[str]) -> Array:
         known = {label: i for i, label in enumerate(classes)}
@@ -93,8 +98,14 @@ class Trained(NamedTuple):
         """Use the training columns where the table has them and the caller names no others."""
         header = {name.strip().lower() for name in table.headed()[0]}
         text, label, group = self.columns.text, self.columns.label, self.columns.group
+        lacking = [name for name in text if name.strip().lower() not in header]
+        if 0 < len(lacking) < len(text) and not given.text:
+            raise InputError(
+                f"it lacks the column {lacking[0]!r}, which the model was trained on. Add it, even "
+                "if it is empty, or name others with --text-column."
+            )
         known = {
-            "text": given.text or (text if {name.lower() for name in text} <= header else []),
+            "text": given.text or ([] if lacking else text),
             "label": given.label or (label if label and label.lower() in header else None),
             "group": given.group or (group if group and group.lower() in header else None),
         }
@@ -153,7 +164,8 @@ def _in_files(
 def inputs_of(values: Any, shape: Cells | None, trained: Trained = _UNTRAINED) -> list[Any]:
     """From a list, an array, a column or a whole data frame."""
     if is_frame(values) and shape:
-        return [one.value for one in _in_frame(values, shape, Columns(), False, trained)]
+        records = _in_frame(values, shape, Columns(), False, trained)
+        return [_as_trained(one, trained).value for one in records]
     if isinstance(values, str | bytes | dict) or is_frame(values):
         raise UsageError("explain takes a list of inputs. For one, write explain([input])[0].")
     if shape and shape.texts and isinstance(values, np.ndarray):
@@ -169,7 +181,7 @@ def _in_frame(
         return pick_columns(table, shape, trained.fill(columns, table), labelled)
     except InputError as error:
         cure = "Name it `text`, or pass that column alone"
-        told = re.sub(r"Pass --text-column( twice)?", cure, str(error))
+        told = re.sub(r"Pass --text-column( twice| once| for each)?", cure, str(error))
         told = told.replace("Pass --label-column", "Name it `label`, or pass (inputs, labels)")
         raise InputError(f"the data frame: {told}") from None
 
@@ -187,6 +199,35 @@ def _in_arrays(data: Any, shape: Cells, trained: Trained) -> list[Record]:
     return [Record(value, label, i, f"row {i + 1}", *group) for i, (value, label, *group) in rows]
 
 
+def _is_empty(value: Any) -> bool:
+    """A pair is empty if either side is, and a text of several columns if they all are."""
+    if isinstance(value, dict):
+        return all(map(_is_empty, value.values()))
+    if isinstance(value, list | tuple):
+        return any(map(_is_empty, value))
+    return isinstance(value, str) and not any(
+        unicodedata.category(letter) not in _INVISIBLE for letter in value
+    )
+
+
+def _without_empty_texts(records: list[Record]) -> list[Record]:
+    if empty := [one.place for one in records if _is_empty(one.value)]:
+        more = f" and {len(empty) - _MOST_NAMED:,} more" * (len(empty) > _MOST_NAMED)
+        places = "; ".join(empty[:_MOST_NAMED]) + more
+        warnings.warn(f"the text is empty, and was left out: {places}.", InputWarning, stacklevel=1)
+    return [one for one in records if not _is_empty(one.value)]
+
+
+def _as_trained(record: Record, trained: Trained) -> Record:
+    """Columns with other names than the model's go by their order."""
+    if not (isinstance(record.value, dict) and len(record.value) == len(trained.columns.text)):
+        return record
+    own = {name.strip().lower(): text for name, text in record.value.items()}
+    wanted = [name.strip().lower() for name in trained.columns.text]
+    texts = map(own.get, wanted) if own.keys() == set(wanted) else own.values()
+    return record._replace(value=dict(zip(trained.columns.text, texts, strict=True)))
+
+
 def read_rows(
     data: Data, shape: Cells, columns: Columns, *, labelled: bool, trained: Trained = _UNTRAINED
 ) -> Rows:
@@ -199,6 +240,8 @@ def read_rows(
         records = _in_frame(data, shape, columns, labelled, trained)
     else:
         records = _in_arrays(data, shape, trained)
+    if shape.texts:
+        records = [_as_trained(one, trained) for one in _without_empty_texts(records)]
     labels: list[str] = []
     tags = None
     cells, wheres = [record.label for record in records], [record.place for record in records]
@@ -214,10 +257,18 @@ def read_rows(
         labels = list(filter(None, spelt))
     if not records:
         raise InputError(f"{source}: it holds no rows. Check it.")
-    inputs, _, ids, places, groups, channels = map(list, zip(*records, strict=True))
+    inputs, _, ids, places, groups, channels, names = map(list, zip(*records, strict=True))
     for i, own in enumerate(channels):  # files may list them in different orders
         if own != channels[0] and set(own) == set(channels[0]):
             inputs[i] = [inputs[i][own.index(name)] for name in channels[0]]
     return Rows(
-        source, inputs, labels, ids, places, groups if any(groups) else [], tags, channels[0]
+        source,
+        inputs,
+        labels,
+        ids,
+        places,
+        groups if any(groups) else [],
+        tags,
+        channels[0],
+        names[0],
     )

@@ -40,7 +40,7 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
         by_class["remainder"] = "remainder"
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in classes]
-        yield [*plain, *spec.text_names, "sentence", *figures, "evidence", *last]
+        yield [*plain, *spec.shown_texts, "sentence", *figures, "evidence", *last]
     for block in in_blocks(results):
         for row in block.to_dicts(inputs=bool(spec.text_names)):
             row["tags"] = ";".join(row.get("tags", []))

@@ -23,11 +23,29 @@ from protoserve_training.data.masking import Masker
         "DE89 3704 0044 0532 0130 00",
         "GB29NWBK60161331926819",
         "12345678",
+        "zelda.quux @ example.com",
+        "zelda[AT]example.com",
+        "zelda at example dot com",
+        "zelda＠ｅｘａｍｐｌｅ．ｃｏｍ",
+        "202–555–0143",
+        "202−555−0143",
+        "202_555_0143",
+        "202\u200b555\u200b0143",
+        "4111\r\n1111\r\n1111\r\n1111",
+        "4111,1111,1111,1111",
     ],
 )
 def test_a_detail_is_masked_whole(detail):
     mask = "[email]" if "zelda" in detail else "[number]"
     assert Masker().mask(f"Try {detail}, please.") == f"Try {mask}, please."
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["0x80070005", "KB5034441", "$1000000", "1 000 000 €", "2 @ 3.50", "look at example.com"],
+)
+def test_codes_and_amounts_stay(text):
+    assert Masker().mask(f"It was {text} again") == f"It was {text} again"
 
 
 def test_dates_prices_and_handles_stay():

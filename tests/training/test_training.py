@@ -133,7 +133,7 @@ def test_two_processes_train_one_bundle(reviews, tmp_path):
     ("rows", "message"),
     [
         ([("a b", "x"), ("c", "x")], "two classes"),
-        ([("a", "x"), (" ", "y")] * 3, "line 3: the text is empty"),
+        ([("a", "x"), ("b", "")] * 3, "line 3"),
     ],
 )
 def test_unusable_data_is_named(tmp_path, rows, message):

@@ -125,9 +125,16 @@ def test_a_threshold_gives_the_wanted_recall_and_training_goes_on_from_it(home, 
     assert_adds_up(short.to_dict())
 
 
-def test_int8_gives_the_same_labels(model, home, tmp_path):
+def test_int8_gives_the_same_labels_and_can_be_edited(model, home, tmp_path):
     export(home / "run", tmp_path / "small", quantize="int8")
     assert np.mean(protoserve.load(tmp_path / "small").explain(TEXTS).labels == LABELS) > 0.95
+    more = generated.write_csv(tmp_path / "more.csv", [("the lift was broken", "bad")])
+    report = edit(tmp_path / "small", tmp_path / "edited", erase=["rude"], add=more)
+    edited = protoserve.load(tmp_path / "edited")
+    assert (bool(report["removed"]), report["not_learned"]) == (True, [])
+    assert not any("rude" in one.input for one in edited.prototypes.values())
+    done = cli("build", tmp_path / "small", "--cuda")
+    assert_one_line_error(done, 2, "int8", "--precision fp16")
 
 
 def tagged(count, seed):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import FIXTURES
 
 import protoserve
+from protoserve_export.writing import write_bundle
 
 V3 = FIXTURES.parent / "v3"
 TEXTS = [
@@ -44,7 +45,8 @@ def test_it_gives_pythons_explanations(folder, name):
     inputs = [row["input"] for row in json.loads((V3 / name / "expected.json").read_text())]
     if name == "stretches":
         gapped = [[None, None, *channel[2:]] for channel in inputs[0]]
-        inputs += [gapped, [[0.0] * 30] * 2]
+        rounded = [[round(value / 20, 2) for value in channel] for channel in inputs[0]]
+        inputs += [gapped, rounded, [[0.0] * 30] * 2]
     else:
         inputs += TEXTS
     model = protoserve.load(bundle)
@@ -92,3 +94,18 @@ def test_the_example_page_explains_as_you_type_and_sends_nothing(folder):
         expect(page.locator("protoserve-explanation svg")).to_contain_text("the staff was rude")
     assert len(requests) == loaded
     assert all(request.startswith(url) for request in requests)
+
+
+def test_it_reads_a_text_of_several_columns_as_python_does(folder, tmp_path):
+    stored = protoserve.load(V3 / "words/bundle").bundle
+    spec = stored.manifest.input.model_copy(update={"columns": ["subject", "body"]})
+    others = {name: (stored.path / name).read_bytes() for name in ("model.onnx", "tokenizer.json")}
+    manifest = stored.manifest.model_copy(update={"input": spec})
+    write_bundle(tmp_path, manifest, stored.catalogue, stored.card, others)
+    inputs = [{"subject": "😡 rude", "body": "awful staff"}, {"subject": "great"}, "was stale"]
+    expected = protoserve.load(tmp_path).explain(inputs).to_dicts()
+    for found, row in zip(in_node(folder, tmp_path, inputs), expected, strict=True):
+        assert_alike(found["logits"], row["logits"])
+        assert [one["spans"] for one in found["evidence"]] == [
+            one["spans"] for one in row["evidence"]
+        ]

@@ -77,6 +77,8 @@ def _catalogue(model: Classifier, dataset: Dataset, run: Run) -> Catalogue:
     if dead := [head.head for head in heads if not any(head.use.values())]:
         message = f"heads {dead} select nothing. Raise model.liveness, or lower model.heads."
         warnings.warn(message, InputWarning, stacklevel=1)
+    if disclosure := dataset.disclosure:
+        prototypes = [disclosure.shown_prototype(one, run.input) for one in prototypes]
     catalogue = Catalogue(prototypes=prototypes, heads=heads)
     return with_uses(catalogue, outputs, places_of(run.slots(catalogue), catalogue))
 

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from protoserve._core.arrays import Array
 from protoserve._core.atomic import whole
-from protoserve.errors import BundleError, UsageError
+from protoserve.errors import BundleError, ProtoserveError, UsageError, first_line
 from protoserve_training.recipe import Training
 from protoserve_training.trackers import log
 
@@ -86,6 +86,19 @@ def _trainable(objective: nn.Module) -> dict[str, Tensor]:
     }
 
 
+@contextmanager
+def whole_tensors(path: Path) -> Iterator[Path]:
+    """As `whole`. safetensors tells of a full disk with an error of its own."""
+    try:
+        with whole(path) as draft:
+            yield draft
+    except SafetensorError as error:
+        raise ProtoserveError(
+            f"{path}: cannot write it ({first_line(error)}). Free some space, and run the same "
+            "command to resume."
+        ) from None
+
+
 def _save(
     path: Path, sections: dict[str, dict[str, Tensor]], history: list[dict[str, Any]]
 ) -> None:
@@ -94,7 +107,7 @@ def _save(
         for section, named in sections.items()
         for name, tensor in named.items()
     }
-    with whole(path) as draft:
+    with whole_tensors(path) as draft:
         save_file(flat, draft, {"history": json.dumps(history)})
 
 

@@ -71,6 +71,7 @@ class Data(Section):
     background: str = "N"  # windows: the label of what lies in no interval
     scaled: bool = True  # windows: whether each is divided by its own spread
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
+    language: str = "en"  # whose ordinary words a bundle may show
     teacher: str | None = None  # texts: a Hugging Face classifier that labels them
     credit: str = ""
     limits: str = ""

@@ -15,6 +15,7 @@ from protoserve.bundle.opening import CALIPERS, DETECTOR, WEIGHTS, migrated
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
+from protoserve_training.loop import whole_tensors
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.gaprotonet import GAProtoNet
 from protoserve_training.models.phrases import Phrases
@@ -46,6 +47,7 @@ class Run(BaseModel, frozen=True):
     recipe: Recipe
     labels: list[str]
     input: InputSpec
+    columns: list[str] = []  # that its inputs were read from, if those go by name
     tagged: bool = False
     ecg: Pipeline | None = None
     tokenizer: str | None = None
@@ -89,7 +91,7 @@ class Run(BaseModel, frozen=True):
 
 def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
     if model is not None:
-        with whole(folder / WEIGHTS) as draft:
+        with whole_tensors(folder / WEIGHTS) as draft:
             save_model(model, str(draft))
     write_whole(folder / RUN, run.model_dump_json())
 

@@ -44,6 +44,8 @@ class Start:
             self.catalogue.prototypes,
             self.digest,
             self.run.tagged,
+            [one.input for one in self.catalogue.prototypes if self.run.format_version >= 4],
+            self.run.columns,
         )
 
     def copy_into(self, model: Classifier) -> None:
@@ -103,9 +105,11 @@ def open_start(source: str | Path) -> Start:
         recipe = Recipe.model_validate(manifest.provenance["recipe"])
         data = recipe.data.model_copy(update=_told(bundle.card))
         run = Run(
+            format_version=manifest.format_version,
             recipe=recipe.model_copy(update={"data": data}),
             labels=manifest.labels,
             input=manifest.input,
+            columns=manifest.columns.text,
             ecg=manifest.ecg,
             tokenizer=bundle.tokenizer,
             tagged=bool(manifest.thresholds),

@@ -115,6 +115,7 @@ def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
         recipe=recipe,
         labels=dataset.labels,
         input=dataset.cutter.spec,
+        columns=list(dataset.columns),
         tagged=dataset.tagged,
         ecg=dataset.stages.settings if dataset.stages else None,
         tokenizer=dataset.cutter.tokenizer,
@@ -242,7 +243,9 @@ def _trained(
         else:
             assert isinstance(model, Phrases)
             encoded, history = learn_leaning(model, dataset, settings, accelerator, resume)
-            prototypes = choose_phrases(model, dataset.train, encoded, dataset.labels)
+            prototypes = choose_phrases(
+                model, dataset.train, encoded, dataset.labels, dataset.hidden
+            )
         return model, finish(model, dataset, run, history, Catalogue(prototypes=prototypes))
     teachers = None if start else _teach(run, dataset, accelerator, out)
     model, history = _fitted(run, dataset, accelerator, resume, teachers, start)
@@ -267,7 +270,7 @@ def train_on(
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
         if dataset.masked:
-            console.print(f"Masked {described(dataset.masked)}. Names are not masked.")
+            console.print(f"Masked {described(dataset.masked)}.")
         save_run(out, run)
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):

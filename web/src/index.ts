@@ -14,7 +14,7 @@ export type { Evidence, Explanation, Manifest, Prototype, Series, Span } from ".
 /** Gives the content of one of a bundle's files, by its name. */
 export type Reader = (name: string) => Promise<Uint8Array>;
 
-const FORMAT_VERSION = 3;
+const FORMAT_VERSION = 4;
 const KINDS = ["words", "stretches"];
 
 const parsed = <T>(bytes: Uint8Array): T => JSON.parse(new TextDecoder().decode(bytes));

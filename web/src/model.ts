@@ -2,8 +2,7 @@ import type { Graph } from "./graph.js";
 import { argmax, columnSums, ranking, rounded, sum } from "./numbers.js";
 import { sentenceOf } from "./sentence.js";
 import {
-  type ByLabel, type Evidence, type Explanation, type Kind, type Manifest, type Prototype, ProtoserveError, type Reading, type Series,
-} from "./types.js";
+  type ByLabel, type Evidence, type Explanation, type Kind, type Manifest, type Prototype, ProtoserveError, type Reading, type Series, type Written } from "./types.js";
 
 function softmax(logits: number[]): number[] {
   const largest = Math.max(...logits);
@@ -37,7 +36,7 @@ export class Model {
   }
 
   /** Classify and explain texts or series. `top` keeps that many pieces of evidence of each. */
-  async explain(inputs: (string | Series)[], { top = Infinity }: { top?: number } = {}): Promise<Explanation[]> {
+  async explain(inputs: (Written | Series)[], { top = Infinity }: { top?: number } = {}): Promise<Explanation[]> {
     if (!Array.isArray(inputs)) throw new ProtoserveError("explain takes a list of inputs. Put the one in a list.");
     const explanations = [];
     for (const [place, input] of inputs.entries()) {
@@ -59,12 +58,12 @@ export class Model {
   }
 
   private evidenceOf({ pieces }: Reading, label: number, rival: number): Evidence[] {
-    const evidence = pieces.map(({ weight, contribution, span, links }, head) => ({
+    const evidence = pieces.map(({ weight, contribution, spans, links }, head) => ({
       head,
       weight: rounded(weight, 6),
       contribution: this.byLabel(contribution, 8),
       support: rounded(this.cutoffs ? Math.max(...contribution) : contribution[label] - contribution[rival], 6),
-      spans: [span],
+      spans,
       prototypes: links.map(({ prototype, similarity }) => ({ id: prototype.id, similarity: rounded(similarity, 4) })),
       ...(this.cutoffs && { tag: this.labels[argmax(contribution)] }),
     }));
@@ -94,7 +93,7 @@ export class Model {
     };
     const subject = (piece: Evidence, favoured: string): string => {
       const example = piece.prototypes.map(({ id }) => this.byId.get(id)).find((one) => one?.label === favoured);
-      return kind.subject(piece.spans[0], input, example);
+      return kind.subject(piece.spans, input, example);
     };
     return { ...row, evidence: kept, sentence: sentenceOf(row, labels[rival], { subject, absence: kind.absence }) };
   }

@@ -20,6 +20,9 @@ const FURTHEST_STDS = 100;
 const MOST_PIECES = 6;
 const TINY = 1e-3;
 const SLOW_STEPS = 4;
+const COARSEST_DIGIT = 0.05;
+const EQUAL_TO_ONE_APART = 3;
+const STUCK = 4; // the trait that cannot be too low
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
 const isSample = (value: unknown): boolean => value === null || (typeof value === "number" && !(Math.abs(value) >= 1e30));
@@ -30,6 +33,14 @@ function mean(values: number[]): number {
   return sum(known) / Math.max(known.length, 1);
 }
 
+/** Of samples that equal the one before, less as many as rounding accounts for. */
+function stuckShare(changes: number[]): number {
+  const sizes = changes.filter((change) => !Number.isNaN(change)).map(Math.abs);
+  const digit = sizes.reduce((least, size) => (size > 0 && size < least ? size : least), Infinity);
+  const oneApart = sizes.map((size) => Number(size > 0 && size < 1.5 * digit && digit < COARSEST_DIGIT));
+  return Math.max(mean(sizes.map((size) => Number(size === 0))) - EQUAL_TO_ONE_APART * mean(oneApart), 0);
+}
+
 /** Level, spread, roughness at two scales and the share of stuck samples, which tell a broken sensor. */
 function traitsOf(samples: number[]): number[] {
   const changes = (steps: number): number[] => samples.slice(steps).map((value, i) => value - samples[i]);
@@ -37,8 +48,7 @@ function traitsOf(samples: number[]): number[] {
   const level = mean(samples);
   const spread = size(samples.map((value) => value - level)) + TINY;
   const roughness = [1, SLOW_STEPS].map((steps) => Math.log(size(changes(steps)) / spread + TINY));
-  const stuck = mean(changes(1).map((change) => (Number.isNaN(change) ? NaN : Number(change === 0))));
-  return [level, Math.log(spread), ...roughness, stuck];
+  return [level, Math.log(spread), ...roughness, stuckShare(changes(1))];
 }
 
 /** The slots of each piece, with the one that is shown for it. The strongest match that is left gathers those that lie on it. */
@@ -83,14 +93,14 @@ export class TimeSeries implements Kind {
     const pieces = gathered(slots).map(({ members, shown }) => ({
       weight: sum(members.map((slot) => weights[slot])),
       contribution: columnSums(members.map((slot) => slots.contributions[slot]), bias.length),
-      span: this.spanOf(slots.places[shown]),
+      spans: [this.spanOf(slots.places[shown])],
       links: [{ prototype: this.prototypes[shown], similarity: similarities[shown][0] }],
     }));
     const typicality = sum(weights.map((weight, slot) => weight * clip(similarities[slot][0], 0, 1))) / Math.max(sum(weights), 1e-9);
     return { logits, bias, pieces, familiarity: typicality * this.plainness(samples), truncated: channels[0].length > most };
   }
 
-  subject({ start, end, channel, start_s: from = 0, end_s: to }: Span, _: unknown, example: Prototype | undefined): string {
+  subject([{ start, end, channel, start_s: from = 0, end_s: to }]: Span[], _: unknown, example: Prototype | undefined): string {
     const likeness = example ? `, like a stretch of ${example.label} from training (${example.references[0]})` : "";
     if (to === undefined) return `samples ${start}–${end - 1}${channel ? ` of ${channel}` : ""}${likeness}`;
     const decimals = Math.max(2 - Math.ceil(Math.log10(Math.max(to - from, 1e-6))), 0);
@@ -124,7 +134,7 @@ export class TimeSeries implements Kind {
   private plainness(samples: number[][]): number {
     const { lowest_traits: lowest, highest_traits: highest, trait_slack: slack } = this.spec;
     const beyond = samples.flatMap((values, channel) =>
-      traitsOf(values).map((found, trait) => Math.max(lowest[channel][trait] - found, found - highest[channel][trait], 0) / slack[channel][trait]));
+      traitsOf(values).map((found, trait) => Math.max(trait === STUCK ? 0 : lowest[channel][trait] - found, found - highest[channel][trait], 0) / slack[channel][trait]));
     return Math.exp(-(Math.max(...beyond) ** 2));
   }
 }

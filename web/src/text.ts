@@ -1,6 +1,7 @@
 /** The kind of the recipe `text`. The Python is in protoserve/results/word_pieces.py. */
 
 import { Tensor } from "onnxruntime-web";
+import { byColumn, columnsOf, joined } from "./columns.js";
 import type { Graph } from "./graph.js";
 import { argmax, clip, columnSums, ranking, sum } from "./numbers.js";
 import type { Tokens } from "./tokens.js";
@@ -17,6 +18,7 @@ export interface TextSpec {
   length_power: number;
   usual_fragments: number;
   usual_digits: number;
+  columns?: string[];
 }
 
 interface Cut {
@@ -82,15 +84,16 @@ export class Text implements Kind {
     private readonly prototypes: Prototype[],
   ) {}
 
-  async read(text: unknown): Promise<Reading> {
-    if (typeof text !== "string") throw new ProtoserveError(`this model takes a string, not ${typeof text}.`);
+  async read(input: unknown): Promise<Reading> {
+    const columns = columnsOf(input, this.spec.columns ?? []);
+    const text = joined(columns);
     if (!text.isWellFormed()) throw new ProtoserveError("the text holds a lone surrogate. Send valid Unicode.");
     const cut = this.cut(text);
     const { words, bias } = await this.vote(cut);
     const pieces = spansOf(words).map(([first, end, core]) => ({
       weight: sum(words.slice(first, end).map(({ weight }) => weight)),
       contribution: columnSums(words.slice(first, end).map(({ contribution }) => contribution), bias.length),
-      span: { start: cut.bounds[first][0], end: cut.bounds[end - 1][1] },
+      spans: byColumn(cut.bounds[first][0], cut.bounds[end - 1][1], columns),
       links: words[core].links,
     }));
     const nearness = sum(words.map(({ weight, links }) => weight * clip(links[0].similarity, 0, 1)));
@@ -99,8 +102,9 @@ export class Text implements Kind {
     return { logits, bias, pieces, familiarity: typicality * this.plainness(text, cut), truncated: cut.truncated };
   }
 
-  subject(span: Span, text: unknown, example: Prototype | undefined): string {
-    const own = quoted(excerpt(text, span), 100);
+  subject(spans: Span[], input: unknown, example: Prototype | undefined): string {
+    const columns = columnsOf(input, this.spec.columns ?? []);
+    const own = quoted(spans.map((span) => excerpt(columns.get(span.name), span)).join(" "), 100);
     if (!example) return own;
     const words = excerpt(example.input, example.spans[0]);
     const context = words === example.input ? "" : ` in ${quoted(String(example.input), 140)}`;

@@ -5,6 +5,8 @@ export type ByLabel = Record<string, number>;
 export interface Span {
   start: number;
   end: number;
+  /** The column of a text that has several. */
+  name?: string;
   channel?: string;
   start_s?: number;
   end_s?: number;
@@ -57,11 +59,14 @@ export interface Manifest {
 /** One channel, a list of channels, or channels by name. `null` is a missing sample. */
 export type Series = (number | null)[] | (number | null)[][] | Record<string, (number | null)[]>;
 
+/** A text, or its columns by their names. */
+export type Written = string | Record<string, string | null>;
+
 /** A piece of evidence before it is worded. Numbers by class follow the manifest's labels. */
 export interface Piece {
   weight: number;
   contribution: number[];
-  span: Span;
+  spans: Span[];
   links: { prototype: Prototype; similarity: number }[];
 }
 
@@ -77,7 +82,7 @@ export interface Reading {
 export interface Kind {
   read(input: unknown): Promise<Reading>;
   /** What a piece is about, and what it resembles. */
-  subject(span: Span, input: unknown, example: Prototype | undefined): string;
+  subject(spans: Span[], input: unknown, example: Prototype | undefined): string;
   /** What the bias is called where it speaks against `rival`, if it means that the rival is absent. */
   absence?(rival: string): string;
 }

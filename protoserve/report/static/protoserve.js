@@ -397,6 +397,10 @@
       panels: (input, evidence, width) => ["first", "second"].map((side, i) => textPanel(input[i], evidence, width, side)),
     },
     {
+      is: (input) => input?.constructor === Object && Object.values(input).every((text) => typeof text === "string"),
+      panels: (input, evidence, width) => Object.keys(input).filter((name) => input[name]).map((name) => textPanel(input[name], evidence, width, name)),
+    },
+    {
       noun: "series", is: (input) => Array.isArray(input?.series ?? input) || isByName(input?.series ?? input) || isByName(input), shape: seriesShape,
       panels: (...given) => [seriesPanel(...given)],
     },

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from protoserve._core.arrays import Array
 from protoserve.kinds import Cutter, Elements
+from protoserve_training.data.disclosure import Disclosure, Stretch
 from protoserve_training.ecg.stage_files import StageFiles
 
 
@@ -66,3 +67,9 @@ class Dataset(NamedTuple):
     masked: dict[str, int] | None = None  # contact details, by kind
     tagged: bool = False  # whether `targets` are tags, and `labels` only the rarest of each row
     split_at_random: bool = False  # rather than by the user, or by groups
+    disclosure: Disclosure | None = None  # None if all of the inputs may be shown
+    columns: Sequence[str] = ()  # that the inputs were read from, if those go by name
+
+    def hidden(self, text: str) -> list[Stretch]:
+        """What a bundle may not show of a training text."""
+        return self.disclosure.hidden(text) if self.disclosure else []

@@ -15,9 +15,10 @@ from torch import Tensor
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError, InputWarning, UsageError
-from protoserve.kinds import Cutter, spec_of
-from protoserve.kinds.text import checked_text
-from protoserve.tables.files import Data, Rows, Trained, read_rows
+from protoserve.kinds import Cutter, Joined, spec_of
+from protoserve.kinds.text import TextSpec, checked_text
+from protoserve.tables.files import Columns, Data, Rows, Trained, read_rows
+from protoserve_training.data.disclosure import Disclosure, disclosure_of, texts_in
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.masking import Masker, masks_contact_details
 from protoserve_training.data.teacher import Teacher, excerpts
@@ -25,6 +26,7 @@ from protoserve_training.data.windows import labelled_windows, window_settings
 from protoserve_training.recipe import Phrases, Recipe, Words
 
 _MOST_REHEARSED = 2000  # word prototypes, when training goes on
+_MOST_SAMPLED, _MOST_HIDDEN = 500, 0.3  # texts, and the share of them that draws no warning
 
 # From the training inputs to their cutter, and to any word table to start from.
 Fit = Callable[[Recipe, Sequence[Any]], tuple[Cutter, Tensor | None]]
@@ -48,7 +50,7 @@ def _examples(rows: Rows, labels: list[str], cutter: Cutter, teacher: Teacher | 
         warnings.warn(caution, InputWarning, stacklevel=1)
     references = np.array([Path(place).name for place in rows.places])
     if teacher:
-        chances = teacher.probabilities(rows.inputs)
+        chances = teacher.probabilities(_joined(rows.inputs))
         return Examples(elements, chances.argmax(axis=1), references, _digests(rows), chances)
     if rows.tags is None:
         return Examples(elements, rows.class_numbers(labels), references, _digests(rows))
@@ -105,6 +107,8 @@ class Earlier(NamedTuple):
     prototypes: list[Prototype]
     digest: str
     tagged: bool
+    public: list[Any]  # the prototypes' inputs, if those show only what they may
+    columns: list[str]
 
 
 def _read(
@@ -114,20 +118,35 @@ def _read(
     tagged: bool = False,
     cutter: Cutter | None = None,
 ) -> Rows:
+    """Once there is a `cutter`, a text has the columns that it was made for."""
     windows = getattr(cutter.spec, "windows", None) if cutter else window_settings(recipe.data)
     if windows and isinstance(source, Path):
         return labelled_windows(source, windows, recipe.data.fs, recipe.data.columns)
     cells = spec_of(recipe.data.kind).cells
     if cells is None:
         raise UsageError(f"the recipe {recipe.name} cannot go on from a model. Leave --from out.")
-    trained = Trained(classes, tagged=tagged)
+    is_one_text = cells.texts == 1 and not cells.fasta
+    names = list(getattr(cutter.spec, "columns", [])) if cutter else []
+    cells = cells._replace(joins=is_one_text and (cutter is None or bool(names)))
+    trained = Trained(classes, columns=Columns(text=names), tagged=tagged)
     if not recipe.data.teacher:
         return read_rows(source, cells, recipe.data.columns, labelled=True, trained=trained)
     if isinstance(source, list):
         source = (source, [None] * len(source))
-    rows = read_rows(source, cells, recipe.data.columns, labelled=False)
+    rows = read_rows(source, cells, recipe.data.columns, labelled=False, trained=trained)
     with rows.naming_places():
-        return replace(rows, inputs=[checked_text(text, i) for i, text in enumerate(rows.inputs)])
+        for row, text in enumerate(_joined(rows.inputs)):
+            checked_text(text, row)
+    return rows
+
+
+def _joined(inputs: Sequence[Any]) -> list[Any]:
+    """Each text of several columns as one. A series' named channels stay as they are."""
+
+    def has_columns(value: Any) -> bool:
+        return isinstance(value, dict) and all(isinstance(one, str) for one in value.values())
+
+    return [Joined.of(value) if has_columns(value) else value for value in inputs]
 
 
 def _masked(recipe: Recipe, rows: Rows) -> tuple[Rows, dict[str, int]]:
@@ -195,19 +214,39 @@ def _teacher_of(recipe: Recipe) -> Teacher | None:
     return teacher
 
 
+def _check_language(disclosure: Disclosure, texts: Sequence[str]) -> None:
+    hidden = sum(end - start for text in texts for start, end in disclosure.hidden(text))
+    if (share := hidden / sum(map(len, texts))) > _MOST_HIDDEN:
+        warnings.warn(
+            f"{share:.0%} of the text is rare words that are in no dictionary, which the bundle "
+            "will not show. If it is not in English, set data.language, such as de.",
+            InputWarning,
+            stacklevel=1,
+        )
+
+
+def _columns_in(rows: Rows) -> list[str]:
+    return list(rows.inputs[0]) if isinstance(rows.inputs[0], dict) else []
+
+
 def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> Dataset:
     rows, masked = _masked(recipe, _read(recipe, source))
     teacher = _teacher_of(recipe)
     labels = teacher.labels if teacher else _checked_labels(rows)
-    if rows.channels:
-        columns = recipe.data.columns.model_copy(update={"text": list(rows.channels)})
+    if names := list(rows.channels or rows.columns):
+        columns = recipe.data.columns.model_copy(update={"text": names})
         recipe = recipe.model_copy(
             update={"data": recipe.data.model_copy(update={"columns": columns})}
         )
     with rows.naming_places():
-        cutter, table = fit(recipe, rows.inputs)
+        cutter, table = fit(recipe, _joined(rows.inputs))
+    if isinstance(cutter.spec, TextSpec) and (joined_names := _columns_in(rows)):
+        cutter = Cutter(cutter.spec.model_copy(update={"columns": joined_names}), cutter.tokenizer)
     dataset = _split(recipe, rows, validation, labels, cutter, teacher)
-    return dataset._replace(word_table=table, masked=masked)
+    disclosure = disclosure_of(recipe, _joined(rows.inputs))
+    if disclosure:
+        _check_language(disclosure, texts_in(_joined(rows.inputs[:_MOST_SAMPLED])))
+    return dataset._replace(word_table=table, masked=masked, disclosure=disclosure, columns=names)
 
 
 def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earlier) -> Dataset:
@@ -240,6 +279,10 @@ def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earl
     )
     rows, masked = _masked(recipe, rows)
     dataset = _split(recipe, rows, validation, labels, earlier.cutter, teacher)
+    own = _joined(rows.inputs[: len(new.inputs)])
     return dataset._replace(
-        fingerprint=f"{dataset.fingerprint} from {earlier.digest}", masked=masked
+        fingerprint=f"{dataset.fingerprint} from {earlier.digest}",
+        masked=masked,
+        disclosure=disclosure_of(recipe, own, earlier.public),
+        columns=earlier.columns,
     )

@@ -13,6 +13,7 @@ from protoserve.errors import InputError, UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.text import TextSpec
 from protoserve.tables.textfile import open_bytes
+from protoserve_training.data.disclosure import disclosure_of
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import Encoder, Recipe, Stretches
 
@@ -80,7 +81,9 @@ def text_cutter(
     assert not isinstance(settings, Stretches)
     name = settings.encoder if isinstance(settings, Encoder) else settings.embeddings
     if not isinstance(settings, Encoder) and (name is None or Path(name).is_file()):
-        words, start = _words(texts, Path(name) if name else None, settings.width)
+        disclosure = disclosure_of(recipe, texts)
+        shown = list(map(disclosure.shown, texts)) if disclosure else texts
+        words, start = _words(shown, Path(name) if name else None, settings.width)
         spec = kind(max_length=length, pad_id=0, neutral_id=1)
         return Cutter(spec, words.to_str()), start
     assert name is not None

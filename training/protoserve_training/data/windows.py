@@ -143,7 +143,10 @@ def fitted_to_recordings(recipe: Recipe, source: Path) -> Recipe:
     data = recipe.data
     first = _labelled(source, data.columns.encoding)[0]
     leads = data.leads or default_channels(first, data.columns.encoding)
-    fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding, None).fs
+    try:
+        fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding, None).fs
+    except InputError as error:
+        raise InputError(str(error).replace("--fs", "--set data.fs=RATE")) from None
     data = data.model_copy(update={"leads": leads, "window_fs": fs})
     return recipe.model_copy(update={"data": data})
 

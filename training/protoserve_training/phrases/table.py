@@ -1,5 +1,7 @@
 """Which training phrases become prototypes, and how strongly each votes."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
 from protoserve.errors import InputError
+from protoserve_training.data.disclosure import Stretch, elided
 from protoserve_training.data.examples import Examples
 from protoserve_training.models.phrases import Phrases
 from protoserve_training.phrases.leaning import GAIN, apart_of, owners_of
@@ -61,7 +64,11 @@ def _strengths(margins: Tensor, stock: Array) -> Tensor:
 
 @torch.no_grad()
 def choose_phrases(
-    model: Phrases, train: Examples, encoded: Tensor, names: list[str]
+    model: Phrases,
+    train: Examples,
+    encoded: Tensor,
+    names: list[str],
+    hidden: Callable[[str], list[Stretch]],
 ) -> list[Prototype]:
     """Fill the model's tables.
 
@@ -82,7 +89,11 @@ def choose_phrases(
     size = leanings.square().sum(dim=1).mean().sqrt().clamp(min=1e-6)
     model.classifier[0] = layer * GAIN * settings.polarity / size
     vectors = model.place(encoded)
-    texts = {apart.each.source(i).casefold(): i for i in np.flatnonzero(agrees)[::-1]}
+    phrases = {i: apart.each.source(i) for i in np.flatnonzero(agrees)[::-1].tolist()}
+    shown = {i: elided(phrase, hidden(phrase), [])[0] for i, phrase in phrases.items()}
+    # A phrase of which no word may be shown, such as a signature, would explain nothing.
+    telling = (i for i in phrases if shown[i] == phrases[i] or any(map(str.isalnum, shown[i])))
+    texts = {phrases[i].casefold(): i for i in telling}
     rows = _chosen(vectors, train.labels[owners], np.sort([*texts.values()]), settings.prototypes)
     if len(rows) < settings.links:
         raise InputError(
@@ -102,7 +113,7 @@ def choose_phrases(
             id=f"p{number}",
             head=None,
             label=names[train.labels[owners[row]]],
-            input=apart.each.source(row),
+            input=shown[row],
             references=[str(train.references[owners[row]])],
             uses=int(uses[number]),
         )

@@ -10,7 +10,7 @@ from protoserve.errors import InputError
 from protoserve.results.word_pieces import span_around
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.models.words import Words
-from protoserve_training.words.context import in_context
+from protoserve_training.words.context import in_context, may_be_shown
 from protoserve_training.words.tuning import encoded, some_of
 
 _MOST_WORDS = 150_000  # that are candidates
@@ -30,13 +30,13 @@ def _drawn(merits: Array, classes: Array, class_count: int, most: int, seed: int
     """Words by chance, in proportion to their merit. Every class has its share."""
     rng, chosen = np.random.default_rng(seed), []
     sizes = np.bincount(classes, merits, minlength=class_count)
-    shares = _EVEN_SHARE / class_count + (1 - _EVEN_SHARE) * sizes / sizes.sum()
+    shares = _EVEN_SHARE / class_count + (1 - _EVEN_SHARE) * sizes / (sizes.sum() or 1)
     for label in np.flatnonzero(sizes):
         own = np.flatnonzero(classes == label)
         own = own[merits[own] >= _LEAST_MERIT * merits[own].max()]
         count = min(max(int(most * shares[label]), 1), len(own))
         chosen.append(rng.choice(own, count, replace=False, p=merits[own] / merits[own].sum()))
-    return np.sort(np.concatenate(chosen))
+    return np.sort(np.concatenate([np.zeros(0, np.int64), *chosen]))
 
 
 def _allowed(examples: Examples, dataset: Dataset) -> Array:
@@ -59,11 +59,16 @@ def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
     classes, pulls = fitting.argmax(axis=1), leanings.argmax(axis=1)
     strengths = weights.cpu().numpy().astype(np.float64)
     merits = strengths * fitting.max(axis=1) * np.where(classes == pulls, 1, 1e-3)
+    apart, starts = examples.elements.apart(), counts.cumsum() - counts
+    assert apart is not None
+    hidden = [dataset.hidden(examples.elements.source(text)) for text in range(len(examples))]
+    shown = np.concatenate(list(map(may_be_shown, apart.word_bounds, hidden)))
+    merits *= shown
     rows = _drawn(merits, classes, len(dataset.labels), settings.prototypes, seed)
     if len(rows) < settings.links:
         raise InputError(
             f"each word links to {settings.links} others, and the data has {len(rows)} to choose "
-            "from. Add rows, or lower model.links."
+            "from. Add rows, lower model.links, or set data.language if the texts are not English."
         )
 
     model.projection = _principal_axes(vectors, weights, model.projection.shape[1])
@@ -77,16 +82,15 @@ def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
     closest = torch.cat([cosines.argmax(dim=1) for cosines in blocks]).cpu().numpy()
     uses = np.bincount(np.unique([closest, owners[counting]], axis=1)[0], minlength=len(rows))
 
-    apart, starts = examples.elements.apart(), counts.cumsum() - counts
-    assert apart is not None
-    prototypes = []
+    prototypes, joining = [], strengths * shown
     for number, row in enumerate(rows):
         text = owners[row]
         own = slice(starts[text], starts[text] + counts[text])
         words = span_around(
-            int(row - starts[text]), strengths[own].tolist(), pulls[own].tolist(), set()
+            int(row - starts[text]), joining[own].tolist(), pulls[own].tolist(), set()
         )
-        context, span = in_context(examples.elements.source(text), apart.word_bounds[text], *words)
+        source, bounds = examples.elements.source(text), apart.word_bounds[text]
+        context, span = in_context(source, bounds, *words, hidden[text])
         prototypes.append(
             Prototype(
                 id=f"p{number}",
