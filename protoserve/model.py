@@ -29,6 +29,19 @@ _SAMPLES_FACTOR = 4
 _LARGE_GRAPH_BYTES = 8 << 20
 # Elements to a call. On a CPU the batch should fit the cache; a GPU wants all that it can get.
 _CPU_BUDGET, _LARGE_CPU_BUDGET, _GPU_FACTOR = 3072, 512, 64
+_MATCHING_BYTES, _BYTES_A_MATCH = 256 << 20, 16  # in a call; for one prototype at one sample
+INT8_IS_FOR_CPUS = (
+    "an int8 bundle's products run on the CPU even beside a GPU, with a copy each way. For a GPU, "
+    "export its run with --precision fp16."
+)
+
+
+def batch_budget(on_cpu: bool, large: bool, matched: int) -> int:
+    """Elements to a call. `matched` counts the prototypes that are matched at every sample."""
+    budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
+    if not matched:
+        return budget
+    return min(budget * _SAMPLES_FACTOR, _MATCHING_BYTES // (matched * _BYTES_A_MATCH))
 
 
 class Network:
@@ -41,15 +54,15 @@ class Network:
         trial = bundle.graph_inputs(example.feed())
         if bundle.manifest.precision == "int8" and device.startswith("auto"):
             device = "cpu"  # CUDA lacks its kernels, and every layer would cross to the CPU
-        half = bundle.manifest.precision == "fp16"
+        elif bundle.manifest.precision == "int8" and device.startswith("cuda"):
+            warnings.warn(INT8_IS_FOR_CPUS, InputWarning, stacklevel=1)
         large = len(graph) > _LARGE_GRAPH_BYTES
         # A small graph's operators are too short to share out, so each thread takes whole batches.
-        self.session = Session(graph, device, threads if large else 1, trial, half)
+        self.session = Session(graph, device, threads if large else 1, trial)
         on_cpu = self.session.device == "cpu"
         self._threads = threads if on_cpu and not large else 1
-        self.budget = (_LARGE_CPU_BUDGET if large else _CPU_BUDGET) * (1 if on_cpu else _GPU_FACTOR)
-        if "places" in self.session.outputs:  # its elements are single samples
-            self.budget *= _SAMPLES_FACTOR
+        matched = len(bundle.catalogue.prototypes) if "places" in self.session.outputs else 0
+        self.budget = batch_budget(on_cpu, large, matched)
         self._names = [name for name in Outputs._fields if name in self.session.outputs]
         # This warms the session, too.
         self._bias = self.session.run(["bias"], trial)[0]

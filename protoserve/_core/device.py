@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from protoserve._core.arrays import Array
+from protoserve._core.precision import has_half_convolutions
 from protoserve.errors import ProtoserveError, UsageError, first_line
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
@@ -53,6 +54,17 @@ def check_device(device: str) -> tuple[str, int]:
     return kind, int(index or 0)
 
 
+def cuda_options(graph: bytes, gpu: int) -> dict[str, Any]:
+    return {
+        "device_id": gpu,
+        # TF32 rounds every float32 product, and so moves what export checked.
+        "use_tf32": int(has_half_convolutions(graph)),
+        # A search for the best convolution would run at every new batch size.
+        "cudnn_conv_algo_search": "HEURISTIC",
+        "arena_extend_strategy": "kSameAsRequested",  # and not twice as much each time
+    }
+
+
 class Session:
     """One graph on one device. `device` is what the session got, not what was asked for."""
 
@@ -62,12 +74,8 @@ class Session:
         device: str = "cpu",
         threads: int | None = None,
         trial: dict[str, Array] | None = None,
-        half: bool = False,
     ) -> None:
-        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails.
-
-        `half` says that the graph computes in float16.
-        """
+        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails."""
         import onnxruntime as ort
 
         if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
@@ -80,13 +88,7 @@ class Session:
         self._options.add_session_config_entry("session.force_spinning_stop", "1")
         cause = "ONNX Runtime could not load the CUDA libraries"
         if kind != "cpu" and gpu_count() and _CUDA in ort.get_available_providers():
-            # TF32 would move masks that export checked in float32, but without it float16 gets no
-            # tensor cores. A search for the best convolution would run at every new batch size.
-            cuda = {
-                "device_id": self._gpu,
-                "use_tf32": int(half),
-                "cudnn_conv_algo_search": "HEURISTIC",
-            }
+            cuda = cuda_options(graph, self._gpu)
             try:
                 with redirect_stdout(sys.stderr):  # results may be piped
                     ort.set_default_logger_severity(4)

@@ -2,9 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import cached_property
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -18,11 +18,13 @@ from protoserve.client.stream import RemoteStream
 from protoserve.ecg.choice import LeadChoice, named_leads
 from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.errors import InputError, InputWarning, ProtoserveError, UsageError, first_line
-from protoserve.kinds import spec_of
+from protoserve.kinds import joined, spec_of
 from protoserve.results.explanation import Explanation, drawable
 from protoserve.signals.formats import files_of, resolve, split_part
 from protoserve.signals.sources import Source, samples_of
 from protoserve.tables.files import Columns, Trained, inputs_of
+
+_SWAP_S = 0.2  # before asking again, while a server's workers take a new model
 
 
 class Scored(NamedTuple):
@@ -55,38 +57,59 @@ class Client:
         headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout_s)
         self._headers, self._timeout_s = headers, timeout_s
+        self._about: dict[str, Any] = {}
+        self._known: tuple[str, Mapping[str, Prototype]] = "", {}
 
-    @cached_property
     def _description(self) -> dict[str, Any]:
-        return dict(self._call("GET", "/model", params=self._named))
+        """As it is now. The server may take a new model at any time."""
+        self._about = dict(self._call("GET", "/model", params=self._named))
+        return self._about
 
     @property
     def labels(self) -> list[str]:
         """The served model's classes."""
-        return list(self._description["labels"])
+        return list(self._description()["labels"])
 
     @property
     def version(self) -> str:
         """The served model's version."""
-        return str(self._description["version"])
+        return str(self._description()["version"])
 
-    @cached_property
+    @property
     def prototypes(self) -> Mapping[str, Prototype]:
         """The served model's prototypes, with their examples."""
-        return {
-            row["id"]: Prototype(**row)
-            for row in self._call("GET", "/prototypes", params=self._named)
-        }
+        return self._prototypes_of(self.version)[1]
+
+    def _prototypes_of(self, version: str) -> tuple[str, Mapping[str, Prototype]]:
+        """With their own version, which is another if the server has moved on."""
+        if self._known[0] != version:
+            rows, served = self._versioned("GET", "/prototypes", params=self._named)
+            self._known = served, {row["id"]: Prototype(**row) for row in rows}
+        return self._known
+
+    def _with_prototypes(
+        self, ask: Callable[[], tuple[Any, str]]
+    ) -> tuple[Any, Mapping[str, Prototype]]:
+        """An answer, and the prototypes of the very model that gave it."""
+        deadline = time.monotonic() + self._timeout_s
+        while time.monotonic() < deadline:
+            answer, version = ask()
+            served, prototypes = self._prototypes_of(version)
+            if served == version:
+                return answer, prototypes
+            time.sleep(_SWAP_S)
+        raise ProtoserveError(f"{self._http.base_url}: its model keeps changing. Try again later.")
 
     def explain(
         self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
     ) -> list[Explanation]:
         """Classify and explain any number of inputs, in requests that fit the server's limits."""
-        about = self._description
+        about = self._about or self._description()
         trained, limits = Trained(columns=Columns(**about["columns"])), about["limits"]
-        sources = inputs_of(inputs, spec_of(about["input"]["kind"]).cells, trained)
+        cells, columns = spec_of(about["input"]["kind"]).cells, about["input"].get("columns")
+        sources = inputs_of(inputs, cells and cells._replace(joins=bool(columns)), trained)
         encoded = [_encoded(source, row) for row, source in enumerate(sources)]
-        rows: list[dict[str, Any]] = []
+        rows: list[Explanation] = []
         while len(rows) < len(sources):
             ahead = encoded[len(rows) : len(rows) + limits["max_rows"]]
             fitting = (
@@ -98,11 +121,15 @@ class Client:
                 **({"top_classes": top_classes} if top_classes else {}),
                 **self._named,
             }
-            rows += self._call("POST", "/explain", len(rows), content=orjson.dumps(body))
-        return [
-            drawable(row, orjson.loads(one), self.prototypes)
-            for row, one in zip(rows, encoded, strict=True)
-        ]
+            ask = partial(
+                self._versioned, "POST", "/explain", len(rows), content=orjson.dumps(body)
+            )
+            answers, prototypes = self._with_prototypes(ask)
+            rows += [
+                drawable(row, _as_shown(orjson.loads(one), columns), prototypes)
+                for row, one in zip(answers, ahead, strict=False)
+            ]
+        return rows
 
     def score(
         self,
@@ -119,7 +146,7 @@ class Client:
         fields = {name: value for name, value in given.items() if value is not None}
         fields |= _limits(rate_limits)
         if isinstance(source, str | PathLike):
-            job = self._upload(
+            job, _ = self._upload(
                 "/ecg/jobs", resolve(Path(source)), fields | {"lead": named_leads(lead)}
             )
         elif fs is None:
@@ -148,10 +175,11 @@ class Client:
     ) -> list[Explanation]:
         """The episodes in a file, as `protoserve.scan` finds them."""
         given = {"fs": fs, "top": top, "lead": lead if isinstance(lead, str) else list(lead)}
-        answer = self._upload("/scan", resolve(Path(path)), given | self._named)
+        ask = partial(self._upload, "/scan", resolve(Path(path)), given | self._named)
+        answer, prototypes = self._with_prototypes(ask)
         for note in answer["warnings"]:
             warnings.warn(note, InputWarning, stacklevel=2)
-        return [drawable(row, row["input"], self.prototypes) for row in answer["episodes"]]
+        return [drawable(row, row["input"], prototypes) for row in answer["episodes"]]
 
     def stream(
         self,
@@ -169,12 +197,12 @@ class Client:
         options |= {"repeat_snapshot": False} | _limits(rate_limits)
         return RemoteStream(str(url), self._headers, options, self._timeout_s)
 
-    def _upload(self, route: str, path: Path, fields: dict[str, Any]) -> Any:
+    def _upload(self, route: str, path: Path, fields: dict[str, Any]) -> tuple[Any, str]:
         if not (files := files_of(path))[0].is_file():
             raise InputError(f"{path}: no such file or WFDB record. Check the path.")
         with ExitStack() as stack:
             opened = [("file", (one.name, stack.enter_context(one.open("rb")))) for one in files]
-            return self._call(
+            return self._versioned(
                 "POST", route, files=opened, data=fields | {"part": split_part(path)[1]}
             )
 
@@ -201,7 +229,13 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: str, path: str, first_row: int = 0, **options: Any) -> Any:
+    def _call(self, method: str, path: str, **options: Any) -> Any:
+        return self._versioned(method, path, **options)[0]
+
+    def _versioned(
+        self, method: str, path: str, first_row: int = 0, **options: Any
+    ) -> tuple[Any, str]:
+        """The answer, and the version of the model that gave it."""
         try:
             response = self._http.request(method, path, **options)
             answer = orjson.loads(response.content)
@@ -211,7 +245,7 @@ class Client:
                 "it running there?"
             ) from None
         if response.is_success:
-            return answer
+            return answer, response.headers.get("x-model-version", "")
         field = answer.get("field") or ""
         if field.startswith("inputs["):
             raise InputError(
@@ -220,6 +254,10 @@ class Client:
         if field in ("file", "signal"):
             raise InputError(answer["error"])
         raise ProtoserveError(f"{self._http.base_url}: {answer.get('error', response.status_code)}")
+
+
+def _as_shown(source: Any, columns: Sequence[str] | None) -> Any:
+    return joined(source, columns, 0).columns if columns else source
 
 
 def _encoded(source: Any, row: int) -> bytes:

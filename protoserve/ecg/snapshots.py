@@ -10,7 +10,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -148,13 +148,13 @@ def snapshot(feed: Feed, episodes: Sequence[Episode] = ()) -> bytes:
     return safetensors.numpy.save({name: np.ascontiguousarray(one) for name, one in arrays.items()})
 
 
-def restore(data: bytes, model: EcgModel) -> Restored:
+def _opened(data: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
     try:
         arrays = safetensors.numpy.load(data)
         if arrays.pop("checksum").tobytes() != _checksum(arrays):
             raise ValueError
         stated = orjson.loads(arrays["about"].tobytes())
-        format_version, version = int(stated["format_version"]), str(stated["model"])[:40]
+        format_version, stated["model"] = int(stated["format_version"]), str(stated["model"])[:40]
     except (SafetensorError, ValueError, LookupError, TypeError):
         raise InputError(_DAMAGED) from None
     if format_version > FORMAT_VERSION:
@@ -162,7 +162,17 @@ def restore(data: bytes, model: EcgModel) -> Restored:
             f"the snapshot's format version is {format_version}, and this protoserve reads up to "
             f"{FORMAT_VERSION}. Upgrade protoserve."
         )
-    if version != _version(model):
+    return arrays, stated
+
+
+def model_version(data: bytes) -> str:
+    """Of the model that made the snapshot."""
+    return str(_opened(data)[1]["model"])
+
+
+def restore(data: bytes, model: EcgModel) -> Restored:
+    arrays, stated = _opened(data)
+    if (version := stated["model"]) != _version(model):
         raise InputError(
             f"the snapshot is from model {version}, and this is model {_version(model)}. Restore "
             "it with the model that made it, or start a new stream."

@@ -23,6 +23,7 @@ from protoserve.service.bento import (
 from protoserve.service.explain import explain
 from protoserve.service.failure import ending_the_server_on_failure, watch_workers
 from protoserve.service.gate import TIMEOUT_S, VERSION_HEADER, Gate
+from protoserve.service.kept import open_for_workers
 from protoserve.service.messages import Refusal
 from protoserve.service.routes import api
 from protoserve.service.score import score_short
@@ -52,7 +53,8 @@ def _image() -> Any:
     image = bentoml.images.Image()
     if all((_ROOT / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
         project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-        image.python_packages(*project["dependencies"])
+        formats = project.get("optional-dependencies", {}).get("formats", [])
+        image.python_packages(*project["dependencies"], *formats)
     return image
 
 
@@ -81,6 +83,7 @@ class Protoserve:
     @bentoml.on_deployment  # type: ignore[untyped-decorator]
     def _before_the_workers() -> None:
         watch_workers()
+        open_for_workers()
         replace_dead_workers()
 
     @bentoml.on_startup  # type: ignore[untyped-decorator]

@@ -13,17 +13,20 @@ from typing import Any
 
 import yaml
 
-from protoserve.errors import ProtoserveError, first_line
+from protoserve.bundle.opening import read_manifest
+from protoserve.errors import ProtoserveError, UsageError, first_line
+from protoserve.model import INT8_IS_FOR_CPUS
 from protoserve.service.store import import_bundle, is_tag, locate
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 def _requirements(cuda: bool) -> list[str]:
-    """Those of the runtime, and of the `cuda` extra if it is wanted."""
+    """Those of the runtime, of every format that can be uploaded, and of CUDA if it is wanted."""
     every = requires("protoserve") or []
-    gpu = [line.partition(";")[0] for line in every if 'extra == "cuda"' in line]
-    return [line for line in every if "extra ==" not in line] + gpu * cuda
+    extras = ['extra == "formats"', *['extra == "cuda"'] * cuda]
+    wanted = [line.partition(";")[0] for line in every if any(one in line for one in extras)]
+    return [line for line in every if "extra ==" not in line] + wanted
 
 
 def _packed(name: str, source: str) -> str:
@@ -35,6 +38,9 @@ def _packed(name: str, source: str) -> str:
 
 def build_bento(sources: Mapping[str, str], name: str, cuda: bool) -> str:
     """`sources` are bundles by the names that they are served under. Returns the Bento's tag."""
+    for source in sources.values() if cuda else ():
+        if read_manifest(locate(source)).precision == "int8":
+            raise UsageError(f"{source}: {INT8_IS_FOR_CPUS} Or leave --cuda out.")
     models = ",".join(f"{served}={_packed(served, source)}" for served, source in sources.items())
     description: dict[str, Any] = {
         "service": "protoserve.service.app:Protoserve",

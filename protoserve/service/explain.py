@@ -22,9 +22,11 @@ def cut_inputs(batcher: Batcher, inputs: list[Any], limits: Limits) -> Elements:
         raise Refusal(
             422, f"inputs: the limit is {limits.max_rows} to a request. Send several.", "inputs"
         )
+    most_texts = len(batcher.model.manifest.input.shown_texts) or 2
     try:
         for row, value in enumerate(inputs):
-            texts = value[:2] if isinstance(value, list) else [value]
+            parts = list(value.values()) if isinstance(value, dict) else value
+            texts = parts[:most_texts] if isinstance(parts, list) else [parts]
             if any(isinstance(text, str) and len(text) > limits.max_text_length for text in texts):
                 raise InputError(
                     f"the limit is {limits.max_text_length:,} characters. Shorten it.", row

@@ -6,10 +6,11 @@ snapshot arrives at exactly the state that was lost, and need only keep quiet un
 
 import base64
 import re
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 from protoserve.ecg.feeds import Feed
-from protoserve.ecg.snapshots import restore, snapshot
+from protoserve.ecg.snapshots import model_version, restore, snapshot
 from protoserve.errors import InputError
 
 _TOKEN = re.compile(r"([0-9]{1,14})\.([0-9]{1,14})\.([\w-]*)", re.ASCII)
@@ -29,13 +30,26 @@ class Bookmark(NamedTuple):
         return self._replace(snapshot=encoded, resend_from=feed.received)
 
 
-def resumed(token: str, new: Feed) -> tuple[Feed, Bookmark]:
-    """`new` is the stream that the connection's options would start."""
+def _snapshot_in(token: str) -> bytes:
     if not (parts := _TOKEN.fullmatch(token)) or len(parts[3]) % 4 == 1:
         raise InputError("send it just as a reply gave it.")
-    feed = restore(base64.urlsafe_b64decode(f"{parts[3]}=="), new.model).feed if parts[3] else new
+    return base64.urlsafe_b64decode(f"{parts[3]}==")
+
+
+def version_in(token: str) -> str | None:
+    """Of the model that made its snapshot. None if it has none, or a damaged one."""
+    with suppress(InputError):
+        return model_version(_snapshot_in(token))
+    return None
+
+
+def resumed(token: str, new: Feed) -> tuple[Feed, Bookmark]:
+    """`new` is the stream that the connection's options would start."""
+    data = _snapshot_in(token)
+    feed = restore(data, new.model).feed if data else new
     if feed.given is not None or feed.sources != new.sources:
         raise InputError(
             "it is from a stream with another rate, other leads or other limits. Send the same."
         )
-    return feed, Bookmark(int(parts[1]), int(parts[2]), parts[3], feed.received)
+    answered, after, encoded = token.split(".")
+    return feed, Bookmark(int(answered), int(after), encoded, feed.received)

@@ -15,6 +15,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from protoserve._core.arrays import Array
 from protoserve.service.messages import Refusal, StreamMessage, StreamOptions, checked, decoded
 from protoserve.service.replies import Ending, LiveStream
+from protoserve.service.resuming import version_in
 from protoserve.service.rounds import Turn
 from protoserve.service.worker import Worker
 
@@ -150,7 +151,8 @@ async def _answer(worker: Worker, socket: WebSocket, live: LiveStream, inbox: In
 async def _converse(worker: Worker, socket: WebSocket) -> None:
     options = await _options(socket, worker.settings.idle_s)
     served = worker.served(options.model, ecg=True)
-    live = await asyncio.to_thread(LiveStream, served.name, served.model, options)
+    model = await asyncio.to_thread(worker.model_of, served, version_in(options.resume or ""))
+    live = await asyncio.to_thread(LiveStream, served.name, model, options)
     inbox = Inbox(options.leads)
 
     async def stop() -> None:

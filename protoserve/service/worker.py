@@ -8,14 +8,16 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import Context
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from protoserve.errors import first_line
+from protoserve.model import Model, load
 from protoserve.service.batcher import Batcher
 from protoserve.service.job_store import JobStore
+from protoserve.service.kept import kept
 from protoserve.service.listening import listening_addresses
 from protoserve.service.messages import no_such_bundle
 from protoserve.service.metrics import Metrics, forget_dead_workers
@@ -25,6 +27,7 @@ from protoserve.service.settings import Settings
 from protoserve.service.uploads import remove_leftovers
 
 _SWEEP_S, _FLUSH_S = 2, 10
+_MOST_EARLIER = 4  # models that stay loaded for the streams that began with them
 _COLLECT_AFTER = 20_000  # new objects
 _log = logging.getLogger("bentoml.protoserve")
 
@@ -53,7 +56,25 @@ class Worker:
         )
         self._stamps = {name: stamp_of(source) for name, source in settings.sources.items()}
         for name, source in settings.sources.items():
-            self.batchers[name] = self._warmed(name, source)
+            self.batchers[name] = self._first(name, source)
+        opened = partial(load, device=settings.device_of(index), threads=settings.threads)
+        self._earlier = lru_cache(maxsize=_MOST_EARLIER)(opened)
+
+    def _first(self, name: str, source: str) -> Batcher:
+        """A worker that replaces another goes on with the model that was being served."""
+        try:
+            return self._warmed(name, source)
+        except Exception as error:
+            if (earlier := kept(name)) is None:
+                raise
+            _log.error("Model %s stays at version %s: %s", name, earlier.name, first_line(error))
+            return self._warmed(name, str(earlier))
+
+    def model_of(self, batcher: Batcher, version: str | None) -> Model:
+        """That version, if this server has served it of late; else the one that it serves now."""
+        is_earlier = version not in (None, batcher.model.version)
+        folder = kept(batcher.name, version) if is_earlier else None
+        return self._earlier(folder) if folder else batcher.model
 
     def served(self, name: str | None, *, ecg: bool = False) -> Batcher:
         fitting = [b for b in self.batchers.values() if not ecg or b.model.manifest.ecg]

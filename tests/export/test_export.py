@@ -9,7 +9,9 @@ import torch
 from support import FIXTURES, ROOT, assert_adds_up
 
 import protoserve
+from protoserve._core.device import cuda_options
 from protoserve.errors import BundleError, UsageError
+from protoserve.model import batch_budget
 from protoserve_export import export, exporting
 from protoserve_training import train
 
@@ -131,6 +133,9 @@ def test_fp16_keeps_the_labels_the_sum_and_float32_thresholds(tmp_path, family):
         if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
     }
     thresholds = [node for node in graph.node if node.op_type == "Greater"]
+    assert cuda_options((tmp_path / "half/model.onnx").read_bytes(), 0)["use_tf32"] == any(
+        node.op_type == "Conv" and node.output[0] in halves for node in graph.node
+    )
     assert halves
     assert thresholds
     assert not any(node.input[0] in halves for node in thresholds)
@@ -192,3 +197,11 @@ def test_the_example_explains_with_onnx_runtime_alone():
     assert lines[0] == label
     assert lines[1].startswith(f"{strongest.support:+.2f}")
     assert lines[1].endswith(strongest.prototypes[0].id)
+
+
+def test_a_series_model_gets_no_tf32_and_batches_that_fit_a_gpus_memory(tmp_path):
+    export(FIXTURES.parent / "v3/stretches/run", tmp_path / "half", precision="fp16")
+    assert cuda_options((tmp_path / "half/model.onnx").read_bytes(), 0)["use_tf32"] == 0
+    prototypes = 300
+    distances_bytes = 4 * prototypes * batch_budget(on_cpu=False, large=False, matched=prototypes)
+    assert distances_bytes <= 64 << 20

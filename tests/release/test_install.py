@@ -55,7 +55,7 @@ def test_a_bentos_dockerfile_installs_the_runtime_and_no_torch(source, tmp_path,
         for name in ("docker/Dockerfile", "python/requirements.txt")
     )
     assert "requirements.txt" in dockerfile
-    assert "wfdb" in requirements
+    assert all(name in requirements for name in ("wfdb", "pydicom", "h5py", "openpyxl", "mne"))
     assert "torch" not in dockerfile + requirements
     assert (
         ("[cuda,cudnn]" in requirements)

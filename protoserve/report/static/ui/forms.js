@@ -18,14 +18,19 @@
     .replace(/(?:--|the field )(fs|lead)/g, (_, name) => FIELDS[name])
     .replace(/that was passed\./, `in ${FIELDS.fs}. Clear that field to use the file's.`);
 
-  async function call(path, body) {
+  /** The answer, and the version of the model that gave it. */
+  async function versioned(path, body) {
     const response = await fetch(path, { method: body ? "POST" : "GET", body, headers: key ? { authorization: `Bearer ${key}` } : {} })
       .catch(() => { throw new Error("The connection to the server is lost. Try again once it is back."); });
     unlock.hidden = response.status !== 401;
     const answer = await response.json();
     if (!response.ok) throw new Error(response.status === 401 ? "Enter this server's API key." : reworded(answer.error));
-    return answer;
+    return [answer, response.headers.get("x-model-version")];
   }
+  const call = async (path, body) => (await versioned(path, body))[0];
+
+  /** The server may have taken a new model since the page was opened. */
+  const follow = (version) => (version === model.version ? undefined : open());
 
   /** Clears the page, and shows what `work` gives unless something else has been asked for since. */
   const guarded = (work) => async (event) => {
@@ -53,8 +58,12 @@
     select.replaceChildren(...model.models.map((name) => new Option(name, name, false, name === model.name)));
     choice.hidden = model.models.length < 2;
     recording.hidden = !(typed.hidden = !!model.ecg);
-    typed.second.hidden = !(typed.second.required = isTexts());
-    typed.first.placeholder = isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel";
+    const columns = model.input.columns ?? [];
+    typed.second.required = isTexts();
+    typed.first.required = !columns.length;
+    typed.second.hidden = !isTexts() && !columns.length;
+    typed.second.placeholder = columns.at(-1) ?? "";
+    typed.first.placeholder = columns[0] ?? (isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel");
   }
 
   const recount = (record, corrections) => call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
@@ -87,12 +96,13 @@
     for (const lead of recording.lead.value.split(",")) form.append("lead", lead.trim());
     form.append("model", model.name);
     form.append("report", "true");
-    const answer = await call("ecg/score", form).catch((error) => {
+    const [answer, version] = await versioned("ecg/score", form).catch((error) => {
       const count = +error.message.match(/holds (\d+) recording/)?.[1];
       if (!(count > 1)) throw error;
       offerParts(count);
       throw new Error(`This file holds ${count} recordings. Pick one under “Recording”.`);
     });
+    await follow(version);
     if (!isLatest()) return undefined;
     ({ report } = answer);
     heldBack = { wanted: true };
@@ -104,17 +114,24 @@
   async function explainTyped() {
     const { value } = typed.first;
     const channels = () => value.trim().split("\n").map((line) => line.trim().split(/[\s,;]+/).map(Number));
-    const input = isText() ? value : isTexts() ? [value, typed.second.value] : channels();
-    const [explanation] = await call("explain", JSON.stringify({ inputs: [input], model: model.name }));
+    const names = model.input.columns ?? [];
+    const byColumn = () => ({ [names[0]]: value, [names.at(-1)]: typed.second.value });
+    const input = names.length ? byColumn() : isText() ? value : isTexts() ? [value, typed.second.value] : channels();
+    const [[explanation], version] = await versioned("explain", JSON.stringify({ inputs: [input], model: model.name }));
     // A picture shows the strongest evidence on both sides, and a model may have thousands of prototypes.
     const strongest = [...explanation.evidence].sort((a, b) => Math.abs(b.support) - Math.abs(a.support)).slice(0, 100);
     const ids = [...new Set(strongest.flatMap((piece) => piece.prototypes.slice(0, 2).map(({ id }) => id)))];
-    const named = ids.length ? await call(`prototypes?${new URLSearchParams([["model", model.name], ...ids.map((id) => ["id", id])])}`) : [];
+    const query = new URLSearchParams([["model", model.name], ...ids.map((id) => ["id", id])]);
+    const [named, namedVersion] = ids.length ? await versioned(`prototypes?${query}`) : [[], version];
+    if (namedVersion !== version) return explainTyped(); // its ids mean other examples now
+    await follow(version);
     return [make("protoserve-explanation", { explanation, input, prototypes: named })];
   }
 
   async function startReplay() {
     const ended = (message = "") => { [problem.textContent, replay.textContent, stopReplay] = [message, "Replay live", undefined]; };
+    await open();
+    replay.disabled = false;
     stopReplay = await monitor({ report, model, prototypes, key, main, ended });
     replay.textContent = "Stop";
   }
