@@ -19,8 +19,8 @@ from protoserve_training.ecg.patients import S
 from protoserve_training.ecg.records import SETS
 from protoserve_training.evaluation.scores import classification
 from protoserve_training.inference import gather, summed
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import Recipe, load_recipe, parse_override
-from protoserve_training.run import load_run
 from protoserve_training.training import train_on
 
 FOLDS, OFFSETS = 3, (-1.5, -1, -0.5, 0, 0.5)

@@ -27,7 +27,7 @@ from protoserve.tables.files import Columns
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
 from protoserve_training.loop import tensors
-from protoserve_training.run import load_run
+from protoserve_training.opening import load_run
 
 _ROWS = 1000
 

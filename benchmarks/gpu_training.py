@@ -33,8 +33,8 @@ from protoserve_training.data.examples import Dataset, Examples  # noqa: E402
 from protoserve_training.inference import answers  # noqa: E402
 from protoserve_training.kinds import kind_of  # noqa: E402
 from protoserve_training.loop import console, new_accelerator  # noqa: E402
+from protoserve_training.opening import load_run  # noqa: E402
 from protoserve_training.recipe import Recipe, load_recipe  # noqa: E402
-from protoserve_training.run import load_run  # noqa: E402
 from protoserve_training.training import train_on  # noqa: E402
 
 EPOCHS = 3

@@ -19,8 +19,8 @@ from protoserve.bundle.manifest import Manifest, Prototype
 from protoserve.bundle.opening import GRAPH, bundle_files, write_files
 from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import Cutter, Elements, batches_by_length
+from protoserve.pictures.svg import model_svg
 from protoserve.results import Results
-from protoserve.results.display import pictures
 from protoserve.results.gathering import gathered
 from protoserve.results.outputs import Outputs
 
@@ -176,11 +176,13 @@ class Model:
 
     def to_html(self) -> str:
         """The model page: every head with its prototypes, and their map."""
-        return pictures().model_page(self.bundle)
+        from protoserve.pictures.pages import model_page  # its templates are slow to import
+
+        return model_page(self.bundle)
 
     def to_svg(self) -> str:
         """A static picture of the model's prototypes."""
-        return pictures().model_svg(self.bundle)
+        return model_svg(self.bundle)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

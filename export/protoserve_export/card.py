@@ -6,16 +6,8 @@ from typing import Any
 from protoserve.bundle.manifest import Catalogue, Manifest
 from protoserve_training.data.disclosure import SEVERAL
 from protoserve_training.data.masking import described, masks_contact_details
+from protoserve_training.families import family_of
 from protoserve_training.run import Run
-
-_FAMILIES = {
-    "sesm": "A SESM model",
-    "gaprotonet": "A GAProtoNet model",
-    "phrases": "A phrase model",
-    "words": "A word model",
-    "stretches": "A stretch model",
-    "black-box": "A black-box twin, with no explanation,",
-}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -73,7 +65,7 @@ def model_card(manifest: Manifest, run: Run, catalogue: Catalogue) -> str:
     data, metrics, noun = run.recipe.data, manifest.metrics, manifest.input.noun
     parts = [
         f"# {manifest.name}",
-        f"{_FAMILIES[manifest.family]} that classifies {noun}, in {manifest.precision}."
+        f"{family_of(run.recipe).noun} that classifies {noun}, in {manifest.precision}."
         + " It is no medical device: do not use it to diagnose or treat anyone."
         * manifest.input.medical,
         "## Data",

@@ -18,10 +18,12 @@ from protoserve_export.map import prototype_map
 from protoserve_export.parity import check_parity
 from protoserve_export.quantize import quantize as quantize_graph
 from protoserve_export.writing import check_target, protect_edits, write_bundle
-from protoserve_training import evaluate
 from protoserve_training.data.disclosure import disclosure_of
+from protoserve_training.evaluation.evaluating import evaluate
+from protoserve_training.families import family_of
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import Encoder
-from protoserve_training.run import Outcome, Run, load_run, read_stages
+from protoserve_training.run import Outcome, Run, read_stages
 from protoserve_training.weights import weights_beside
 
 
@@ -77,7 +79,7 @@ def export(
     if not overwrite:
         protect_edits(Path(out))
     trained, outcome, model = load_run(Path(run))
-    recipe, cut = trained.recipe, trained.cutter()
+    recipe, cut, family = trained.recipe, trained.cutter(), family_of(trained.recipe)
     if quantize and (precision != "fp32" or not isinstance(recipe.model, Encoder)):
         raise UsageError("--quantize is for pretrained text encoders, and does not go with fp16.")
     graph = build_graph(model, cut(outcome.samples), half=precision == "fp16")
@@ -87,17 +89,18 @@ def export(
         raise UsageError(
             "the graph passes ONNX's limit of 2 GB. Use --precision fp16 or a smaller encoder."
         )
-    catalogue = outcome.catalogue.model_copy(update={"map": prototype_map(model, cut, outcome)})
+    points = prototype_map(model, cut, outcome, family.maps_inputs)
+    catalogue = outcome.catalogue.model_copy(update={"map": points})
     catalogue = _disclosed_late(catalogue, trained, outcome)
     manifest = Manifest(
         name=recipe.name + "-twin" * recipe.twin,
-        family="black-box" if recipe.twin else recipe.model.family,
+        family=family.name,
         labels=trained.labels,
         input=trained.input,
         example=trained.input.example(),
         ecg=trained.ecg,
         columns=_columns(trained),
-        slots=trained.slots(catalogue),
+        slots=family.slots(recipe.model, catalogue.prototypes),
         precision=quantize or precision,
         unfamiliar_below=outcome.unfamiliar_below,
         thresholds=outcome.thresholds,

@@ -8,7 +8,6 @@ from protoserve.bundle.manifest import MOST_SHOWN, MapPoint
 from protoserve.kinds import Cutter, Elements
 from protoserve_training.inference import gather
 from protoserve_training.models.evidence import Classifier, unit
-from protoserve_training.models.words import Words
 from protoserve_training.run import Outcome
 
 
@@ -19,14 +18,16 @@ def _seen_by_the_output(model: Classifier, elements: Elements) -> Tensor:
     return vectors * weights[..., None] if vectors.shape[1] == weights.shape[1] else vectors
 
 
-def prototype_map(model: Classifier, cut: Cutter, outcome: Outcome) -> list[MapPoint]:
+def prototype_map(
+    model: Classifier, cut: Cutter, outcome: Outcome, with_inputs: bool
+) -> list[MapPoint]:
     """t-SNE of what the output layer sees: the text's vector, or all heads' weighted parts."""
     shown = [prototype for prototype in outcome.catalogue.prototypes if prototype.input is not None]
     shown = sorted(shown, key=lambda prototype: -(prototype.uses or 0))[:MOST_SHOWN]
     if not shown or model.matches:
         return []
     samples, labels = outcome.samples, outcome.sample_labels
-    if isinstance(model, Words):  # a text has no one vector, so the map has the prototypes alone
+    if not with_inputs:
         places = {one.id: place for place, one in enumerate(outcome.catalogue.prototypes)}
         vectors, labels = model.prototypes[[places[one.id] for one in shown]], []
     else:

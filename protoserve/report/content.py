@@ -1,4 +1,4 @@
-"""What the pages draw."""
+"""What a report draws."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -6,35 +6,13 @@ from itertools import chain
 from typing import Any
 
 from protoserve.bundle import Bundle
-from protoserve.bundle.manifest import MOST_SHOWN
 from protoserve.ecg.scored import Beats
+from protoserve.pictures.content import heading
 from protoserve.report.packing import packed_json
 from protoserve.report.recording import recording_content
 from protoserve.results import Results
 
 MOST_ROWS = 2000
-
-
-def _heading(bundle: Bundle, title: str) -> dict[str, Any]:
-    return {
-        "title": title.encode(errors="replace").decode(),
-        "name": bundle.manifest.name,
-        "version": bundle.manifest.version,
-    }
-
-
-def model_content(bundle: Bundle) -> dict[str, Any]:
-    manifest, shown = bundle.manifest, bundle.catalogue.prototypes
-    if not bundle.catalogue.heads or len(shown) > MOST_SHOWN:
-        shown = bundle.search()
-    return {
-        **_heading(bundle, manifest.name),
-        **bundle.catalogue.model_dump(exclude={"prototypes"}),
-        "prototypes": [one.model_dump() for one in shown],
-        "prototype_count": len(shown),
-        "labels": manifest.labels,
-        "metrics": manifest.metrics,
-    }
 
 
 def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
@@ -68,4 +46,4 @@ def report_content(blocks: Iterable[Results], title: str) -> dict[str, Any]:
     first = next(coming)
     every = chain([first], coming)
     body = recording_content(every) if isinstance(first, Beats) else _rows(every, first.bundle)
-    return {**_heading(first.bundle, title), **body}
+    return {**heading(first.bundle, title), **body}

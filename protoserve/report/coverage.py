@@ -10,7 +10,7 @@ from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.kinds.beat import FS
 from protoserve.report.packing import PAGE
-from protoserve.report.standing import by_gravity
+from protoserve.report.review_summary import by_gravity
 
 MOST_HOURS = 26  # that are held whole
 _MOST_PAGES = 36_000  # fifty hours' worth

@@ -17,7 +17,7 @@ from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.report.coverage import held_pages
 from protoserve.report.packing import PAGE, PagedLead, packed_json
-from protoserve.report.standing import by_gravity, record_of, standing
+from protoserve.report.review_summary import by_gravity, record_of, review_summary
 
 MOST_BEATS = 6000
 _DRAWN = 60  # of each group: its least sure beats, and as many again from all of it
@@ -163,7 +163,7 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
         sample.push(own.top(beats.kept), traits[-1], wanted)
     whole = merged(stretches)
     said = whole if beats.original is None else merged(beats.original.stretches)
-    examples, now = _examples(whole.episodes), standing(whole, manifest)
+    examples, now = _examples(whole.episodes), review_summary(whole, manifest)
     groups = _groups(Traits._make(map(np.concatenate, zip(*traits, strict=True))), said.samples)
     moments = np.array([round(one["explanation"]["time"] * whole.fs) for one in examples], int)
     drawn = np.concatenate([*_drawn(groups, said.samples), moments, sample.beats.samples])
@@ -174,7 +174,7 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
         "record": record_of(said) | {"start": whole.about.clock.start},
         "fingerprint": whole.about.fingerprint,
         "corrections": [correction.model_dump() for correction in beats.corrections],
-        "standing": now,
+        "review_summary": now,
         "rows": [_lean(row) for row in sample.beats.to_dicts(inputs=True)],
         "examples": examples,
         "groups": groups,

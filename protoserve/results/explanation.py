@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field, PrivateAttr
 
 from protoserve.bundle.manifest import Prototype
-from protoserve.results.display import pictures
+from protoserve.pictures.svg import explanation_svg
 
 Figures = dict[str, float]
 
@@ -136,7 +136,7 @@ class Explanation(BaseModel):
     def to_svg(self, width: int = 760) -> str:
         """A static picture, with no script and no outside reference."""
         source = self.input if self._source is None else self._source
-        return pictures().explanation_svg(self.to_dict(), source, self._prototypes, width)
+        return explanation_svg(self.to_dict(), source, self._prototypes, width)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

@@ -11,8 +11,8 @@ from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
+from protoserve.pictures.notebook import notebook_table
 from protoserve.results.cells import Column, Objects, Optional, Plain, lines_of
-from protoserve.results.display import pictures
 from protoserve.results.evidence import Flat, flatten
 from protoserve.results.explanation import Explanation, drawable
 from protoserve.results.outputs import Outputs
@@ -237,7 +237,7 @@ class Results(Sequence[Explanation]):
         return self._input(row)
 
     def _repr_html_(self) -> str:
-        return pictures().notebook_table(self[:10].to_dicts(), len(self))
+        return notebook_table(self[:10].to_dicts(), len(self))
 
     def __repr__(self) -> str:
         counts = ", ".join(

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from protoserve.ecg.review.corrections import Correction
 from protoserve.errors import InputError
-from protoserve.report.standing import Record, standing
+from protoserve.report.review_summary import Record, review_summary
 from protoserve.service.bodies import whole_body
 from protoserve.service.messages import Refusal, checked, decoded
 from protoserve.service.worker import Worker
@@ -31,7 +31,9 @@ def _answer(worker: Worker, body: bytes) -> bytes:
     if record.received > hours * 3600 * record.fs:
         raise Refusal(422, f"record: the limit is {hours:g} hours. Split it.", "record")
     try:
-        return orjson.dumps(standing(record.corrected(request.corrections, model), model.manifest))
+        return orjson.dumps(
+            review_summary(record.corrected(request.corrections, model), model.manifest)
+        )
     except InputError as error:
         raise Refusal(422, f"corrections: {error}", "corrections") from None
 

@@ -8,8 +8,8 @@ from starlette.responses import FileResponse, JSONResponse
 
 from protoserve import __version__
 from protoserve.bundle.manifest import Prototype
-from protoserve.report.pages import SCRIPTS, script
-from protoserve.report.svg import STATIC
+from protoserve.pictures import STATIC
+from protoserve.pictures.pages import SCRIPTS, script
 from protoserve.results.explanation import Explanation
 from protoserve.service import inference_protocol, jobs
 from protoserve.service.bodies import whole_body

@@ -13,8 +13,8 @@ from typing import Any
 from protoserve.errors import InputError, InputWarning, first_line
 from protoserve.tables.dialect import Dialect, names_a_column, sniff
 from protoserve.tables.excel import EXCEL, read_sheets
+from protoserve.tables.filetype import seems
 from protoserve.tables.numbers import number
-from protoserve.tables.strangers import seems
 from protoserve.tables.textfile import read_text, suffix_of
 
 _LINE_END = re.compile(r"\r\n?|\n")

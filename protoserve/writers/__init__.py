@@ -71,7 +71,7 @@ def write(blocks: Iterable[Results], path: Path, title: str) -> None:
             case ".parquet":
                 write_parquet(blocks, draft)
             case ".html":
-                from protoserve.report.pages import report_page
+                from protoserve.report.page import report_page
 
                 draft.write_text(report_page(blocks, title), encoding="utf-8")
             case _:

@@ -14,7 +14,7 @@ from protoserve.ecg.review.corrections import Correction, Corrections
 from protoserve.ecg.scored import corrected, summary_of
 from protoserve.ecg.summary.stretches import merged
 from protoserve.errors import InputError, UsageError
-from protoserve.report.standing import Record, record_of
+from protoserve.report.review_summary import Record, record_of
 
 
 @pytest.fixture(scope="module")

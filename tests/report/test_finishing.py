@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support import cli
 
 from protoserve.report import coverage
-from protoserve.report.pages import report_page
+from protoserve.report.page import report_page
 
 
 @pytest.fixture(scope="module")

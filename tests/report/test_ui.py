@@ -12,7 +12,7 @@ from support import serving
 
 from protoserve.ecg.review.corrections import Correction
 from protoserve.ecg.summary.stretches import merged
-from protoserve.report.standing import Record, record_of
+from protoserve.report.review_summary import Record, record_of
 
 
 def opened(page, server):

@@ -16,7 +16,7 @@ from hearts import FS, scored
 from support import cli
 
 from protoserve.errors import InputError, InputWarning
-from protoserve.report.svg import STATIC
+from protoserve.pictures import STATIC
 from protoserve.signals.clock import Clock
 from protoserve.signals.events import read_events
 from protoserve.signals.excerpt import excerpt

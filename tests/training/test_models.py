@@ -10,8 +10,8 @@ from protoserve.kinds.series import SeriesSpec
 from protoserve.kinds.text import TextSpec
 from protoserve_training.models import sesm
 from protoserve_training.objective import class_weights
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import Sesm
-from protoserve_training.run import load_run
 
 SPECS = {
     "beat": BeatSpec(),

@@ -11,7 +11,7 @@ import protoserve
 from protoserve.errors import UsageError
 from protoserve_export import edit, export
 from protoserve_training import evaluate, train
-from protoserve_training.run import load_run
+from protoserve_training.opening import load_run
 
 SECRET = "staff today here was lovely very very café"
 MISTAKE = "the room was great today"

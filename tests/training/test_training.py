@@ -17,8 +17,9 @@ from protoserve_training import train
 from protoserve_training.ecg.beat_examples import load_ecg
 from protoserve_training.kinds import kind_of
 from protoserve_training.loop import fit, new_accelerator
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import Training, load_recipe
-from protoserve_training.run import load_run, read_run
+from protoserve_training.run import read_run
 
 FLAGS = [f"--set={key}={value}" for key, value in generated.SMALL_SESM.items()]
 

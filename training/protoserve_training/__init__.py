@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 from protoserve_training.evaluation.evaluating import evaluate
 
 if TYPE_CHECKING:
-    from protoserve_training.estimator import Classifier
+    from protoserve_export.estimator import Classifier
     from protoserve_training.training import train
 
 __all__ = ["Classifier", "evaluate", "train"]
-_NEED_TORCH = {"Classifier": "estimator", "train": "training"}
+# The estimator both trains and exports, so it lives above both. Only its public name is here.
+_NEED_TORCH = {"Classifier": "protoserve_export.estimator", "train": f"{__name__}.training"}
 
 
 def __getattr__(name: str) -> Any:
     if name in _NEED_TORCH:
-        return getattr(import_module(f"{__name__}.{_NEED_TORCH[name]}"), name)
+        return getattr(import_module(_NEED_TORCH[name]), name)
     raise AttributeError(f"module 'protoserve_training' has no attribute {name!r}")

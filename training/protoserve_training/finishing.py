@@ -1,6 +1,7 @@
 """What follows the last epoch: prototypes, calibration, and the threshold of the unfamiliar."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,26 @@ import torch
 from scipy.special import logit
 
 from protoserve._core.arrays import Array
-from protoserve.bundle.manifest import Catalogue, places_of, with_votes
+from protoserve.bundle.manifest import (
+    Catalogue,
+    HeadStatistics,
+    Prototype,
+    Slot,
+    places_of,
+    with_votes,
+)
 from protoserve.errors import InputWarning
 from protoserve.results.outputs import Outputs
 from protoserve_training import calibration
 from protoserve_training.data.examples import Dataset
 from protoserve_training.evaluation.scores import classification, tagging
-from protoserve_training.inference import answers, outputs_of
+from protoserve_training.inference import answers
 from protoserve_training.models.evidence import Classifier
-from protoserve_training.models.gaprotonet import GAProtoNet
-from protoserve_training.models.sesm import Sesm
 from protoserve_training.models.voting import Voting
-from protoserve_training.prototypes.choice import choose_prototypes, head_statistics, real_sample
-from protoserve_training.prototypes.projection import project
+from protoserve_training.prototypes.choice import real_sample
 from protoserve_training.run import Outcome, Run
 
 _SAMPLES, _SAMPLE_ELEMENTS = 300, 300_000
-_MOST_COUNTED = 8000  # examples of a class, in counting how often each prototype is used
 
 
 def _scores(logits: Array, dataset: Dataset, cutoffs: Array | float = 0) -> dict[str, Any]:
@@ -60,27 +64,21 @@ def with_uses(catalogue: Catalogue, outputs: Outputs, slot_prototypes: Array) ->
     return catalogue.model_copy(update={"prototypes": prototypes})
 
 
-def _catalogue(model: Classifier, dataset: Dataset, run: Run) -> Catalogue:
-    examples, names = dataset.train, dataset.labels
-    if isinstance(model, Sesm):
-        prototypes, heads = choose_prototypes(model, examples, names, dataset.cutter)
-        outputs = answers(model, real_sample(examples, _MOST_COUNTED).elements)
-    elif isinstance(model, GAProtoNet):
-        power = run.recipe.training.class_weight_power
-        prototypes, evidence = project(model, examples, names, power)
-        named = outputs_of(model, evidence).items()
-        outputs = Outputs(**{name: values.detach().cpu().numpy() for name, values in named})
-        given = evidence.contributions.cpu(), evidence.weights.cpu()
-        heads = head_statistics(model, *given, examples.labels, names)
-    else:
-        return Catalogue()
+def catalogue_of(
+    prototypes: list[Prototype],
+    heads: list[HeadStatistics],
+    slots: list[Slot],
+    outputs: Outputs,
+    dataset: Dataset,
+) -> Catalogue:
+    """Of a model with heads. `outputs` are its answers on training examples."""
     if dead := [head.head for head in heads if not any(head.use.values())]:
         message = f"heads {dead} select nothing. Raise model.liveness, or lower model.heads."
         warnings.warn(message, InputWarning, stacklevel=1)
     if disclosure := dataset.disclosure:
-        prototypes = [disclosure.shown_prototype(one, run.input) for one in prototypes]
+        prototypes = [disclosure.shown_prototype(one, dataset.cutter.spec) for one in prototypes]
     catalogue = Catalogue(prototypes=prototypes, heads=heads)
-    return with_uses(catalogue, outputs, places_of(run.slots(catalogue), catalogue))
+    return with_uses(catalogue, outputs, places_of(slots, catalogue))
 
 
 def samples_of(dataset: Dataset) -> tuple[list[Any], list[str]]:
@@ -96,15 +94,19 @@ def finish(
     dataset: Dataset,
     run: Run,
     history: list[dict[str, Any]],
-    catalogue: Catalogue | None = None,
+    choose_prototypes: Callable[[], Catalogue],
     calibrate: bool = True,
+    last_step: Callable[[Outputs], None] | None = None,
 ) -> Outcome:
-    """Without a `catalogue`, the prototypes are chosen here."""
+    """The prototypes are chosen once the bias has its offsets.
+
+    `last_step` is given the answers on the validation data, after calibration has used them.
+    """
     settings = run.recipe.training
     torch.manual_seed(settings.seed)
     for label, offset in settings.logit_offsets.items():
         model.bias.data[dataset.labels.index(label)] += offset
-    catalogue = catalogue or _catalogue(model, dataset, run)
+    catalogue = choose_prototypes()
     figures, outputs = validate(model, dataset, settings.watch_labels)
     logits, thresholds = outputs.logits, {}
     figures["temperature"] = calibration.temperature(logits, dataset) if calibrate else 1.0
@@ -117,11 +119,8 @@ def finish(
         lifts = settings.rare_class_lift * calibration.rare_class_lifts(dataset)
         model.bias.data += torch.from_numpy(lifts).to(model.bias)
         figures |= _scores(logits + lifts, dataset)
-    if isinstance(model, Voting):
-        model.reach.fill_(calibration.reach(outputs))
-        every = torch.arange(len(model.kin), device=model.kin.device)
-        votes = model.strengths * model.ballots(every)[every, model.kin]
-        catalogue = with_votes(catalogue, votes.cpu().numpy())
+    if last_step:
+        last_step(outputs)
     samples, sample_labels = samples_of(dataset)
     share, plain = settings.unfamiliar_share, run.input.plainness(dataset.validation.elements)
     return Outcome(
@@ -135,3 +134,17 @@ def finish(
         if model.tables
         else None,
     )
+
+
+def finish_voting(
+    model: Voting, dataset: Dataset, run: Run, history: list[dict[str, Any]], catalogue: Catalogue
+) -> Outcome:
+    """It also learns how far its prototypes reach, and each is given its calibrated vote."""
+
+    def set_reach(outputs: Outputs) -> None:
+        model.reach.fill_(calibration.reach(outputs))
+
+    outcome = finish(model, dataset, run, history, lambda: catalogue, last_step=set_reach)
+    every = torch.arange(len(model.kin), device=model.kin.device)
+    votes = model.strengths * model.ballots(every)[every, model.kin]
+    return outcome.model_copy(update={"catalogue": with_votes(catalogue, votes.cpu().numpy())})

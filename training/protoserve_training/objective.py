@@ -9,7 +9,7 @@ from protoserve._core.arrays import Array
 from protoserve.kinds import Elements
 from protoserve_training.data.examples import Dataset
 from protoserve_training.models.evidence import Classifier, Evidence
-from protoserve_training.recipe import Recipe, Sesm, Training
+from protoserve_training.recipe import Recipe, Training
 
 _BLANK = "blank_"  # leads the names of the same inputs with every element neutral
 
@@ -62,11 +62,8 @@ class Objective(nn.Module):
     def __init__(self, model: Classifier, recipe: Recipe, dataset: Dataset) -> None:
         super().__init__()
         self.model = model
-        settings = recipe.model
-        self.element_dropout = settings.element_dropout if isinstance(settings, Sesm) else 0.0
-        self.feature_noise = settings.feature_noise if isinstance(settings, Sesm) else 0.0
-        explained = isinstance(settings, Sesm) and not recipe.twin
-        self.completeness = settings.completeness if isinstance(settings, Sesm) and explained else 0
+        perturbations = recipe.model.perturbations(recipe.twin)
+        self.element_dropout, self.feature_noise, self.completeness = perturbations
         self.criterion = Criterion(dataset, recipe.training)
 
     def batch(self, elements: Elements, labels: Array) -> dict[str, Array]:

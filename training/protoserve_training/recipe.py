@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -77,7 +77,30 @@ class Data(Section):
     limits: str = ""
 
 
-class Sesm(Section):
+class Perturbations(NamedTuple):
+    """What training does to the inputs."""
+
+    element_dropout: float = 0.0
+    feature_noise: float = 0.0
+    completeness: float = 0.0
+
+
+class ModelSettings(Section):
+    """Each family's settings say what data they take."""
+
+    only_kind: ClassVar[str | None] = None
+    takes_tags: ClassVar[bool] = False
+
+    def check(self, kind: str, twin: bool) -> None:
+        if self.only_kind not in (None, kind):
+            name = self.only_kind
+            raise ValueError(f'model.family = "{name}" and data.kind = "{name}" go together')
+
+    def perturbations(self, twin: bool) -> Perturbations:
+        return Perturbations()
+
+
+class Sesm(ModelSettings):
     family: Literal["sesm"]
     heads: PositiveInt = 8
     width: PositiveInt = 64
@@ -102,8 +125,25 @@ class Sesm(Section):
     prototypes: PositiveInt = 10
     average_over: PositiveInt = 1  # above 1, no single training example enters the bundle
 
+    def check(self, kind: str, twin: bool) -> None:
+        spec = spec_of(kind)
+        if spec in (PhrasesSpec, WordsSpec, StretchesSpec):
+            raise ValueError(f'model.family = "{kind}" and data.kind = "{kind}" go together')
+        if self.key_elements and len(spec.text_names) != 1:
+            raise ValueError("model.key_elements is for single texts; leave it at 0")
+        if self.span > 1 and spec.positions:
+            raise ValueError("its elements are not one sequence; leave model.span at 1")
+        if self.fixed_heads and self.heads != spec.positions:
+            raise ValueError("model.fixed_heads needs a head for each of the input's traits")
+        if self.feature_noise and spec.text_names:
+            raise ValueError("model.feature_noise needs numbers; use model.element_dropout")
 
-class Encoder(Section):
+    def perturbations(self, twin: bool) -> Perturbations:
+        completeness = 0.0 if twin else self.completeness  # a twin selects nothing
+        return Perturbations(self.element_dropout, self.feature_noise, completeness)
+
+
+class Encoder(ModelSettings):
     encoder: str
     pooling: Literal["auto", "first", "mean", "last"] = "auto"
     frozen_layers: NonNegativeInt | Literal["all"] = 0
@@ -121,8 +161,14 @@ class GAProtoNet(Encoder):
     kinship: NonNegativeFloat = 1.0
     nearness: NonNegativeFloat = 0.0  # how much more of a class's weight its nearer examples get
 
+    def check(self, kind: str, twin: bool) -> None:
+        if spec_of(kind) is not TextSpec:
+            raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
+
 
 class Phrases(Encoder):
+    only_kind = "phrases"
+
     family: Literal["phrases"]
     prototypes: PositiveInt = 10_000  # at most
     links: PositiveInt = 5  # from each phrase
@@ -132,6 +178,9 @@ class Phrases(Encoder):
 
 
 class Words(Encoder):
+    only_kind = "words"
+    takes_tags = True
+
     family: Literal["words"]
     prototypes: PositiveInt = 8000  # at most
     links: PositiveInt = 5  # from each word
@@ -141,13 +190,20 @@ class Words(Encoder):
     courtesies: Share = 0.2  # of the batches, which get greetings and signatures to ignore
 
 
-class Stretches(Section):
+class Stretches(ModelSettings):
+    only_kind = "stretches"
+
     family: Literal["stretches"]
     prototypes: PositiveInt = 300  # at most
     candidates: PositiveInt = 8000  # stretches that they are chosen from
     points: PositiveInt = 11  # at which a stretch is compared
     longest: Annotated[float, Field(gt=0, le=1)] = 0.2  # of a series, that a stretch may cover
     ridge: PositiveFloat = 0.3  # how evenly the votes are spread
+
+    def check(self, kind: str, twin: bool) -> None:
+        super().check(kind, twin)
+        if twin:
+            raise ValueError("it has no encoder, and so no twin; use the twin of `series-sesm`")
 
 
 class Training(Section):
@@ -179,31 +235,13 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _model_takes_the_input(self) -> Self:
         spec = spec_of(self.data.kind)
-        if isinstance(self.model, GAProtoNet) and spec is not TextSpec:
-            raise ValueError('GAProtoNet takes data.kind = "text"; use SESM for other inputs')
-        if isinstance(self.model, Phrases) != (spec is PhrasesSpec):
-            raise ValueError('model.family = "phrases" and data.kind = "phrases" go together')
-        if isinstance(self.model, Words) != (spec is WordsSpec):
-            raise ValueError('model.family = "words" and data.kind = "words" go together')
-        if self.data.columns.tag_separator and spec is not WordsSpec:
+        self.model.check(self.data.kind, self.twin)
+        if self.data.columns.tag_separator and not self.model.takes_tags:
             raise ValueError("only the recipe `text` takes tags")
         if self.data.teacher and (not issubclass(spec, TextSpec) or len(spec.text_names) > 1):
             raise ValueError("a teacher labels single texts; use the recipe `text`")
-        if isinstance(self.model, Stretches) != (spec is StretchesSpec):
-            raise ValueError('model.family = "stretches" and data.kind = "stretches" go together')
-        if isinstance(self.model, Stretches) and self.twin:
-            raise ValueError("it has no encoder, and so no twin; use the twin of `series-sesm`")
         if self.data.window_s and spec not in (SeriesSpec, StretchesSpec):
             raise ValueError("data.window_s is for series")
-        if isinstance(self.model, Sesm):
-            if self.model.key_elements and len(spec.text_names) != 1:
-                raise ValueError("model.key_elements is for single texts; leave it at 0")
-            if self.model.span > 1 and spec.positions:
-                raise ValueError("its elements are not one sequence; leave model.span at 1")
-            if self.model.fixed_heads and self.model.heads != spec.positions:
-                raise ValueError("model.fixed_heads needs a head for each of the input's traits")
-            if self.model.feature_noise and spec.text_names:
-                raise ValueError("model.feature_noise needs numbers; use model.element_dropout")
         return self
 
 

@@ -5,29 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load_model, save_model
+from safetensors.torch import save_model
 
 from protoserve._core.atomic import whole, write_whole
 from protoserve.bundle import format1, format2
-from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, Slot
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue
 from protoserve.bundle.opening import CALIPERS, DETECTOR, WEIGHTS, migrated
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
 from protoserve_training.loop import whole_tensors
 from protoserve_training.models.evidence import Classifier
-from protoserve_training.models.gaprotonet import GAProtoNet
-from protoserve_training.models.phrases import Phrases
-from protoserve_training.models.sesm import Sesm
-from protoserve_training.models.stretches import Stretches
-from protoserve_training.models.twin import EncoderTwin, SesmTwin
-from protoserve_training.models.words import Words
-from protoserve_training.recipe import Phrases as PhrasesSettings
 from protoserve_training.recipe import Recipe
-from protoserve_training.recipe import Sesm as SesmSettings
-from protoserve_training.recipe import Stretches as StretchesSettings
-from protoserve_training.recipe import Words as WordsSettings
 
 RUN, RESUME = "run.json", "resume.safetensors"
 
@@ -59,34 +48,9 @@ class Run(BaseModel, frozen=True):
     def cutter(self) -> Cutter:
         return Cutter(self.input, self.tokenizer)
 
-    def new_model(self) -> Classifier:
-        settings, classes, twin = self.recipe.model, len(self.labels), self.recipe.twin
-        if isinstance(settings, SesmSettings):
-            return (SesmTwin if twin else Sesm)(settings, self.input, classes, self.word_table)
-        if isinstance(settings, StretchesSettings):
-            return Stretches(classes)
-        assert self.encoder_config is not None
-        if twin:
-            return EncoderTwin(settings, classes, self.encoder_config)
-        count = len(self.outcome.catalogue.prototypes) if self.outcome else 0
-        if isinstance(settings, WordsSettings):
-            return Words(settings, classes, self.encoder_config, count)
-        if isinstance(settings, PhrasesSettings):
-            return Phrases(settings, classes, self.encoder_config, count)
-        return GAProtoNet(settings, classes, self.encoder_config)
-
-    def slots(self, catalogue: Catalogue) -> list[Slot]:
-        settings, prototypes = self.recipe.model, catalogue.prototypes
-        if self.recipe.twin or isinstance(
-            settings, PhrasesSettings | WordsSettings | StretchesSettings
-        ):
-            return [Slot(head=0, prototypes=[])]
-        heads = range(settings.heads)
-        if isinstance(settings, SesmSettings):
-            return [
-                Slot(head=h, prototypes=[p.id for p in prototypes if p.head == h]) for h in heads
-            ]
-        return [Slot(head=head, prototypes=[p.id]) for head in heads for p in prototypes]
+    @property
+    def prototype_count(self) -> int:
+        return len(self.outcome.catalogue.prototypes) if self.outcome else 0
 
 
 def save_run(folder: Path, run: Run, model: Classifier | None = None) -> None:
@@ -134,18 +98,3 @@ def read_run(folder: Path) -> Run:
         raise BundleError(
             f"{folder / RUN} is damaged ({first_line(error)}). Train again."
         ) from None
-
-
-def load_run(folder: Path) -> tuple[Run, Outcome, Classifier]:
-    """A finished run, and its model ready for inference."""
-    run = read_run(folder)
-    if run.outcome is None:
-        raise BundleError(f"{folder}: training has not finished. Run the same `train` to resume.")
-    model = run.new_model()
-    try:
-        load_model(model, folder / WEIGHTS)
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise BundleError(
-            f"{folder / WEIGHTS} is missing or damaged ({first_line(error)}). Train again."
-        ) from None
-    return run, run.outcome, model.eval()

@@ -8,19 +8,14 @@ import numpy as np
 import torch
 
 from protoserve._core.arrays import Array, softmax
-from protoserve.bundle import find_bundle, open_bundle
 from protoserve.bundle.manifest import Catalogue
-from protoserve.bundle.opening import WEIGHTS, checksum
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve_training.data.examples import Examples
-from protoserve_training.data.labelled import Earlier
 from protoserve_training.ecg.stage_files import StageFiles
 from protoserve_training.inference import gather, summed
 from protoserve_training.models.evidence import Classifier, unit
-from protoserve_training.recipe import Recipe
-from protoserve_training.run import RUN, Run, load_run, stages_folder
-from protoserve_training.weights import bundled_weights
+from protoserve_training.run import Run
 
 
 @dataclass(frozen=True)
@@ -36,17 +31,6 @@ class Start:
     def stages(self) -> StageFiles:
         assert self.run.ecg is not None
         return StageFiles(self.run.ecg, self.stages_folder)
-
-    def earlier(self) -> Earlier:
-        return Earlier(
-            self.run.cutter(),
-            self.run.labels,
-            self.catalogue.prototypes,
-            self.digest,
-            self.run.tagged,
-            [one.input for one in self.catalogue.prototypes if self.run.format_version >= 4],
-            self.run.columns,
-        )
 
     def copy_into(self, model: Classifier) -> None:
         """All but the prototypes, which are chosen again, and the layer of any new classes."""
@@ -79,50 +63,3 @@ class Start:
         old, new = (unit(gather(one, shown, "vectors")[0][own]) for one in (self.model, tuned))
         table = tuned.prototypes
         table.copy_(unit(table + (new - old).reshape(table.shape).to(table.device)))
-
-
-def open_start(source: str | Path) -> Start:
-    """`source` is a run's folder, a bundle's, or "ecg"."""
-    if source != "ecg" and Path(source, RUN).is_file():
-        folder = Path(source)
-        run, outcome, model = load_run(folder)
-        if run.ecg and run.format_version == 1:
-            raise UsageError(f"{source}: format 1 cannot be tuned. Start from `ecg`, or a new run.")
-        catalogue, stages, below = (
-            outcome.catalogue,
-            stages_folder(folder),
-            outcome.unfamiliar_below,
-        )
-        digest = checksum((folder / WEIGHTS).read_bytes())
-    else:
-        bundle = open_bundle(stages := find_bundle(source))[0]
-        manifest, catalogue = bundle.manifest, bundle.catalogue
-        if WEIGHTS not in manifest.checksums:
-            raise UsageError(
-                f"{source}: a bundle in format 1, int8 or fp16 cannot be tuned. Start from its "
-                "run, or for ECG from `ecg`."
-            )
-        recipe = Recipe.model_validate(manifest.provenance["recipe"])
-        data = recipe.data.model_copy(update=_told(bundle.card))
-        run = Run(
-            format_version=manifest.format_version,
-            recipe=recipe.model_copy(update={"data": data}),
-            labels=manifest.labels,
-            input=manifest.input,
-            columns=manifest.columns.text,
-            ecg=manifest.ecg,
-            tokenizer=bundle.tokenizer,
-            tagged=bool(manifest.thresholds),
-            data={},
-            **manifest.provenance.get("sizes", {}),
-        )
-        model = run.new_model().eval()
-        model.load_state_dict(bundled_weights(stages), strict=bool(run.ecg))
-        digest, below = manifest.version, manifest.unfamiliar_below
-    return Start(run, model, catalogue, stages, digest[:12], below)
-
-
-def _told(card: str) -> dict[str, str]:
-    """A bundle keeps the recipe's credit and limits in its card alone."""
-    credit = card.partition("## Data\n\n")[2].partition("\n\n")[0]
-    return {"credit": credit, "limits": card.partition("## Limits\n\n")[2]}

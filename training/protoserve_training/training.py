@@ -8,44 +8,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 
-from protoserve._core.arrays import Array
-from protoserve.bundle.manifest import Catalogue
 from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import spec_of
 from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
-from protoserve_training.data.labelled import load_continued
+from protoserve_training.data.labelled import Earlier, load_continued
 from protoserve_training.data.masking import described
 from protoserve_training.data.windows import fitted_to_recordings
 from protoserve_training.ecg.tuning import TUNING, load_tuning, tuned_recipe
 from protoserve_training.evaluation.scrutiny import plain_baseline, shortcomings
-from protoserve_training.finishing import finish, validate
-from protoserve_training.inference import gather, summed
+from protoserve_training.families import family_of
+from protoserve_training.fitting import Job, tune_beat_model
 from protoserve_training.kinds import kind_of
-from protoserve_training.loop import Batch, batches_of, console, fit, new_accelerator
-from protoserve_training.models.embedding import TokenEmbedding
-from protoserve_training.models.encoder import TextEncoder, encoder_config
-from protoserve_training.models.evidence import Classifier
-from protoserve_training.models.gaprotonet import GAProtoNet
-from protoserve_training.models.phrases import Phrases
-from protoserve_training.models.stretches import Stretches
-from protoserve_training.models.words import Words
-from protoserve_training.objective import Objective
-from protoserve_training.phrases.leaning import learn_leaning
-from protoserve_training.phrases.table import choose_phrases
-from protoserve_training.prototypes.projection import seed_prototypes
-from protoserve_training.recipe import Encoder, Recipe, Training, load_recipe
-from protoserve_training.recipe import Stretches as StretchesSettings
+from protoserve_training.loop import console, new_accelerator
+from protoserve_training.models.encoder import encoder_config
+from protoserve_training.opening import open_start
+from protoserve_training.recipe import Encoder, Recipe, load_recipe
 from protoserve_training.run import RESUME, RUN, Outcome, Run, read_run, save_run, save_stages
-from protoserve_training.start import Start, open_start
-from protoserve_training.stretches.learning import learn_stretches
+from protoserve_training.start import Start
 from protoserve_training.trackers import known_trackers, log, tracking
-from protoserve_training.words.table import choose_words
-from protoserve_training.words.tuning import learn_words
-
-_FEWEST_TO_CHOOSE_BY = 50  # validation rows
 
 
 def train(
@@ -80,7 +62,7 @@ def train(
         return train_on(settings, dataset, Path(out), trackers=trackers)
     trained = open_start(start)
     before = trained.run.recipe
-    if isinstance(before.model, StretchesSettings):
+    if not family_of(before).goes_on:
         raise UsageError(f"{start} is quick to train again. Give all the rows, without --from.")
     same_family = (settings.data.kind, settings.model.family) == (
         before.data.kind,
@@ -96,8 +78,23 @@ def train(
             recipe, {"model": before.model.model_dump(), "data.kind": before.data.kind} | changes
         )
         settings = settings.model_copy(update={"twin": before.twin})
-        dataset = load_continued(settings, data, held_out, trained.earlier())
+        dataset = load_continued(settings, data, held_out, _earlier(trained))
     return train_on(settings, dataset, Path(out), trained, trackers)
+
+
+def _earlier(start: Start) -> Earlier:
+    run, prototypes, family = start.run, start.catalogue.prototypes, family_of(start.run.recipe)
+    return Earlier(
+        run.cutter(),
+        run.labels,
+        prototypes,
+        start.digest,
+        run.tagged,
+        [one.input for one in prototypes if run.format_version >= 4],
+        run.columns,
+        family.takes_new_classes,
+        family.rehearsed,
+    )
 
 
 def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
@@ -143,115 +140,6 @@ def _earlier_outcome(out: Path, run: Run) -> Outcome | None:
     return None
 
 
-def _starting_model(
-    run: Run, dataset: Dataset, start: Start | None, device: torch.device
-) -> Classifier:
-    torch.manual_seed(run.recipe.training.seed)
-    if start and start.run.ecg:
-        return start.new_model()
-    model = run.new_model()
-    if start:
-        start.copy_into(model)
-    for module in [] if start else list(model.modules()):
-        if isinstance(module, TextEncoder):
-            module.load_pretrained()
-        if isinstance(module, TokenEmbedding) and dataset.word_table is not None:
-            module.table.weight.data.copy_(dataset.word_table)
-    if isinstance(model, GAProtoNet):
-        seed_prototypes(
-            model.to(device), dataset.train, np.random.default_rng(run.recipe.training.seed)
-        )
-    return model
-
-
-def _epoch_settings(run: Run, dataset: Dataset) -> Training:
-    """A handful of validation rows would choose an epoch, and stop training, by chance."""
-    settings = run.recipe.training
-    if len(dataset.validation) >= _FEWEST_TO_CHOOSE_BY:
-        return settings
-    return settings.model_copy(update={"keep": "last", "patience": settings.epochs})
-
-
-def _fitted(
-    run: Run,
-    dataset: Dataset,
-    accelerator: Accelerator,
-    resume: Path,
-    taught: Array | None = None,
-    start: Start | None = None,
-) -> tuple[Classifier, list[dict[str, Any]]]:
-    settings, examples = _epoch_settings(run, dataset), dataset.train
-    taught = examples.targets if taught is None else taught
-    model = _starting_model(run, dataset, start, accelerator.device)
-    objective = Objective(model, run.recipe, dataset)
-    plan = batches_of(examples.elements.lengths, settings.batch_size)
-
-    def batch_of(rows: Array, _: np.random.Generator) -> Batch:
-        batch = objective.batch(examples.elements.take(rows), examples.labels[rows])
-        return batch if taught is None else {**batch, "taught": taught[rows]}
-
-    def progress() -> dict[str, Any]:
-        figures = validate(model, dataset, settings.watch_labels)[0]
-        return {
-            key: figures[key]
-            for key in ("accuracy", "score", "live_heads", "head_use")
-            if key in figures
-        }
-
-    return model, fit(objective, plan, batch_of, progress, settings, accelerator, resume)
-
-
-def _teach(run: Run, dataset: Dataset, accelerator: Accelerator, out: Path) -> Array | None:
-    """The mean answer of several twins on the training examples."""
-    recipe, answers = run.recipe, []
-    for teacher in range(0 if recipe.twin else recipe.training.teachers):
-        seed = 1000 * (recipe.training.seed + 1) + teacher
-        twin = recipe.model_copy(
-            update={"twin": True, "training": recipe.training.model_copy(update={"seed": seed})}
-        )
-        model, _ = _fitted(
-            run.model_copy(update={"recipe": twin}),
-            dataset,
-            accelerator,
-            out / f"teacher-{teacher}.{RESUME}",
-        )
-        (contributions,) = gather(model, dataset.train.elements, "contributions")
-        answers.append(summed(model, contributions).softmax(dim=1))
-    return torch.stack(answers).mean(dim=0).numpy() if answers else None
-
-
-def _trained(
-    run: Run, dataset: Dataset, accelerator: Accelerator, out: Path, start: Start | None
-) -> tuple[Classifier, Outcome]:
-    model: Classifier
-    resume, settings = out / RESUME, _epoch_settings(run, dataset)
-    if start and start.run.ecg:
-        taught = start.taught(dataset.train)
-        model, history = _fitted(run, dataset, accelerator, resume, taught, start)
-        start.move_prototypes(model)
-        # It validates on the patients that it trains on, who would make the model too sure.
-        outcome = finish(model, dataset, run, history, start.catalogue, calibrate=False)
-        return model, outcome.model_copy(update={"unfamiliar_below": start.unfamiliar_below})
-    if isinstance(run.recipe.model, StretchesSettings):
-        model = Stretches(len(dataset.labels))
-        return model, learn_stretches(model, dataset, run.recipe, accelerator.device)
-    if dataset.train.elements.apart():
-        model = _starting_model(run, dataset, start, accelerator.device)
-        if isinstance(model, Words):
-            history = learn_words(model, dataset, settings, accelerator, resume)
-            prototypes = choose_words(model, dataset, settings.seed)
-        else:
-            assert isinstance(model, Phrases)
-            encoded, history = learn_leaning(model, dataset, settings, accelerator, resume)
-            prototypes = choose_phrases(
-                model, dataset.train, encoded, dataset.labels, dataset.hidden
-            )
-        return model, finish(model, dataset, run, history, Catalogue(prototypes=prototypes))
-    teachers = None if start else _teach(run, dataset, accelerator, out)
-    model, history = _fitted(run, dataset, accelerator, resume, teachers, start)
-    return model, finish(model, dataset, run, history)
-
-
 def train_on(
     recipe: Recipe,
     dataset: Dataset,
@@ -274,7 +162,8 @@ def train_on(
         save_run(out, run)
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):
-        model, outcome = _trained(run, dataset, accelerator, out, start)
+        fit = tune_beat_model if start and start.run.ecg else family_of(recipe).fit
+        model, outcome = fit(Job(run, dataset, accelerator, out / RESUME, start))
         if "baseline" not in outcome.validation:
             outcome.validation["baseline"] = plain_baseline(dataset)
         log(accelerator, "final", outcome.validation, len(outcome.history))

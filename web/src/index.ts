@@ -23,7 +23,10 @@ function fetcher(folder: string | URL): Reader {
   return async (name) => {
     const address = `${String(folder).replace(/\/$/, "")}/${name}`;
     const response = await fetch(address);
-    if (!response.ok) throw new ProtoserveError(`${address}: the server answered ${response.status}. Give the address of a bundle's folder.`);
+    if (!response.ok)
+      throw new ProtoserveError(
+        `${address}: the server answered ${response.status}. Give the address of a bundle's folder.`,
+      );
     return new Uint8Array(await response.arrayBuffer());
   };
 }
@@ -34,20 +37,28 @@ async function checked(read: Reader, name: string, manifest: Manifest): Promise<
   const digest = await globalThis.crypto?.subtle?.digest("SHA-256", bytes as BufferSource);
   const hex = digest && Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
   if (hex && hex !== manifest.checksums[name]) {
-    throw new ProtoserveError(`${name} is truncated or altered: its checksum differs. Copy the whole bundle again, and clear any cache.`);
+    throw new ProtoserveError(
+      `${name} is truncated or altered: its checksum differs. Copy the whole bundle again, and clear any cache.`,
+    );
   }
   return bytes;
 }
 
 function checkSupported({ name, format_version: version, input, precision }: Manifest): void {
   if (version > FORMAT_VERSION) {
-    throw new ProtoserveError(`${name}: its format version is ${version}, and this package reads up to ${FORMAT_VERSION}. Upgrade it.`);
+    throw new ProtoserveError(
+      `${name}: its format version is ${version}, and this package reads up to ${FORMAT_VERSION}. Upgrade it.`,
+    );
   }
   if (!KINDS.includes(input.kind)) {
-    throw new ProtoserveError(`${name} is of the kind ${input.kind}. Only the recipes text and series run here; serve it from Python.`);
+    throw new ProtoserveError(
+      `${name} is of the kind ${input.kind}. Only the recipes text and series run here; serve it from Python.`,
+    );
   }
   if (name.endsWith("-twin") || precision === "fp16") {
-    throw new ProtoserveError(`${name} is a black-box twin or in fp16, which do not run here. Export an explained model in fp32 or int8.`);
+    throw new ProtoserveError(
+      `${name} is a black-box twin or in fp16, which do not run here. Export an explained model in fp32 or int8.`,
+    );
   }
 }
 
@@ -60,8 +71,9 @@ export async function load(source: string | URL | Reader): Promise<Model> {
   const [graph, catalogue] = await Promise.all([file("model.onnx").then(Graph.open), file("prototypes.json")]);
   const { prototypes } = parsed<{ prototypes: Prototype[] }>(catalogue);
   const spec: unknown = manifest.input;
-  const kind = manifest.input.kind === "words"
-    ? new Text(spec as TextSpec, new Tokens(parsed(await file("tokenizer.json"))), graph, prototypes)
-    : new TimeSeries(spec as SeriesSpec, graph, prototypes);
+  const kind =
+    manifest.input.kind === "words"
+      ? new Text(spec as TextSpec, new Tokens(parsed(await file("tokenizer.json"))), graph, prototypes)
+      : new TimeSeries(spec as SeriesSpec, graph, prototypes);
   return new Model(manifest, prototypes, kind, graph);
 }

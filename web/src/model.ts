@@ -2,7 +2,17 @@ import type { Graph } from "./graph.js";
 import { argmax, columnSums, ranking, rounded, sum } from "./numbers.js";
 import { sentenceOf } from "./sentence.js";
 import {
-  type ByLabel, type Evidence, type Explanation, type Kind, type Manifest, type Prototype, ProtoserveError, type Reading, type Series, type Written } from "./types.js";
+  type ByLabel,
+  type Evidence,
+  type Explanation,
+  type Kind,
+  type Manifest,
+  type Prototype,
+  ProtoserveError,
+  type Reading,
+  type Series,
+  type Written,
+} from "./types.js";
 
 function softmax(logits: number[]): number[] {
   const largest = Math.max(...logits);

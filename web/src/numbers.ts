@@ -5,7 +5,8 @@ export const clip = (value: number, low: number, high: number): number => Math.m
 export const range = (count: number): number[] => Array.from({ length: count }, (_, i) => i);
 
 /** The place of the first largest. */
-export const argmax = (values: number[]): number => values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
+export const argmax = (values: number[]): number =>
+  values.reduce((best, value, i) => (value > values[best] ? i : best), 0);
 
 /** Places by falling value. Equal ones keep their order. */
 export const ranking = (values: number[]): number[] => range(values.length).sort((a, b) => values[b] - values[a]);

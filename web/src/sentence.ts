@@ -16,8 +16,10 @@ const LEAST_RIVALRY = 0.05;
 const BIAS = "the model's bias";
 const UNFAMILIAR = "This is like nothing in the training data, so do not rely on the answer.";
 
-const percent = (probability: number): string => (probability * 100 > 99 ? "over 99%" : `${Math.round(probability * 100)}%`);
-const withSupport = ([what, support]: [string, number]): string => `${what} [${support < 0 ? "" : "+"}${support.toFixed(1)}]`;
+const percent = (probability: number): string =>
+  probability * 100 > 99 ? "over 99%" : `${Math.round(probability * 100)}%`;
+const withSupport = ([what, support]: [string, number]): string =>
+  `${what} [${support < 0 ? "" : "+"}${support.toFixed(1)}]`;
 
 function reasons(supports: Map<string, number>): string {
   const ranked = [...supports].sort((a, b) => b[1] - a[1]);
@@ -45,11 +47,15 @@ function aboutTheLabel(row: Row, rival: string, wording: Wording): string {
 }
 
 function aboutTheTags({ label, evidence, probabilities }: Row, tags: string[], wording: Wording): string {
-  const clauses = [...tags].sort((a, b) => probabilities[b] - probabilities[a]).map((tag) => {
-    const piece = evidence.find((one) => one.tag === tag);
-    const why = piece ? reasons(new Map([[wording.subject(piece, tag), piece.support]])) : ", from words that each count for little";
-    return `${tag} (${percent(probabilities[tag])})${why}`;
-  });
+  const clauses = [...tags]
+    .sort((a, b) => probabilities[b] - probabilities[a])
+    .map((tag) => {
+      const piece = evidence.find((one) => one.tag === tag);
+      const why = piece
+        ? reasons(new Map([[wording.subject(piece, tag), piece.support]]))
+        : ", from words that each count for little";
+      return `${tag} (${percent(probabilities[tag])})${why}`;
+    });
   return clauses.join("; ") || `No tag. The nearest is ${label} (${percent(probabilities[label])})`;
 }
 

@@ -25,7 +25,8 @@ const EQUAL_TO_ONE_APART = 3;
 const STUCK = 4; // the trait that cannot be too low
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
-const isSample = (value: unknown): boolean => value === null || (typeof value === "number" && !(Math.abs(value) >= 1e30));
+const isSample = (value: unknown): boolean =>
+  value === null || (typeof value === "number" && !(Math.abs(value) >= 1e30));
 
 /** Of the values that are not NaN. */
 function mean(values: number[]): number {
@@ -62,7 +63,8 @@ function gathered({ logits, contributions, weights, places }: Slots): { members:
   while (pieces.length < MOST_PIECES && left.some(support)) {
     const seed = left[argmax(left.map((slot) => Math.abs(support(slot))))];
     const liesOnIt = (slot: number): boolean =>
-      places[slot][2] === places[seed][2] && Math.abs(middle(slot) - middle(seed)) <= Math.max(radius(slot), radius(seed));
+      places[slot][2] === places[seed][2] &&
+      Math.abs(middle(slot) - middle(seed)) <= Math.max(radius(slot), radius(seed));
     const members = left.filter(liesOnIt);
     const way = sum(members.map(support)) < 0 ? -1 : 1;
     pieces.push({ members, shown: members[argmax(members.map((slot) => way * support(slot)))] });
@@ -83,24 +85,49 @@ export class TimeSeries implements Kind {
     const channels = this.channelsOf(input);
     const length = clip(channels[0].length, 2, most);
     const samples = channels.map((values, channel) =>
-      range(length).map((time) => Math.fround(clip(((values[time] ?? NaN) - means[channel]) / std[channel], -FURTHEST_STDS, FURTHEST_STDS))));
+      range(length).map((time) =>
+        Math.fround(clip(((values[time] ?? NaN) - means[channel]) / std[channel], -FURTHEST_STDS, FURTHEST_STDS)),
+      ),
+    );
     const shape = [1, channels.length, length];
     const slots = await this.graph.run({
-      samples: new Tensor("float32", Float32Array.from(samples.flat(), (value) => value || 0), shape),
-      present: new Tensor("bool", Uint8Array.from(samples.flat(), (value) => Number(!Number.isNaN(value))), shape),
+      samples: new Tensor(
+        "float32",
+        Float32Array.from(samples.flat(), (value) => value || 0),
+        shape,
+      ),
+      present: new Tensor(
+        "bool",
+        Uint8Array.from(samples.flat(), (value) => Number(!Number.isNaN(value))),
+        shape,
+      ),
     });
     const { logits, bias, weights, similarities } = slots;
     const pieces = gathered(slots).map(({ members, shown }) => ({
       weight: sum(members.map((slot) => weights[slot])),
-      contribution: columnSums(members.map((slot) => slots.contributions[slot]), bias.length),
+      contribution: columnSums(
+        members.map((slot) => slots.contributions[slot]),
+        bias.length,
+      ),
       spans: [this.spanOf(slots.places[shown])],
       links: [{ prototype: this.prototypes[shown], similarity: similarities[shown][0] }],
     }));
-    const typicality = sum(weights.map((weight, slot) => weight * clip(similarities[slot][0], 0, 1))) / Math.max(sum(weights), 1e-9);
-    return { logits, bias, pieces, familiarity: typicality * this.plainness(samples), truncated: channels[0].length > most };
+    const typicality =
+      sum(weights.map((weight, slot) => weight * clip(similarities[slot][0], 0, 1))) / Math.max(sum(weights), 1e-9);
+    return {
+      logits,
+      bias,
+      pieces,
+      familiarity: typicality * this.plainness(samples),
+      truncated: channels[0].length > most,
+    };
   }
 
-  subject([{ start, end, channel, start_s: from = 0, end_s: to }]: Span[], _: unknown, example: Prototype | undefined): string {
+  subject(
+    [{ start, end, channel, start_s: from = 0, end_s: to }]: Span[],
+    _: unknown,
+    example: Prototype | undefined,
+  ): string {
     const likeness = example ? `, like a stretch of ${example.label} from training (${example.references[0]})` : "";
     if (to === undefined) return `samples ${start}–${end - 1}${channel ? ` of ${channel}` : ""}${likeness}`;
     const decimals = Math.max(2 - Math.ceil(Math.log10(Math.max(to - from, 1e-6))), 0);
@@ -116,25 +143,37 @@ export class TimeSeries implements Kind {
     const byName = (name: string): unknown => (input as Record<string, unknown> | null)?.[name];
     const lists = isList(input) ? (isList(input[0]) ? Array.from(input) : [input]) : names.map(byName);
     const channels = lists.filter(isList).map((values) => Array.from(values));
-    const isWhole = channels.length === means.length && channels.every((values) => values.length === channels[0].length);
+    const isWhole =
+      channels.length === means.length && channels.every((values) => values.length === channels[0].length);
     if (!isWhole || !channels[0].length || !channels.every((values) => values.every(isSample))) {
       const wanted = names.length ? `the channels ${names.join(", ")}` : `${means.length} channel(s)`;
       throw new ProtoserveError(`this model takes ${wanted}, each a list of numbers of one length.`);
     }
-    if (!channels.flat().some(Number.isFinite)) throw new ProtoserveError("the series has no sample. Fill it in first.");
+    if (!channels.flat().some(Number.isFinite))
+      throw new ProtoserveError("the series has no sample. Fill it in first.");
     return channels as (number | null)[][];
   }
 
   private spanOf([start, end, place]: number[]): Span {
     const { channels, mean: means, fs } = this.spec;
     const channel = channels[place] ?? (means.length > 1 ? `channel ${place + 1}` : undefined);
-    return { start, end, ...(channel && { channel }), ...(fs && { start_s: rounded(start / fs, 5), end_s: rounded(end / fs, 5) }) };
+    return {
+      start,
+      end,
+      ...(channel && { channel }),
+      ...(fs && { start_s: rounded(start / fs, 5), end_s: rounded(end / fs, 5) }),
+    };
   }
 
   private plainness(samples: number[][]): number {
     const { lowest_traits: lowest, highest_traits: highest, trait_slack: slack } = this.spec;
     const beyond = samples.flatMap((values, channel) =>
-      traitsOf(values).map((found, trait) => Math.max(trait === STUCK ? 0 : lowest[channel][trait] - found, found - highest[channel][trait], 0) / slack[channel][trait]));
+      traitsOf(values).map(
+        (found, trait) =>
+          Math.max(trait === STUCK ? 0 : lowest[channel][trait] - found, found - highest[channel][trait], 0) /
+          slack[channel][trait],
+      ),
+    );
     return Math.exp(-(Math.max(...beyond) ** 2));
   }
 }

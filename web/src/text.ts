@@ -44,11 +44,18 @@ const NEVER_CORE = 0.02;
 const LEAST_NEIGHBOUR = 0.35; // of the piece's strongest word
 const DOUBT = 0.3;
 
-const integers = (values: number[]): Tensor => new Tensor("int64", BigInt64Array.from(values, BigInt), [1, values.length]);
+const integers = (values: number[]): Tensor =>
+  new Tensor("int64", BigInt64Array.from(values, BigInt), [1, values.length]);
 const excerpt = (text: unknown, { start, end }: Span): string => Array.from(String(text)).slice(start, end).join("");
 
 function quoted(text: string, most: number): string {
-  const letters = Array.from(Array.from(text).slice(0, 2 * most).join("").trim().replace(/\s+/gu, " "));
+  const letters = Array.from(
+    Array.from(text)
+      .slice(0, 2 * most)
+      .join("")
+      .trim()
+      .replace(/\s+/gu, " "),
+  );
   return letters.length <= most ? `“${letters.join("")}”` : `“${letters.slice(0, most - 1).join("")}…”`;
 }
 
@@ -92,7 +99,10 @@ export class Text implements Kind {
     const { words, bias } = await this.vote(cut);
     const pieces = spansOf(words).map(([first, end, core]) => ({
       weight: sum(words.slice(first, end).map(({ weight }) => weight)),
-      contribution: columnSums(words.slice(first, end).map(({ contribution }) => contribution), bias.length),
+      contribution: columnSums(
+        words.slice(first, end).map(({ contribution }) => contribution),
+        bias.length,
+      ),
       spans: byColumn(cut.bounds[first][0], cut.bounds[end - 1][1], columns),
       links: words[core].links,
     }));
@@ -115,7 +125,8 @@ export class Text implements Kind {
     const { max_length: most, window_tokens: window } = this.spec;
     const letters = Array.from(text);
     const every = this.tokens.encode(letters.slice(0, MOST_CHARACTERS_A_TOKEN * most).join(""));
-    if (!every.length) throw new ProtoserveError("the text is empty, or holds only invisible characters. Fill it in or leave it out.");
+    if (!every.length)
+      throw new ProtoserveError("the text is empty, or holds only invisible characters. Fill it in or leave it out.");
     const tokens = every.slice(0, most);
     const { words: all, bounds } = wordBounds(letters, tokens);
     // Of a word such as a key or a web address, only the first tokens are read.
@@ -123,7 +134,13 @@ export class Text implements Kind {
     const isRead = (_: unknown, token: number): boolean => all[token - longest] !== all[token];
     const words = all.filter(isRead);
     const truncated = every.length > most || letters.length > MOST_CHARACTERS_A_TOKEN * most;
-    return { ids: tokens.filter(isRead).map(({ id }) => id), words, bounds, cuts: windowStarts(letters, bounds, words, window), truncated };
+    return {
+      ids: tokens.filter(isRead).map(({ id }) => id),
+      words,
+      bounds,
+      cuts: windowStarts(letters, bounds, words, window),
+      truncated,
+    };
   }
 
   private async vote({ ids, words: owners, bounds, cuts }: Cut): Promise<{ words: Word[]; bias: number[] }> {
@@ -144,7 +161,10 @@ export class Text implements Kind {
         words.push({
           contribution: slots.contributions[word].map((value) => value * scale),
           weight: slots.weights[word] * scale,
-          links: slots.nearest[word].map((place, link) => ({ prototype: this.prototypes[place], similarity: slots.similarities[word][link] })),
+          links: slots.nearest[word].map((place, link) => ({
+            prototype: this.prototypes[place],
+            similarity: slots.similarities[word][link],
+          })),
         });
       }
     }
@@ -157,7 +177,8 @@ export class Text implements Kind {
     const unknown = ids.filter((id) => id === this.spec.unknown_id).length;
     const fragments = Math.max(ids.length - bounds.length - 2 * count(/'/g) + unknown, 0) / (ids.length + 2);
     const digits = count(/\p{Nd}/gu) / (count(/[\p{L}\p{N}_]/gu) || 1);
-    const factor = (share: number, usual: number): number => (usual < 1 ? clip((1 - share) / (1 - usual), 0, 1) ** 2 : 1);
+    const factor = (share: number, usual: number): number =>
+      usual < 1 ? clip((1 - share) / (1 - usual), 0, 1) ** 2 : 1;
     return factor(fragments, this.spec.usual_fragments) * factor(digits, this.spec.usual_digits);
   }
 }

@@ -25,10 +25,15 @@ export class Tokens {
   constructor(private readonly definition: Definition) {
     const { model, added_tokens: added } = definition;
     if (!["WordPiece", "WordLevel"].includes(model.type)) {
-      throw new ProtoserveError(`its tokenizer is ${model.type}, and only WordPiece runs here. Train with MiniLM or another BERT, or serve it from Python.`);
+      throw new ProtoserveError(
+        `its tokenizer is ${model.type}, and only WordPiece runs here. Train with MiniLM or another BERT, or serve it from Python.`,
+      );
     }
     this.library = new Tokenizer({ ...definition, model: { ...model, type: "WordPiece" }, decoder: null }, {});
-    this.vocabulary = new Map([...Object.entries(model.vocab), ...added.map(({ content, id }) => [content, id] as const)]);
+    this.vocabulary = new Map([
+      ...Object.entries(model.vocab),
+      ...added.map(({ content, id }) => [content, id] as const),
+    ]);
     this.added = new RegExp(`(${added.map(({ content }) => escaped(content)).join("|") || "(?!)"})`);
   }
 

@@ -36,7 +36,7 @@ export function wordBounds(letters: string[], tokens: Token[]): { words: number[
 /** The tokens at which windows start, and then their count. Each ends with a sentence if one ends in its last third. */
 export function windowStarts(letters: string[], bounds: Bounds[], words: number[], most: number): number[] {
   const cuts = [0];
-  for (let first = 0; words.length - first > most; ) {
+  for (let first = 0; words.length - first > most;) {
     const left = words.length - first;
     const even = Math.ceil(left / Math.ceil(left / most));
     const limit = first + Math.min(even + Math.floor(even / 6), most);

@@ -30,7 +30,7 @@ from protoserve.signals.formats.wfdb import open_wfdb
 from protoserve.signals.formats.wfdb_header import record_files
 from protoserve.tables.excel import EXCEL
 from protoserve.tables.files import files_in
-from protoserve.tables.strangers import seems
+from protoserve.tables.filetype import seems
 from protoserve.tables.textfile import encoding_of, head_of, stem_of, suffix_of
 
 __all__ = ["CORRECTIONS", "Recording", "files_of", "open_recording", "recordings_in", "resolve"]

@@ -23,9 +23,8 @@ from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.masking import Masker, masks_contact_details
 from protoserve_training.data.teacher import Teacher, excerpts
 from protoserve_training.data.windows import labelled_windows, window_settings
-from protoserve_training.recipe import Phrases, Recipe, Words
+from protoserve_training.recipe import Recipe
 
-_MOST_REHEARSED = 2000  # word prototypes, when training goes on
 _MOST_SAMPLED, _MOST_HIDDEN = 500, 0.3  # texts, and the share of them that draws no warning
 
 # From the training inputs to their cutter, and to any word table to start from.
@@ -109,6 +108,8 @@ class Earlier(NamedTuple):
     tagged: bool
     public: list[Any]  # the prototypes' inputs, if those show only what they may
     columns: list[str]
+    takes_new_classes: bool
+    rehearsed: Callable[[list[Prototype]], list[Prototype]]
 
 
 def _read(
@@ -209,7 +210,7 @@ def _checked_labels(rows: Rows) -> list[str]:
 
 def _teacher_of(recipe: Recipe) -> Teacher | None:
     teacher = Teacher(recipe.data.teacher) if recipe.data.teacher else None
-    if teacher and teacher.tagged and not isinstance(recipe.model, Words):
+    if teacher and teacher.tagged and not recipe.model.takes_tags:
         raise UsageError(f"{recipe.data.teacher} gives tags. Use the recipe `text`.")
     return teacher
 
@@ -250,10 +251,7 @@ def load_labelled(fit: Fit, recipe: Recipe, source: Data, validation: Data) -> D
 
 
 def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earlier) -> Dataset:
-    """The new rows, and the earlier prototypes, so that what was learned is not forgotten.
-
-    A model of phrases or words also takes new classes.
-    """
+    """The new rows, and the earlier prototypes, so that what was learned is not forgotten."""
     new, labels = (
         _read(recipe, source, earlier.labels, earlier.tagged, earlier.cutter),
         earlier.labels,
@@ -261,13 +259,11 @@ def load_continued(recipe: Recipe, source: Data, validation: Data, earlier: Earl
     teacher = _teacher_of(recipe)
     if (teacher and teacher.labels != labels) or (new.tags is not None and not earlier.tagged):
         raise UsageError("the model has other labels than these. Leave --from out.")
-    if isinstance(recipe.model, Phrases | Words) and not recipe.twin:
+    if earlier.takes_new_classes:
         labels = labels + sorted(_labels_in(new) - set(labels))
     known = set(map(repr, new.inputs))
-    kept = [p for p in earlier.prototypes if p.input is not None and repr(p.input) not in known]
-    if isinstance(recipe.model, Words):  # many of its prototypes lie in one excerpt
-        by_use = sorted(kept, key=lambda one: np.inf if one.uses is None else one.uses)
-        kept = list({one.input: one for one in by_use[-_MOST_REHEARSED:]}.values())
+    others = [p for p in earlier.prototypes if p.input is not None and repr(p.input) not in known]
+    kept = earlier.rehearsed(others)
     rows = Rows(
         new.source,
         new.inputs + [one.input for one in kept],

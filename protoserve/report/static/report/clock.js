@@ -48,7 +48,10 @@
 
     /** @param {number} shown Seconds from the first midnight. A time that the clock skipped gives the jump. */
     const elapsedAt = (shown) =>
-      changes.reduce((at, change) => (at >= change.time ? Math.max(at - change.shift_s, change.time) : at), shown - offset);
+      changes.reduce(
+        (at, change) => (at >= change.time ? Math.max(at - change.shift_s, change.time) : at),
+        shown - offset,
+      );
 
     /** @param {number} elapsed */
     const isWithin = (elapsed) => elapsed >= -1 && elapsed <= duration_s + 1;
@@ -78,7 +81,8 @@
       if (!written) return NaN;
       const { kind, value, isShort } = written;
       if (kind === "seconds") return isWithin(value) ? value : NaN;
-      const [ofDay = NaN] = value > DAY_S ? [] : occurrences(written).sort((a, b) => Math.abs(a - near) - Math.abs(b - near));
+      const [ofDay = NaN] =
+        value > DAY_S ? [] : occurrences(written).sort((a, b) => Math.abs(a - near) - Math.abs(b - near));
       const looksLikeADiary = start && isShort && value >= 3600;
       if (kind === "moment" || looksLikeADiary) return ofDay;
       const counts = [...new Set([value, isShort ? value / 60 : value])].filter(isWithin);

@@ -3,7 +3,11 @@
    The browser keeps each step under a key of its own, so that two tabs never overwrite each other.
    A step belongs to the version of the page on which it was taken. Unsaved steps of other versions
    are offered, and never applied unasked. */
-protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version, heldBack, fitted, isBeat, changed }) => {
+protoserveReport.correctionsOf = (
+  name,
+  { fingerprint, corrections },
+  { version, heldBack, fitted, isBeat, changed },
+) => {
   const { download } = protoserveReport;
   const prefix = `protoserve ${fingerprint} `;
   // A row is [action, sample, end, label], as in the file.
@@ -21,7 +25,8 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
   /** FNV-1a. The browser's own digests need a secure origin. */
   function digest(text) {
     let hash = 0xcbf29ce484222325n;
-    for (const byte of new TextEncoder().encode(text)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+    for (const byte of new TextEncoder().encode(text))
+      hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
     return hash.toString(16);
   }
 
@@ -32,7 +37,9 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
         steps.set(key, migrated(JSON.parse(localStorage.getItem(key))));
       }
       if (shown().length) savedText = localStorage.getItem(savedKey) ?? savedText;
-    } catch { /* storage is turned off */ }
+    } catch {
+      /* storage is turned off */
+    }
   }
 
   /** Pages of format 2 kept all of a version's steps in one item. */
@@ -45,7 +52,8 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
   function put(key, step) {
     unkept.delete(key);
     try {
-      if (step) localStorage.setItem(key, JSON.stringify(step)); else localStorage.removeItem(key);
+      if (step) localStorage.setItem(key, JSON.stringify(step));
+      else localStorage.removeItem(key);
     } catch {
       if (step) unkept.set(key, step);
     }
@@ -80,7 +88,8 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
   function latestLabels(all) {
     // The order of episodes' rows matters, so only a repeat with nothing else between is dropped.
     const isAboutEpisodes = ([action]) => ["reject", "episode"].includes(action);
-    const edits = all.filter(isAboutEpisodes), repeats = new Set(edits.filter((row, i) => row.join() === edits[i - 1]?.join()));
+    const edits = all.filter(isAboutEpisodes),
+      repeats = new Set(edits.filter((row, i) => row.join() === edits[i - 1]?.join()));
     const subject = (row) => (["relabel", "add"].includes(row[0]) ? `${row[0]} ${row[1]}` : row.join());
     const latest = new Map(all.map((row) => [subject(row), row]));
     return all.filter((row) => (isAboutEpisodes(row) ? !repeats.has(row) : latest.get(subject(row)) === row));
@@ -89,14 +98,20 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
   /** Less the labels of beats whose adding was taken back, which scoring would refuse. */
   function rows() {
     const dropped = new Set(shown().flatMap(([, step]) => step.drops ?? []));
-    const all = [...(keepsGiven() ? given.filter((_, i) => !dropped.has(i)) : []), ...shown().flatMap(([, step]) => step.rows)];
+    const all = [
+      ...(keepsGiven() ? given.filter((_, i) => !dropped.has(i)) : []),
+      ...shown().flatMap(([, step]) => step.rows),
+    ];
     const added = new Set(all.filter(([action]) => action === "add").map(([, sample]) => sample));
     return latestLabels(all.filter(([action, sample]) => action !== "relabel" || added.has(sample) || isBeat(sample)));
   }
   const matches = (text) => JSON.stringify(rows()) === JSON.stringify(latestLabels(JSON.parse(text)));
   const lastStep = () => shown().findLast(([, step]) => !step.undoesGiven);
   const isSaved = () => matches(savedText) || (!shown().length && keepsGiven() && matches(JSON.stringify(given)));
-  const refresh = () => { read(); changed(); };
+  const refresh = () => {
+    read();
+    changed();
+  };
 
   read();
   // A file that the reader has just opened wins over what was done on top of it before.
@@ -105,7 +120,9 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
     savedText = JSON.stringify(given);
   }
   globalThis.onstorage = refresh;
-  globalThis.onbeforeunload = (event) => { if (unkept.size && !isSaved()) event.preventDefault(); };
+  globalThis.onbeforeunload = (event) => {
+    if (unkept.size && !isSaved()) event.preventDefault();
+  };
 
   return {
     rows,
@@ -115,18 +132,29 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
     isGiven: () => matches(JSON.stringify(given)),
     latest: () => lastStep()?.[1].words ?? (keepsGiven() ? "the corrections that it was made with" : undefined),
     offered: () => latestLabels(others().flatMap(([, step]) => step.rows)),
-    add(words, added) { undone = []; take({ words, rows: added }); changed(); },
+    add(words, added) {
+      undone = [];
+      take({ words, rows: added });
+      changed();
+    },
     undo() {
       if (lastStep()) takeBack(...lastStep());
       else if (keepsGiven()) takeBackGiven({ undoesGiven: true });
     },
     canRedo: () => undone.length > 0,
-    redo() { undone.pop()?.(); refresh(); },
+    redo() {
+      undone.pop()?.();
+      refresh();
+    },
     /** Each step, and each row that the page was made with, as {words, takeBack}. The latest comes first. */
     history(describe) {
       const dropped = new Set(shown().flatMap(([, step]) => step.drops ?? []));
-      const opened = given.map((row, i) => ({ words: describe(row), takeBack: () => takeBackGiven({ drops: [i] }) })).filter((_, i) => keepsGiven() && !dropped.has(i));
-      const own = shown().filter(([, step]) => step.rows.length).map(([key, step]) => ({ words: step.words, takeBack: () => takeBack(key, step) }));
+      const opened = given
+        .map((row, i) => ({ words: describe(row), takeBack: () => takeBackGiven({ drops: [i] }) }))
+        .filter((_, i) => keepsGiven() && !dropped.has(i));
+      const own = shown()
+        .filter(([, step]) => step.rows.length)
+        .map(([key, step]) => ({ words: step.words, takeBack: () => takeBack(key, step) }));
       return [...opened, ...own].reverse();
     },
     /** What fits no beat of this page stays on offer. */
@@ -148,7 +176,11 @@ protoserveReport.correctionsOf = (name, { fingerprint, corrections }, { version,
       download(name, [["action", "sample", "end", "label", "recording"], ["", "", "", "", fingerprint], ...lines]);
       savedText = JSON.stringify(rows());
       for (const [key, step] of shown()) put(key, { ...step, saved: true });
-      try { localStorage.setItem(savedKey, savedText); } catch { /* the page still knows */ }
+      try {
+        localStorage.setItem(savedKey, savedText);
+      } catch {
+        /* the page still knows */
+      }
       refresh();
     },
   };

@@ -1,6 +1,13 @@
 /* The plain parts that pages are built from. Each module adds its own to `protoserveReport`. */
 globalThis.protoserveReport = (() => {
-  const NAMES = { N: "Normal", S: "Supraventricular", V: "Ventricular", F: "Fusion", Q: "Paced or unknown", artefact: "Artefact" };
+  const NAMES = {
+    N: "Normal",
+    S: "Supraventricular",
+    V: "Ventricular",
+    F: "Fusion",
+    Q: "Paced or unknown",
+    artefact: "Artefact",
+  };
   const count = (value) => value.toLocaleString("en");
   const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -20,12 +27,43 @@ globalThis.protoserveReport = (() => {
   const section = (title, ...children) => make("section", {}, make("h2", {}, title), ...children);
   const aside = (words) => make("p", { className: "aside" }, words);
   const warning = (words) => make("p", { className: "warning" }, words);
-  const line = (cells, kind = "td") => make("tr", {}, cells.map((cell) => make(kind, {}, cell ?? "–")));
-  const table = (name, header, rows) => make("div", { className: "scroll", tabIndex: 0, role: "group", ariaLabel: name },
-    make("table", {}, make("thead", {}, line(header, "th")), make("tbody", {}, rows.map((cells) => line(cells)))));
-  const tiles = (entries) => make("dl", { className: "tiles" }, entries.map(([name, value, detail]) =>
-    make("div", {}, make("dt", {}, name), make("dd", {}, value), detail && make("dd", { className: "aside" }, detail))));
-  const drawn = (name, content, width) => make("span", { className: "figure", innerHTML: protoserve.draw(name, content, width, true) });
+  const line = (cells, kind = "td") =>
+    make(
+      "tr",
+      {},
+      cells.map((cell) => make(kind, {}, cell ?? "–")),
+    );
+  const table = (name, header, rows) =>
+    make(
+      "div",
+      { className: "scroll", tabIndex: 0, role: "group", ariaLabel: name },
+      make(
+        "table",
+        {},
+        make("thead", {}, line(header, "th")),
+        make(
+          "tbody",
+          {},
+          rows.map((cells) => line(cells)),
+        ),
+      ),
+    );
+  const tiles = (entries) =>
+    make(
+      "dl",
+      { className: "tiles" },
+      entries.map(([name, value, detail]) =>
+        make(
+          "div",
+          {},
+          make("dt", {}, name),
+          make("dd", {}, value),
+          detail && make("dd", { className: "aside" }, detail),
+        ),
+      ),
+    );
+  const drawn = (name, content, width) =>
+    make("span", { className: "figure", innerHTML: protoserve.draw(name, content, width, true) });
 
   /** A picture that follows its box's width. `content` is asked again at every `redraw`. */
   function figure(name, content, properties) {
@@ -41,9 +79,12 @@ globalThis.protoserveReport = (() => {
 
   /** A list that shows a page of items at a time. `reach` shows them up to a place. */
   function paged(items, render, size, className) {
-    const list = make("div", { className }), more = button("", () => reach(list.children.length + size - 1), { className: "more" });
+    const list = make("div", { className }),
+      more = button("", () => reach(list.children.length + size - 1), { className: "more" });
     function reach(place) {
-      list.append(...items.slice(list.children.length, place + 1).map((item, i) => render(item, list.children.length + i)));
+      list.append(
+        ...items.slice(list.children.length, place + 1).map((item, i) => render(item, list.children.length + i)),
+      );
       const left = items.length - list.children.length;
       more.textContent = left > size ? `Show ${size} more of the ${count(left)} left` : `Show the last ${count(left)}`;
       more.hidden = !left;
@@ -55,26 +96,49 @@ globalThis.protoserveReport = (() => {
   /** Calls the function that `keys` has for a key, unless it is typed into a field. */
   const byKey = (keys) => (event) => {
     const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea")) return;
+    if (!act || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea"))
+      return;
     event.preventDefault();
     act(event);
   };
 
   function download(name, rows) {
-    const href = URL.createObjectURL(new Blob([rows.map((row) => `${row.join(",")}\n`).join("")], { type: "text/csv" }));
+    const href = URL.createObjectURL(
+      new Blob([rows.map((row) => `${row.join(",")}\n`).join("")], { type: "text/csv" }),
+    );
     make("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
 
   /** The first place in a sorted list whose value is `value` or more. */
   function firstFrom(list, value, of = (item) => item) {
-    let low = 0, high = list.length;
-    while (low < high) { const middle = (low + high) >> 1; if (of(list[middle]) < value) low = middle + 1; else high = middle; }
+    let low = 0,
+      high = list.length;
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (of(list[middle]) < value) low = middle + 1;
+      else high = middle;
+    }
     return low;
   }
 
   return {
-    NAMES, count, counted, make, fill, button, section, aside, warning, table, tiles, drawn, figure, paged, byKey, download,
+    NAMES,
+    count,
+    counted,
+    make,
+    fill,
+    button,
+    section,
+    aside,
+    warning,
+    table,
+    tiles,
+    drawn,
+    figure,
+    paged,
+    byKey,
+    download,
     firstFrom,
   };
 })();

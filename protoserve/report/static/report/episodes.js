@@ -1,7 +1,19 @@
 /* A reader's changes to episodes, and the verdict that follows. Python does the same when it is given the corrections. */
 (() => {
   const { make, button } = protoserveReport;
-  const LABELS = ["VF", "VT", "pause", "flatline", "AF", "SVT", "bradycardia", "tachycardia", "bigeminy", "trigeminy", "paced"];
+  const LABELS = [
+    "VF",
+    "VT",
+    "pause",
+    "flatline",
+    "AF",
+    "SVT",
+    "bradycardia",
+    "tachycardia",
+    "bigeminy",
+    "trigeminy",
+    "paced",
+  ];
   const BY_A_PERSON = "marked by a person";
 
   /** @typedef {{label: string, time: number, duration_s: number, beats?: number, rate?: number, rule?: string | null, facts?: string}} Episode */
@@ -26,57 +38,71 @@
    * @param {{fs: number, between: (from: number, to: number) => {sample: number}[]}} recording
    */
   function edited(episodes, rows, { fs, between }) {
-    let standing = episodes;
+    let kept = episodes;
     for (const [action, first, end, label] of rows) {
       if (action !== "reject" && action !== "episode") continue;
       const least = action === "reject" ? 0.5 : 1e-9;
-      const taken = standing.filter((one) => one.label === label && shared(one, first / fs, end / fs) >= least * one.duration_s);
-      standing = standing.filter((one) => !taken.includes(one));
+      const taken = kept.filter(
+        (one) => one.label === label && shared(one, first / fs, end / fs) >= least * one.duration_s,
+      );
+      kept = kept.filter((one) => !taken.includes(one));
       if (action === "reject") continue;
       const time = Math.min(first / fs, ...taken.map((one) => one.time));
       const until = Math.max(end / fs, ...taken.map((one) => one.time + one.duration_s));
       const beats = between(time, until);
-      const rate = beats.length > 1 ? (60 * fs * (beats.length - 1)) / (beats[beats.length - 1].sample - beats[0].sample) : 0;
-      standing.push({ label, time, duration_s: until - time, beats: beats.length, rate, rule: BY_A_PERSON });
+      const rate =
+        beats.length > 1 ? (60 * fs * (beats.length - 1)) / (beats[beats.length - 1].sample - beats[0].sample) : 0;
+      kept.push({ label, time, duration_s: until - time, beats: beats.length, rate, rule: BY_A_PERSON });
     }
-    return standing;
+    return kept;
   }
 
   /**
    * @param {Episode[]} episodes
-   * @param {any} standing
+   * @param {any} reviewSummary
    */
   function verdictOf(episodes, { summary, grounds }) {
     let fibrillation = 0;
     for (const one of episodes.filter(({ label }) => label === "AF")) {
       fibrillation += one.duration_s;
-      for (const { start, end } of summary.unreadable) fibrillation -= Math.max(shared(one, start / summary.fs, end / summary.fs), 0);
+      for (const { start, end } of summary.unreadable)
+        fibrillation -= Math.max(shared(one, start / summary.fs, end / summary.fs), 0);
     }
     const has = (/** @type {string[]} */ labels) => episodes.some(({ label }) => labels.includes(label));
     const isMostlyAf = grounds.read && fibrillation >= summary.analysable_s * grounds.verdict_af_share;
     let verdict = has(grounds.verdict_not_sinus) || grounds.sounds_other ? "other" : "sinus";
     if (!grounds.read) verdict = "unreadable";
     if (has(grounds.verdict_dangerous)) verdict = "other";
-    const outranked = episodes.some(({ label, duration_s }) => label === "VF" || (label === "VT" && duration_s >= grounds.sustained_s));
+    const outranked = episodes.some(
+      ({ label, duration_s }) => label === "VF" || (label === "VT" && duration_s >= grounds.sustained_s),
+    );
     if (fibrillation >= grounds.verdict_af_s || isMostlyAf) verdict = outranked ? "other" : "AF";
     const most_serious = LABELS.find((label) => has([label])) ?? null;
-    return { verdict: summary.verdict && verdict, most_serious, af_burden: Math.min(fibrillation / (summary.analysable_s || 1), 1) };
+    return {
+      verdict: summary.verdict && verdict,
+      most_serious,
+      af_burden: Math.min(fibrillation / (summary.analysable_s || 1), 1),
+    };
   }
 
   /**
    * How a recording stands with the rows that Python has not counted.
-   * @param {any} standing
+   * @param {any} reviewSummary
    * @param {Row[]} rows
    * @param {Parameters<typeof edited>[2]} recording
    */
-  function withEpisodeEdits(standing, rows, recording) {
-    const changed = edited(standing.episodes, rows, recording);
-    if (changed === standing.episodes) return standing;
+  function withEpisodeEdits(reviewSummary, rows, recording) {
+    const changed = edited(reviewSummary.episodes, rows, recording);
+    if (changed === reviewSummary.episodes) return reviewSummary;
     const episodes = changed.sort(byGravity);
     const figures = episodes
       .map(({ label, time, duration_s, beats, rate }) => ({ label, time, duration_s, beats, rate }))
       .sort((a, b) => a.time - b.time);
-    return { ...standing, episodes, summary: { ...standing.summary, ...verdictOf(episodes, standing), episodes: figures } };
+    return {
+      ...reviewSummary,
+      episodes,
+      summary: { ...reviewSummary.summary, ...verdictOf(episodes, reviewSummary), episodes: figures },
+    };
   }
 
   /**
@@ -87,7 +113,11 @@
    */
   function episodeEditor(recording, calipers, done) {
     const { fs, clock, received } = recording;
-    const choice = make("select", { ariaLabel: "Episode's label" }, LABELS.map((label) => new Option(label)));
+    const choice = make(
+      "select",
+      { ariaLabel: "Episode's label" },
+      LABELS.map((label) => new Option(label)),
+    );
     /** @type {Episode | undefined} */
     let open;
 
@@ -95,7 +125,10 @@
       const [from, to] = (calipers() ?? []).map((seconds) => Math.min(Math.round(seconds * fs), received));
       if (!(to > from)) return;
       const rows = [...(open ? [rejection(open, fs)] : []), ["episode", from, to, choice.value]];
-      recording.correct(`${open ? `changing ${open.label} to` : "marking"} ${choice.value} at ${clock(from / fs)}`, rows);
+      recording.correct(
+        `${open ? `changing ${open.label} to` : "marking"} ${choice.value} at ${clock(from / fs)}`,
+        rows,
+      );
       done();
     }
 
@@ -119,7 +152,12 @@
    * @param {Episode} episode
    * @param {number} fs
    */
-  const rejection = ({ label, time, duration_s }, fs) => ["reject", Math.floor(time * fs), Math.ceil((time + duration_s) * fs), label];
+  const rejection = ({ label, time, duration_s }, fs) => [
+    "reject",
+    Math.floor(time * fs),
+    Math.ceil((time + duration_s) * fs),
+    label,
+  ];
 
   Object.assign(protoserveReport, { byGravity, withEpisodeEdits, episodeEditor, rejection });
 })();

@@ -1,13 +1,38 @@
 /* A recording's page: what it knows, and how its parts follow one another and the reader's corrections. */
 protoserveReport.recordingView = async (content, data, { recount, reworded = (words) => words, heldBack = {} }) => {
-  const { NAMES, counted, make, fill, button, section, aside, figure, byKey, download, firstFrom, clockFrom, places } = protoserveReport;
-  const { leadsOf, correctionsOf, viewerOf, groupsOf, printedOf, headline, findingsTable, variability, byHour, CHART_LEFT } = protoserveReport;
+  const { NAMES, counted, make, fill, button, section, aside, figure, byKey, download, firstFrom, clockFrom, places } =
+    protoserveReport;
+  const {
+    leadsOf,
+    correctionsOf,
+    viewerOf,
+    groupsOf,
+    printedOf,
+    headline,
+    findingsTable,
+    variability,
+    byHour,
+    CHART_LEFT,
+  } = protoserveReport;
   const { paged, withEpisodeEdits, daysView, isSeveralDays, signOff } = protoserveReport;
-  const { record } = data, { fs, received } = record, duration = received / fs, clock = clockFrom(content.summary), leads = await leadsOf(content);
-  const stem = content.title.replace(/\.gz$/i, "").replace(/(?<=.)\.[^.]*$/, ""), file = `${stem}.corrections.csv`, TACHOGRAM_S = 300, MOST_DOTS = 50_000;
+  const { record } = data,
+    { fs, received } = record,
+    duration = received / fs,
+    clock = clockFrom(content.summary),
+    leads = await leadsOf(content);
+  const stem = content.title.replace(/\.gz$/i, "").replace(/(?<=.)\.[^.]*$/, ""),
+    file = `${stem}.corrections.csv`,
+    TACHOGRAM_S = 300,
+    MOST_DOTS = 50_000;
 
   const summed = (gaps, at = 0) => gaps.map((gap) => (at += gap));
-  const found = summed(record.gaps).map((sample, i) => ({ sample, model: record.labels[i], label: record.labels[i], person: undefined, sure: data.groups.sure[i] }));
+  const found = summed(record.gaps).map((sample, i) => ({
+    sample,
+    model: record.labels[i],
+    label: record.labels[i],
+    person: undefined,
+    sure: data.groups.sure[i],
+  }));
   const groups = data.groups.prototypes.map((prototype) => ({ prototype, members: [] }));
   found.forEach((beat, i) => groups[data.groups.numbers[i]]?.members.push(beat));
   for (const group of groups) group.members = leastSureFirst(group.members);
@@ -21,54 +46,142 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   const placeOf = (beats, sample) => firstFrom(beats, sample, (beat) => beat.sample);
   const isBeat = (sample) => found[placeOf(found, sample)]?.sample === sample;
-  const version = [content.version, found.length, record.gaps.reduce((hash, gap) => (Math.imul(hash, 31) + gap) | 0, 0)];
+  const version = [
+    content.version,
+    found.length,
+    record.gaps.reduce((hash, gap) => (Math.imul(hash, 31) + gap) | 0, 0),
+  ];
   const corrections = correctionsOf(file, data, { version, heldBack, fitted, isBeat, changed: follow });
-  let lastCounted = data.standing, overlaid = false;
-  let marked = [], rejected = [], checked = new Set(), intervals = [], longest = 1.5, cursor = [0, 10], asked = 0, trouble = "", printing, upToDate = true;
+  let lastCounted = data.review_summary,
+    overlaid = false;
+  let marked = [],
+    rejected = [],
+    checked = new Set(),
+    intervals = [],
+    longest = 1.5,
+    cursor = [0, 10],
+    asked = 0,
+    trouble = "",
+    printing,
+    upToDate = true;
 
   const recording = {
-    fs, received, duration, clock, leads, groups, prototypes: content.prototypes, beats: found, standing: data.standing,
+    fs,
+    received,
+    duration,
+    clock,
+    leads,
+    groups,
+    prototypes: content.prototypes,
+    beats: found,
+    reviewSummary: data.review_summary,
     rows: new Map(data.rows.map((row) => [row.sample, row])),
-    between: (from, to) => recording.beats.slice(placeOf(recording.beats, from * fs), placeOf(recording.beats, to * fs)),
+    between: (from, to) =>
+      recording.beats.slice(placeOf(recording.beats, from * fs), placeOf(recording.beats, to * fs)),
     nearest(sample) {
       const place = placeOf(recording.beats, sample);
-      return recording.beats.slice(Math.max(place - 1, 0), place + 1).sort((a, b) => Math.abs(a.sample - sample) - Math.abs(b.sample - sample))[0];
+      return recording.beats
+        .slice(Math.max(place - 1, 0), place + 1)
+        .sort((a, b) => Math.abs(a.sample - sample) - Math.abs(b.sample - sample))[0];
     },
     /** The interval before a beat, over the mean of the sixteen before that. */
     earliness(sample) {
-      const place = placeOf(found, sample), earlier = record.before.slice(Math.max(place - 16, 0), place).filter(Boolean);
+      const place = placeOf(found, sample),
+        earlier = record.before.slice(Math.max(place - 16, 0), place).filter(Boolean);
       return (record.before[place] * earlier.length) / earlier.reduce((total, one) => total + one, 0);
     },
-    rowIn: (from, to) => recording.between(from - 0.01, to + 0.01).map((beat) => recording.rows.get(beat.sample)).findLast(Boolean),
-    exampleOf: ({ label, time, duration_s }) => data.examples.find((one) => one.label === label && one.explanation.time >= time - 2.5 &&
-      one.explanation.time <= time + duration_s + 2.5 && one.time < time + duration_s && one.time + one.duration_s > time) ?? { explanation: recording.rowIn(time, time + duration_s) },
+    rowIn: (from, to) =>
+      recording
+        .between(from - 0.01, to + 0.01)
+        .map((beat) => recording.rows.get(beat.sample))
+        .findLast(Boolean),
+    exampleOf: ({ label, time, duration_s }) =>
+      data.examples.find(
+        (one) =>
+          one.label === label &&
+          one.explanation.time >= time - 2.5 &&
+          one.explanation.time <= time + duration_s + 2.5 &&
+          one.time < time + duration_s &&
+          one.time + one.duration_s > time,
+      ) ?? { explanation: recording.rowIn(time, time + duration_s) },
     /** They keep their rows among the findings, so that nothing moves. */
-    rejected: () => rejected.map(([, from, to, label]) => ({ label, time: (from + 0.5) / fs, duration_s: (to - from - 1) / fs, rejected: true }))
-      .filter((one) => !recording.standing.episodes.some(({ rule, time, duration_s }) => rule === "marked by a person" && time < one.time + one.duration_s && time + duration_s > one.time)),
+    rejected: () =>
+      rejected
+        .map(([, from, to, label]) => ({
+          label,
+          time: (from + 0.5) / fs,
+          duration_s: (to - from - 1) / fs,
+          rejected: true,
+        }))
+        .filter(
+          (one) =>
+            !recording.reviewSummary.episodes.some(
+              ({ rule, time, duration_s }) =>
+                rule === "marked by a person" && time < one.time + one.duration_s && time + duration_s > one.time,
+            ),
+        ),
     isChecked: (sample) => checked.has(sample),
     unreadable: () => [...record.unreadable, ...marked].map(([from, to, reason]) => [from / fs, to / fs, reason]),
     stripOf({ start, end, seconds, rows }, picked, finding) {
-      const rate = fs / leads[0].step, first = Math.floor(start * rate), place = placeOf(recording.beats, start * fs);
+      const rate = fs / leads[0].step,
+        first = Math.floor(start * rate),
+        place = placeOf(recording.beats, start * fs);
       return {
-        start, seconds, rows, clock, fs: rate, first: first / rate, unreadable: recording.unreadable(),
+        start,
+        seconds,
+        rows,
+        clock,
+        fs: rate,
+        first: first / rate,
+        unreadable: recording.unreadable(),
         absent: leads[0].absent(first, end * rate).map((span) => span.map((sample) => sample / rate)),
         leads: leads.map((lead) => ({ ...lead, values: lead.slice(first, end * rate + 1) })),
-        beats: recording.between(start, end).map((beat, i) => ({ ...beat, time: beat.sample / fs, index: place + i, chosen: picked.has(beat.sample),
-          marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01 })),
-        episodes: recording.standing.episodes,
+        beats: recording
+          .between(start, end)
+          .map((beat, i) => ({
+            ...beat,
+            time: beat.sample / fs,
+            index: place + i,
+            chosen: picked.has(beat.sample),
+            marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01,
+          })),
+        episodes: recording.reviewSummary.episodes,
       };
     },
-    timelineOf: () => ({ ...recording.standing.timeline, duration, clock, hours: recording.standing.summary.hours, episodes: recording.standing.episodes, unreadable: recording.unreadable() }),
+    timelineOf: () => ({
+      ...recording.reviewSummary.timeline,
+      duration,
+      clock,
+      hours: recording.reviewSummary.summary.hours,
+      episodes: recording.reviewSummary.episodes,
+      unreadable: recording.unreadable(),
+    }),
     correct: corrections.add,
-    relabel: (samples, label) => corrections.add(`labelling ${counted(samples.length, "beat")} ${NAMES[label].toLowerCase()}`, samples.map((sample) => ["relabel", sample, null, label])),
+    relabel: (samples, label) =>
+      corrections.add(
+        `labelling ${counted(samples.length, "beat")} ${NAMES[label].toLowerCase()}`,
+        samples.map((sample) => ["relabel", sample, null, label]),
+      ),
     undo: corrections.undo,
     redo: corrections.redo,
     printStrip: (from, to) => signed.addStrip(from, to),
-    moved(shown) { cursor = shown; timeline.redraw(); tachogram.redraw(); grouped.mark(); },
+    moved(shown) {
+      cursor = shown;
+      timeline.redraw();
+      tachogram.redraw();
+      grouped.mark();
+    },
   };
 
-  const viewer = viewerOf(recording), grouped = groupsOf(recording, viewer);
-  const signed = signOff(clock, printSoon), days = isSeveralDays(duration) && daysView(recording, (seconds) => { viewer.moveTo(seconds); viewer.reveal(); });
+  const viewer = viewerOf(recording),
+    grouped = groupsOf(recording, viewer);
+  const signed = signOff(clock, printSoon),
+    days =
+      isSeveralDays(duration) &&
+      daysView(recording, (seconds) => {
+        viewer.moveTo(seconds);
+        viewer.reveal();
+      });
   const timeline = figure("timeline", () => ({ ...recording.timelineOf(), cursor }));
   timeline.onclick = (event) => {
     const box = timeline.getBoundingClientRect();
@@ -81,49 +194,131 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     let place = -1;
     const step = (direction) => {
       const { beats } = contentOf();
-      if (order) beats.sort(order); else place = placeOf(beats, viewer.picked()[0] ?? ((cursor[0] + cursor[1]) / 2) * fs);
-      viewer.choose(beats[place = Math.min(Math.max(place + direction, 0), beats.length - 1)]?.sample);
+      if (order) beats.sort(order);
+      else place = placeOf(beats, viewer.picked()[0] ?? ((cursor[0] + cursor[1]) / 2) * fs);
+      viewer.choose(beats[(place = Math.min(Math.max(place + direction, 0), beats.length - 1))]?.sample);
     };
     node.onkeydown = byKey({ ArrowLeft: () => step(-1), ArrowRight: () => step(1), Enter: viewer.reveal });
     node.onclick = (event) => {
-      const box = node.getBoundingClientRect(), shown = contentOf(), at = places[name](shown, box.width);
-      let best, least = 40;
+      const box = node.getBoundingClientRect(),
+        shown = contentOf(),
+        at = places[name](shown, box.width);
+      let best,
+        least = 40;
       for (const beat of shown.beats) {
-        const { x, y } = at(beat), apart = Math.hypot(x - event.clientX + box.left, y - event.clientY + box.top);
+        const { x, y } = at(beat),
+          apart = Math.hypot(x - event.clientX + box.left, y - event.clientY + box.top);
         if (apart < least) [best, least] = [beat, apart];
       }
-      if (best) { viewer.choose(best.sample); viewer.reveal(); }
+      if (best) {
+        viewer.choose(best.sample);
+        viewer.reveal();
+      }
     };
     return node;
   }
-  const tachogram = plot("tachogram", "Tachogram. Arrow keys move between its beats, and Enter goes to the strip.", () => {
-    const seconds = Math.min(Math.max(TACHOGRAM_S, cursor[1] - cursor[0]), duration), from = Math.max(Math.min((cursor[0] + cursor[1] - seconds) / 2, duration - seconds), 0);
-    return { from, to: from + seconds, cursor, clock, longest, beats: intervals.slice(placeOf(intervals, from * fs), placeOf(intervals, (from + seconds) * fs)) };
-  });
-  const poincare = plot("poincare", "Poincaré plot. Arrow keys move between its beats, the most uneven first, and Enter goes to the strip.",
-    () => ({ longest, beats: intervals.filter((beat, i) => beat.after && (intervals.length < MOST_DOTS || i % Math.ceil(intervals.length / MOST_DOTS) === 0)) }), (a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before));
+  const tachogram = plot(
+    "tachogram",
+    "Tachogram. Arrow keys move between its beats, and Enter goes to the strip.",
+    () => {
+      const seconds = Math.min(Math.max(TACHOGRAM_S, cursor[1] - cursor[0]), duration),
+        from = Math.max(Math.min((cursor[0] + cursor[1] - seconds) / 2, duration - seconds), 0);
+      return {
+        from,
+        to: from + seconds,
+        cursor,
+        clock,
+        longest,
+        beats: intervals.slice(placeOf(intervals, from * fs), placeOf(intervals, (from + seconds) * fs)),
+      };
+    },
+  );
+  const poincare = plot(
+    "poincare",
+    "Poincaré plot. Arrow keys move between its beats, the most uneven first, and Enter goes to the strip.",
+    () => ({
+      longest,
+      beats: intervals.filter(
+        (beat, i) => beat.after && (intervals.length < MOST_DOTS || i % Math.ceil(intervals.length / MOST_DOTS) === 0),
+      ),
+    }),
+    (a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before),
+  );
 
-  const [top, findings, figures, printed] = ["", "findings", "", "printed"].map((className) => make("div", { className })), shown = {};
-  const state = make("span", { role: "status" }), undo = button("Undo", corrections.undo), redo = button("Redo", corrections.redo), save = button("Save corrections", corrections.save);
-  const bar = make("div", { className: "bar controls", role: "group", ariaLabel: "Corrections" }, undo, redo, save, state);
-  const steps = make("div"), history = make("details", { className: "history", ontoggle: drawHistory }, make("summary", {}, "Every correction"), steps);
+  const [top, findings, figures, printed] = ["", "findings", "", "printed"].map((className) =>
+      make("div", { className }),
+    ),
+    shown = {};
+  const state = make("span", { role: "status" }),
+    undo = button("Undo", corrections.undo),
+    redo = button("Redo", corrections.redo),
+    save = button("Save corrections", corrections.save);
+  const bar = make(
+    "div",
+    { className: "bar controls", role: "group", ariaLabel: "Corrections" },
+    undo,
+    redo,
+    save,
+    state,
+  );
+  const steps = make("div"),
+    history = make(
+      "details",
+      { className: "history", ontoggle: drawHistory },
+      make("summary", {}, "Every correction"),
+      steps,
+    );
   function drawHistory() {
     const describe = ([action, sample, , label]) => `${action} ${label} at ${clock(sample / fs)}`;
-    const line = ({ words, takeBack }) => make("div", { className: "controls" }, button("Take back", (event) => event.detail < 2 && takeBack(), { ariaLabel: `Take back ${words}` }), words);
+    const line = ({ words, takeBack }) =>
+      make(
+        "div",
+        { className: "controls" },
+        button("Take back", (event) => event.detail < 2 && takeBack(), { ariaLabel: `Take back ${words}` }),
+        words,
+      );
     if (history.open) fill(steps, paged(corrections.history(describe), line, 20));
   }
   const offerWords = make("span", { role: "status" });
-  const offer = make("div", { className: "warning controls offer" }, offerWords, button("Add them", corrections.accept), button("Discard them", corrections.discard));
+  const offer = make(
+    "div",
+    { className: "warning controls offer" },
+    offerWords,
+    button("Add them", corrections.accept),
+    button("Discard them", corrections.discard),
+  );
   const drawFindings = () => fill(findings, findingsTable(recording, viewer, shown, drawFindings));
-  const exportEpisodes = () => download(`${stem}.episodes.csv`, [["label", "time", "duration_s", "beats", "rate"], ...recording.standing.summary.episodes.map(Object.values)]);
-  const exportIntervals = () => download(`${stem}.intervals.csv`, [["sample", "time", "label", "interval_ms", "normal"],
-    ...intervals.map(({ sample, time, label, before, normal }) => [sample, time.toFixed(3), label, (before * 1000).toFixed(2), normal ? "True" : "False"])]);
+  const exportEpisodes = () =>
+    download(`${stem}.episodes.csv`, [
+      ["label", "time", "duration_s", "beats", "rate"],
+      ...recording.reviewSummary.summary.episodes.map(Object.values),
+    ]);
+  const exportIntervals = () =>
+    download(`${stem}.intervals.csv`, [
+      ["sample", "time", "label", "interval_ms", "normal"],
+      ...intervals.map(({ sample, time, label, before, normal }) => [
+        sample,
+        time.toFixed(3),
+        label,
+        (before * 1000).toFixed(2),
+        normal ? "True" : "False",
+      ]),
+    ]);
 
-  function drawStanding() {
-    const { gaps, labels, links } = lastCounted, secondsTo = (i) => (+links[i] ? gaps[i] / fs : 0);
+  function drawReviewSummary() {
+    const { gaps, labels, links } = lastCounted,
+      secondsTo = (i) => (+links[i] ? gaps[i] / fs : 0);
     intervals = [];
     summed(gaps).forEach((sample, i) => {
-      if (secondsTo(i)) intervals.push({ sample, time: sample / fs, label: labels[i], before: secondsTo(i), after: secondsTo(i + 1), normal: links[i] === "2" });
+      if (secondsTo(i))
+        intervals.push({
+          sample,
+          time: sample / fs,
+          label: labels[i],
+          before: secondsTo(i),
+          after: secondsTo(i + 1),
+          normal: links[i] === "2",
+        });
     });
     longest = Math.min(Math.ceil(2 * intervals.reduce((most, beat) => Math.max(most, beat.before), 1.1)) / 2, 3);
     poincare.redraw();
@@ -131,9 +326,14 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   /** The findings stay where they are on the screen, whatever changes above them. */
   function drawFigures() {
-    const { summary } = recording.standing, before = findings.getBoundingClientRect().top;
+    const { summary } = recording.reviewSummary,
+      before = findings.getBoundingClientRect().top;
     fill(top, headline({ ...summary, warnings: summary.warnings.map(reworded) }));
-    fill(figures, variability(summary), summary.hours.length > 1 && make("details", {}, make("summary", {}, "By hour"), byHour(summary, clock)));
+    fill(
+      figures,
+      variability(summary),
+      summary.hours.length > 1 && make("details", {}, make("summary", {}, "By hour"), byHour(summary, clock)),
+    );
     if (top.offsetHeight) top.style.minHeight = `${top.offsetHeight}px`;
     scrollBy(0, findings.getBoundingClientRect().top - before);
     if (days) days.update();
@@ -149,8 +349,11 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   /** Lays the person's labels over the model's. All else that follows from them is Python's to work out. */
   function overlay() {
-    const rows = corrections.rows(), of = (action) => rows.filter((row) => row[0] === action);
-    const said = new Map(rows.filter((row) => ["add", "relabel"].includes(row[0])).map(([, sample, , label]) => [sample, label]));
+    const rows = corrections.rows(),
+      of = (action) => rows.filter((row) => row[0] === action);
+    const said = new Map(
+      rows.filter((row) => ["add", "relabel"].includes(row[0])).map(([, sample, , label]) => [sample, label]),
+    );
     const added = of("add").map(([, sample]) => ({ sample, sure: -1 }));
     recording.beats = added.length ? [...found, ...added].sort((a, b) => a.sample - b.sample) : found;
     [marked, rejected] = [of("unreadable").map(([, from, to]) => [from, to, "marked"]), of("reject")];
@@ -163,13 +366,24 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   }
 
   function drawCorrections() {
-    const number = corrections.rows().length, focused = findings.contains(document.activeElement);
+    const number = corrections.rows().length,
+      focused = findings.contains(document.activeElement);
     const given = new Set(data.corrections.map((one) => [one.action, one.sample, one.end, one.label].join()));
-    const shownBefore = recording.standing, pending = corrections.rows().filter((row) => lastCounted !== data.standing || !given.has(row.join()));
-    recording.standing = upToDate ? lastCounted : withEpisodeEdits(lastCounted, pending, recording);
-    if (recording.standing !== shownBefore || !top.firstChild) drawFigures();
-    const uncounted = upToDate ? "" : trouble || (recount ? "Counting…" : `The verdict follows your episodes, but the figures do not count them yet: save them, and score again with --corrections ${file}`);
-    const keeping = corrections.isSaved() ? "" : corrections.isKept() ? ", not yet saved" : ", not saved, and this browser cannot keep them";
+    const shownBefore = recording.reviewSummary,
+      pending = corrections.rows().filter((row) => lastCounted !== data.review_summary || !given.has(row.join()));
+    recording.reviewSummary = upToDate ? lastCounted : withEpisodeEdits(lastCounted, pending, recording);
+    if (recording.reviewSummary !== shownBefore || !top.firstChild) drawFigures();
+    const uncounted = upToDate
+      ? ""
+      : trouble ||
+        (recount
+          ? "Counting…"
+          : `The verdict follows your episodes, but the figures do not count them yet: save them, and score again with --corrections ${file}`);
+    const keeping = corrections.isSaved()
+      ? ""
+      : corrections.isKept()
+        ? ", not yet saved"
+        : ", not saved, and this browser cannot keep them";
     state.textContent = `${counted(number, "correction")}${keeping}. ${uncounted}`;
     const offered = corrections.offered().length;
     offer.hidden = !offered;
@@ -192,24 +406,33 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   }
 
   /** It is slow for a long recording, so it waits for a lull, or for the printer. */
-  const drawPrinted = globalThis.onbeforeprint = () => {
+  const drawPrinted = (globalThis.onbeforeprint = () => {
     const number = corrections.rows().length;
-    const notes = [!upToDate && "The verdict, the episodes and the labels on the strips are as the reader left them. The figures do not count the latest corrections.",
-      upToDate && number && `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`];
+    const notes = [
+      !upToDate &&
+        "The verdict, the episodes and the labels on the strips are as the reader left them. The figures do not count the latest corrections.",
+      upToDate &&
+        number &&
+        `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`,
+    ];
     fill(printed, printedOf(recording, grouped.printed(), notes.filter(Boolean), signed.read()));
-  };
+  });
 
   async function follow() {
-    const turn = ++asked, given = corrections.isGiven();
+    const turn = ++asked,
+      given = corrections.isGiven();
     overlay();
     [upToDate, trouble] = [given, ""];
     if (!given) drawCorrections();
     try {
       const each = corrections.rows().map(([action, sample, end, label]) => ({ action, sample, end, label }));
-      const standing = given || !recount ? data.standing : await recount(record, each);
+      const reviewSummary = given || !recount ? data.review_summary : await recount(record, each);
       if (turn !== asked) return;
       upToDate = given || !!recount;
-      if (standing !== lastCounted) { lastCounted = standing; drawStanding(); }
+      if (reviewSummary !== lastCounted) {
+        lastCounted = reviewSummary;
+        drawReviewSummary();
+      }
     } catch (error) {
       trouble = `The figures do not count them: ${error.message}`;
     }
@@ -217,16 +440,49 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   }
 
   const unknown = leads.filter((lead) => !lead.millivolts);
-  const view = make("div", {}, make("div", { className: "screen" }, offer, top,
-    section("Findings, the most serious first", findings),
-    section("The recording", timeline, viewer.node,
-      aside(`The signal is filtered below 35 Hz; tall pacing spikes are put back. ${unknown.length ? "The file gives no units, so heights are scaled to fit, and are not millivolts." : "A small square is 40 ms wide."}`)),
-    days && section("By day", days),
-    section("Groups of beats, by prototype and shape", grouped.node),
-    section("Intervals", make("div", { className: "plots" }, tachogram, poincare),
-      make("div", { className: "controls" }, button("Export intervals", exportIntervals), button("Export episodes", exportEpisodes))),
-    figures, section("For the printed summary", signed.node, button("Print", () => print())), history, bar), printed, unknown.length > 0 && make("p", { className: "printed aside" }, "The file gives no units, so heights are not millivolts."));
-  drawStanding();
+  const view = make(
+    "div",
+    {},
+    make(
+      "div",
+      { className: "screen" },
+      offer,
+      top,
+      section("Findings, the most serious first", findings),
+      section(
+        "The recording",
+        timeline,
+        viewer.node,
+        aside(
+          `The signal is filtered below 35 Hz; tall pacing spikes are put back. ${unknown.length ? "The file gives no units, so heights are scaled to fit, and are not millivolts." : "A small square is 40 ms wide."}`,
+        ),
+      ),
+      days && section("By day", days),
+      section("Groups of beats, by prototype and shape", grouped.node),
+      section(
+        "Intervals",
+        make("div", { className: "plots" }, tachogram, poincare),
+        make(
+          "div",
+          { className: "controls" },
+          button("Export intervals", exportIntervals),
+          button("Export episodes", exportEpisodes),
+        ),
+      ),
+      figures,
+      section(
+        "For the printed summary",
+        signed.node,
+        button("Print", () => print()),
+      ),
+      history,
+      bar,
+    ),
+    printed,
+    unknown.length > 0 &&
+      make("p", { className: "printed aside" }, "The file gives no units, so heights are not millivolts."),
+  );
+  drawReviewSummary();
   follow();
   const typical = groups[0]?.members.filter((beat) => recording.rows.has(beat.sample)) ?? [];
   viewer.choose((typical[typical.length >> 1] ?? found[0])?.sample);

@@ -66,7 +66,9 @@
   }
 
   Object.assign(protoserveReport, {
-    dataOf: async (/** @type {{data: string}} */ content) => JSON.parse(new TextDecoder().decode(await unpacked(content.data))),
-    leadsOf: (/** @type {any} */ content) => Promise.all([content.trace, content.second_trace].filter(Boolean).map(traceOf)),
+    dataOf: async (/** @type {{data: string}} */ content) =>
+      JSON.parse(new TextDecoder().decode(await unpacked(content.data))),
+    leadsOf: (/** @type {any} */ content) =>
+      Promise.all([content.trace, content.second_trace].filter(Boolean).map(traceOf)),
   });
 })();

@@ -14,19 +14,27 @@
     const header = own.find((file) => file.name.endsWith(".hea"));
     if (!header) {
       const signal = own.find((file) => file.name.endsWith(".dat"));
-      return signal ? `${signal.name} is the signal of a WFDB record. Now choose its header, ${stemOf(signal)}.hea.` : "";
+      return signal
+        ? `${signal.name} is the signal of a WFDB record. Now choose its header, ${stemOf(signal)}.hea.`
+        : "";
     }
     const lines = (await header.slice(0, 100_000).text()).split("\n").map((line) => line.trim());
-    const named = lines.filter((line) => line && !line.startsWith("#")).slice(1).map((line) => line.split(/\s/)[0]);
+    const named = lines
+      .filter((line) => line && !line.startsWith("#"))
+      .slice(1)
+      .map((line) => line.split(/\s/)[0]);
     const missing = [...new Set(named)].filter((name) => name.includes(".") && !names.includes(name));
     return missing.length ? `${header.name} is a WFDB header. Now choose its signal, ${missing.join(" and ")}.` : "";
   }
 
   /** @param {File} file */
   async function checkUnchanged(file) {
-    await file.slice(0, 1).arrayBuffer().catch(() => {
-      throw new Error(`${file.name} has changed since it was chosen. Choose it again.`);
-    });
+    await file
+      .slice(0, 1)
+      .arrayBuffer()
+      .catch(() => {
+        throw new Error(`${file.name} has changed since it was chosen. Choose it again.`);
+      });
   }
 
   protoserveReport.fileChoice = () => {
@@ -36,7 +44,8 @@
     return {
       /** New files complete those that wait for them, and otherwise replace them. @param {File[]} chosen */
       add(chosen) {
-        const belongs = (/** @type {File} */ old) => !chosen.some(({ name }) => name === old.name) &&
+        const belongs = (/** @type {File} */ old) =>
+          !chosen.some(({ name }) => name === old.name) &&
           (isCorrections(old) || chosen.some((file) => stemOf(file) === stemOf(old) || file.name.endsWith(".dat")));
         const joins = waiting || chosen.every(isCorrections);
         const kept = chosen.every(isCorrections) ? files.filter((old) => !isCorrections(old)) : files.filter(belongs);

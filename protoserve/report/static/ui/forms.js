@@ -1,30 +1,59 @@
 /* The service's page: explain a recording or a typed input. */
 (() => {
   const { pageOf, monitor, make, fileChoice } = protoserveReport;
-  const [about, unlock, choice, recording, typed, problem, progress, replay] =
-    ["about", "unlock", "choice", "recording", "typed", "problem", "progress", "replay"].map((id) => document.getElementById(id));
-  const main = document.querySelector("main"), select = choice.querySelector("select"), drop = document.querySelector(".drop");
+  const [about, unlock, choice, recording, typed, problem, progress, replay] = [
+    "about",
+    "unlock",
+    "choice",
+    "recording",
+    "typed",
+    "problem",
+    "progress",
+    "replay",
+  ].map((id) => document.getElementById(id));
+  const main = document.querySelector("main"),
+    select = choice.querySelector("select"),
+    drop = document.querySelector(".drop");
   const FIELDS = { fs: "“Rate in Hz”", lead: "“Lead”", start: "“Start”", model: "“Model”" };
-  let key = "", model, prototypes, report, stopReplay, heldBack, chosenBefore, turn = 0;
-  const chosenFiles = fileChoice(), parts = document.getElementById("parts"), chosenNames = document.getElementById("chosen");
+  let key = "",
+    model,
+    prototypes,
+    report,
+    stopReplay,
+    heldBack,
+    chosenBefore,
+    turn = 0;
+  const chosenFiles = fileChoice(),
+    parts = document.getElementById("parts"),
+    chosenNames = document.getElementById("chosen");
   // The form follows the shape of the bundle's example.
-  const isText = () => typeof model.example === "string", isTexts = () => !isText() && typeof model.example[0] === "string";
+  const isText = () => typeof model.example === "string",
+    isTexts = () => !isText() && typeof model.example[0] === "string";
 
   /** The server speaks of flags and of the API's fields. */
-  const reworded = (message) => message
-    .replace(/^(file|body|corrections|inputs\S*): /, "").replace(/^(fs|lead|start|model): (Value error, )?/, (_, name) => `${FIELDS[name]}: `)
-    .replace(/ For text, pass --model.*/, " Choose an ECG file.").replace(/, or use `protoserve score`/, "")
-    .replace(/Pass (?:the true rate with )?(?:--|the field )(fs|lead)/g, (_, name) => `Fill in ${FIELDS[name]}`)
-    .replace(/(?:--|the field )(fs|lead)/g, (_, name) => FIELDS[name])
-    .replace(/that was passed\./, `in ${FIELDS.fs}. Clear that field to use the file's.`);
+  const reworded = (message) =>
+    message
+      .replace(/^(file|body|corrections|inputs\S*): /, "")
+      .replace(/^(fs|lead|start|model): (Value error, )?/, (_, name) => `${FIELDS[name]}: `)
+      .replace(/ For text, pass --model.*/, " Choose an ECG file.")
+      .replace(/, or use `protoserve score`/, "")
+      .replace(/Pass (?:the true rate with )?(?:--|the field )(fs|lead)/g, (_, name) => `Fill in ${FIELDS[name]}`)
+      .replace(/(?:--|the field )(fs|lead)/g, (_, name) => FIELDS[name])
+      .replace(/that was passed\./, `in ${FIELDS.fs}. Clear that field to use the file's.`);
 
   /** The answer, and the version of the model that gave it. */
   async function versioned(path, body) {
-    const response = await fetch(path, { method: body ? "POST" : "GET", body, headers: key ? { authorization: `Bearer ${key}` } : {} })
-      .catch(() => { throw new Error("The connection to the server is lost. Try again once it is back."); });
+    const response = await fetch(path, {
+      method: body ? "POST" : "GET",
+      body,
+      headers: key ? { authorization: `Bearer ${key}` } : {},
+    }).catch(() => {
+      throw new Error("The connection to the server is lost. Try again once it is back.");
+    });
     unlock.hidden = response.status !== 401;
     const answer = await response.json();
-    if (!response.ok) throw new Error(response.status === 401 ? "Enter this server's API key." : reworded(answer.error));
+    if (!response.ok)
+      throw new Error(response.status === 401 ? "Enter this server's API key." : reworded(answer.error));
     return [answer, response.headers.get("x-model-version")];
   }
   const call = async (path, body) => (await versioned(path, body))[0];
@@ -63,23 +92,32 @@
     typed.first.required = !columns.length;
     typed.second.hidden = !isTexts() && !columns.length;
     typed.second.placeholder = columns.at(-1) ?? "";
-    typed.first.placeholder = columns[0] ?? (isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel");
+    typed.first.placeholder =
+      columns[0] ?? (isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel");
   }
 
-  const recount = (record, corrections) => call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
+  const recount = (record, corrections) =>
+    call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
 
   /** A rate, a lead or a start that was typed for one recording must not be taken for the next. */
   function clearFieldsForAnotherFile(all) {
     const files = all.filter(({ name }) => !name.includes(".corrections"));
-    const chosen = files.map(({ name, size, lastModified }) => [name, size, lastModified]).sort().join();
-    if (chosenBefore && chosen !== chosenBefore) for (const field of ["fs", "lead", "start"]) recording[field].value = "";
+    const chosen = files
+      .map(({ name, size, lastModified }) => [name, size, lastModified])
+      .sort()
+      .join();
+    if (chosenBefore && chosen !== chosenBefore)
+      for (const field of ["fs", "lead", "start"]) recording[field].value = "";
     if (chosen !== chosenBefore) offerParts(0);
     chosenBefore = chosen;
   }
 
   function offerParts(count) {
     parts.hidden = !count;
-    recording.part.replaceChildren(new Option("", ""), ...Array.from({ length: Math.min(count, 5000) }, (_, i) => new Option(i + 1)));
+    recording.part.replaceChildren(
+      new Option("", ""),
+      ...Array.from({ length: Math.min(count, 5000) }, (_, i) => new Option(i + 1)),
+    );
   }
 
   async function upload(_, isLatest) {
@@ -113,7 +151,16 @@
 
   async function explainTyped() {
     const { value } = typed.first;
-    const channels = () => value.trim().split("\n").map((line) => line.trim().split(/[\s,;]+/).map(Number));
+    const channels = () =>
+      value
+        .trim()
+        .split("\n")
+        .map((line) =>
+          line
+            .trim()
+            .split(/[\s,;]+/)
+            .map(Number),
+        );
     const names = model.input.columns ?? [];
     const byColumn = () => ({ [names[0]]: value, [names.at(-1)]: typed.second.value });
     const input = names.length ? byColumn() : isText() ? value : isTexts() ? [value, typed.second.value] : channels();
@@ -129,19 +176,31 @@
   }
 
   async function startReplay() {
-    const ended = (message = "") => { [problem.textContent, replay.textContent, stopReplay] = [message, "Replay live", undefined]; };
+    const ended = (message = "") => {
+      [problem.textContent, replay.textContent, stopReplay] = [message, "Replay live", undefined];
+    };
     await open();
     replay.disabled = false;
     stopReplay = await monitor({ report, model, prototypes, key, main, ended });
     replay.textContent = "Stop";
   }
 
-  unlock.onsubmit = guarded(() => { key = unlock.key.value; return open(); });
+  unlock.onsubmit = guarded(() => {
+    key = unlock.key.value;
+    return open();
+  });
   select.onchange = guarded(open);
   recording.onsubmit = recording.file.onchange = recording.part.onchange = guarded(upload);
   typed.onsubmit = guarded(explainTyped);
   replay.onclick = (event) => guarded(stopReplay ? showReport : startReplay)(event);
-  drop.ondragover = drop.ondragleave = (event) => { event.preventDefault(); drop.classList.toggle("over", event.type === "dragover"); };
-  drop.ondrop = guarded((event, isLatest) => { drop.classList.remove("over"); recording.file.files = event.dataTransfer.files; return upload(event, isLatest); });
+  drop.ondragover = drop.ondragleave = (event) => {
+    event.preventDefault();
+    drop.classList.toggle("over", event.type === "dragover");
+  };
+  drop.ondrop = guarded((event, isLatest) => {
+    drop.classList.remove("over");
+    recording.file.files = event.dataTransfer.files;
+    return upload(event, isLatest);
+  });
   guarded(open)();
 })();

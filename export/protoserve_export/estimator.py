@@ -26,9 +26,10 @@ from protoserve.model import Model, load
 from protoserve.results import Results
 from protoserve.tables.files import Rows, Trained, inputs_of
 from protoserve.tables.labels import label_of
+from protoserve_export.exporting import export
 from protoserve_training.inference import answers
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import load_recipe
-from protoserve_training.run import load_run
 from protoserve_training.training import train
 
 
@@ -50,8 +51,6 @@ class _Fitted:
         return folder
 
     def export(self, out: str | Path, **options: Any) -> dict[str, float]:
-        from protoserve_export import export  # late, since that package imports this one
-
         with tempfile.TemporaryDirectory() as folder:
             return dict(export(self._written(Path(folder)), out, **options))
 
@@ -71,7 +70,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, recipe: str | Path = "text-phrases", overrides: Mapping[str, Any] | None = None
+        self, recipe: str | Path = "text", overrides: Mapping[str, Any] | None = None
     ) -> None:
         self.recipe, self.overrides = recipe, overrides
 

@@ -1,16 +1,14 @@
 """Static SVG, drawn by the web component's own script in an embedded JavaScript engine."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from protoserve.bundle import Bundle
 from protoserve.bundle.manifest import Prototype
-from protoserve.report.content import model_content
-
-STATIC = Path(__file__).parent / "static"
+from protoserve.pictures import STATIC
+from protoserve.pictures.content import model_content
 
 
 def _draw(picture: str, content: dict[str, Any], width: int) -> str:

@@ -1,4 +1,4 @@
-"""How a recording stands: all on its page that corrections can change.
+"""A recording's review summary: all on its page that corrections can change.
 
 A page that has a server sends back the `Record` with its corrections, and is told again.
 """
@@ -59,7 +59,7 @@ def by_gravity(episodes: Sequence[Episode]) -> list[Episode]:
     return sorted(episodes, key=lambda one: (LABELS.index(one.label), -one.duration_s))
 
 
-def standing(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
+def review_summary(whole: Stretch, manifest: Manifest) -> dict[str, Any]:
     assert manifest.ecg is not None
     rules = manifest.ecg.rules
     # For each beat: 0 if the interval before it is unknown, 2 if it is normal to normal, else 1.

@@ -1,0 +1,11 @@
+"""The report as HTML."""
+
+from collections.abc import Iterable
+
+from protoserve.pictures.pages import page
+from protoserve.report.content import report_content
+from protoserve.results import Results
+
+
+def report_page(blocks: Iterable[Results], title: str) -> str:
+    return page(report_content(blocks, title))
