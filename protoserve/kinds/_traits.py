@@ -36,19 +36,23 @@ def _stuck_share(changes: Array, known: Array) -> Array:
 
 
 def beyond(found: Array, lowest: Array, highest: Array) -> Array:
-    """How far each trait lies outside its range. A sensor cannot be stuck too seldom."""
-    below = lowest - found
-    below[..., -1] = 0
-    return np.asarray(np.maximum(below, found - highest).clip(min=0))
+    """How far each trait lies outside its range, at the most favourable end of its own."""
+    least, most = found[..., 0], found[..., 1]
+    return np.asarray(np.maximum(lowest - most, least - highest).clip(min=0))
 
 
 def traits(samples: Array, present: Array) -> Array:
-    """From (row, channel, time), standardised, to (row, channel, trait)."""
+    """From (row, channel, time), standardised, to (row, channel, trait, 2): its least and most.
+
+    Those differ only for the stuck share, since equal samples may or may not come of rounding.
+    """
     level = _mean(samples, present)
     spread = np.sqrt(_mean((samples - level[..., None]) ** 2, present)) + _TINY
     found = [level, np.log(spread)]
     for steps in (1, _SLOW_STEPS):
         changes, known = _changes(samples, present, steps)
         found.append(np.log(np.sqrt(_mean(changes**2, known)) / spread + _TINY))
-    found.append(_stuck_share(*_changes(samples, present, 1)))
-    return np.stack(found, axis=2)
+    changes, known = _changes(samples, present, 1)
+    least = np.stack([*found, _stuck_share(changes, known)], axis=2)
+    most = np.stack([*found, _mean(changes == 0, known)], axis=2)
+    return np.stack([least, most], axis=3)

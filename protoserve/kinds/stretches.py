@@ -51,7 +51,7 @@ class ManySeries(Listed):
         return {"samples": samples.astype(np.float32), "present": present}
 
     def traits(self) -> Array:
-        """(row, channel, trait)"""
+        """(row, channel, trait, 2): the least and the most that each may be."""
         batches = batches_by_length(self.lengths, _SAMPLES_AT_ONCE)
         found = np.concatenate([traits(**self.take(rows).feed()) for rows in batches])
         return np.asarray(found[np.argsort(np.concatenate(batches))])

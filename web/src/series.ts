@@ -22,7 +22,6 @@ const TINY = 1e-3;
 const SLOW_STEPS = 4;
 const COARSEST_DIGIT = 0.05;
 const EQUAL_TO_ONE_APART = 3;
-const STUCK = 4; // the trait that cannot be too low
 
 const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || ArrayBuffer.isView(value);
 const isSample = (value: unknown): boolean =>
@@ -42,14 +41,16 @@ function stuckShare(changes: number[]): number {
   return Math.max(mean(sizes.map((size) => Number(size === 0))) - EQUAL_TO_ONE_APART * mean(oneApart), 0);
 }
 
-/** Level, spread, roughness at two scales and the share of stuck samples, which tell a broken sensor. */
-function traitsOf(samples: number[]): number[] {
+/** Level, spread, roughness at two scales and the share of stuck samples, each as its least and its most. */
+function traitsOf(samples: number[]): number[][] {
   const changes = (steps: number): number[] => samples.slice(steps).map((value, i) => value - samples[i]);
   const size = (values: number[]): number => Math.sqrt(mean(values.map((value) => value ** 2)));
   const level = mean(samples);
   const spread = size(samples.map((value) => value - level)) + TINY;
   const roughness = [1, SLOW_STEPS].map((steps) => Math.log(size(changes(steps)) / spread + TINY));
-  return [level, Math.log(spread), ...roughness, stuckShare(changes(1))];
+  const equalShare = mean(changes(1).map((change) => (Number.isNaN(change) ? NaN : Number(change === 0))));
+  const certain = [level, Math.log(spread), ...roughness].map((value) => [value, value]);
+  return [...certain, [stuckShare(changes(1)), equalShare]];
 }
 
 /** The slots of each piece, with the one that is shown for it. The strongest match that is left gathers those that lie on it. */
@@ -169,9 +170,8 @@ export class TimeSeries implements Kind {
     const { lowest_traits: lowest, highest_traits: highest, trait_slack: slack } = this.spec;
     const beyond = samples.flatMap((values, channel) =>
       traitsOf(values).map(
-        (found, trait) =>
-          Math.max(trait === STUCK ? 0 : lowest[channel][trait] - found, found - highest[channel][trait], 0) /
-          slack[channel][trait],
+        ([least, most], trait) =>
+          Math.max(lowest[channel][trait] - most, least - highest[channel][trait], 0) / slack[channel][trait],
       ),
     );
     return Math.exp(-(Math.max(...beyond) ** 2));

@@ -25,7 +25,7 @@ def _with_traits(spec: StretchesSpec, series: Sequence[Any]) -> StretchesSpec:
     """The fewer the rows, the more of a trait's true range lies beyond theirs."""
     elements = Cutter(spec)(series)
     assert isinstance(elements, ManySeries)
-    lowest, highest = np.quantile(elements.traits(), [_OUTLIERS, 1 - _OUTLIERS], axis=0)
+    lowest, highest = np.quantile(elements.traits()[..., 0], [_OUTLIERS, 1 - _OUTLIERS], axis=0)
     slack = (highest - lowest) * (0.1 + 2 / np.sqrt(len(series))) + _LEAST_SLACK
     found = {"lowest_traits": lowest, "highest_traits": highest, "trait_slack": slack}
     return spec.model_copy(update={name: one.round(5).tolist() for name, one in found.items()})
