@@ -54,7 +54,7 @@ def _strengthen(table: Table, elements: Elements, classes: Array, first: int) ->
     apart, strengths = elements.apart(), table.columns["strengths"]
     assert apart is not None
     pieces, owners = pieces_of(elements)
-    usual = float(np.median(strengths[:first]))
+    usual = float(np.median(strengths[:first])) if first else 1.0  # all may have been replaced
     strengths[first:] = usual * apart.scales[owners] ** 2
     for _ in range(_ROUNDS):
         votes, bias = _run(table.graph(), pieces, "contributions", "logits")
@@ -74,6 +74,16 @@ def _hiding(model: Model, elements: Elements) -> Hiding:
     texts = [elements.source(row) for row in range(len(elements))]
     disclosure = disclosure_of(Recipe.model_validate(manifest.provenance["recipe"]), texts, public)
     return disclosure.hidden if disclosure else lambda text: []
+
+
+def _remove_same_words(table: Table, added: list[Prototype]) -> None:
+    """A person's label replaces that of the very same words. Hidden words count as words."""
+    whole = {plain_words(one.input) for one in added if "…" not in one.input}
+    shown = {one.input for one in added}
+    same = (
+        one for one in table.prototypes if plain_words(one.input) in whole or one.input in shown
+    )
+    table.remove({one.id for one in same})
 
 
 def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
@@ -100,9 +110,7 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
         for i, owner in enumerate(owners)
     ]
     vectors = _run(table.graph(), pieces, "vectors")[0][:, 0]
-    # A person's label replaces that of the very same words.
-    same = {plain_words(one.input) for one in added}
-    table.remove({one.id for one in table.prototypes if plain_words(one.input) in same})
+    _remove_same_words(table, added)
     first = len(table.prototypes)
     table.add(added, vectors)
     if "strengths" in table.columns:
@@ -164,9 +172,7 @@ def _add_words(
             f"{rows.source}: no row has both a label and a word that a bundle may show. "
             f"Add examples in which such a word comes {SEVERAL} times."
         )
-    # A person's label replaces that of the very same words.
-    same = {plain_words(one.input) for one in added}
-    table.remove({one.id for one in table.prototypes if plain_words(one.input) in same})
+    _remove_same_words(table, added)
     first = len(table.prototypes)
     table.add(added, vectors[words])
     strengths = table.columns["strengths"]
