@@ -20,14 +20,14 @@ _MOST_VERSIONS = 4  # of each model
 
 def open_for_workers() -> None:
     """In the server's own process. If that is killed, the next server removes the folder."""
-    folder = new_folder()
+    folder = new_folder("models")
     os.environ[_FOLDER] = str(folder)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _folder_of(name: str) -> Path:
     if _FOLDER not in os.environ:  # a worker on its own, as in another program's test
-        os.environ[_FOLDER] = str(new_folder())
+        os.environ[_FOLDER] = str(new_folder("models"))
     return Path(os.environ[_FOLDER], checksum(name.encode())[:16])
 
 

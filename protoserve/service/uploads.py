@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncGenerator
 from pathlib import Path
+from typing import Literal
 
 import psutil
 from starlette.datastructures import UploadFile
@@ -15,18 +16,18 @@ from starlette.requests import Request
 
 from protoserve.service.messages import Message, Refusal, checked
 
-_PREFIX = "protoserve-request-"
+_FOLDER = re.compile(r"protoserve-(?:request|models)-(\d+)-")
 
 
-def new_folder() -> Path:
-    return Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
+def new_folder(holding: Literal["request", "models"] = "request") -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"protoserve-{holding}-{os.getpid()}-"))
 
 
 def remove_leftovers() -> None:
     """Remove the folders of workers that were killed outright."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
-        owner = folder.name.removeprefix(_PREFIX).partition("-")[0]
-        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+    for folder in Path(tempfile.gettempdir()).glob("protoserve-*"):
+        owner = _FOLDER.match(folder.name)
+        if owner and not psutil.pid_exists(int(owner[1])):
             shutil.rmtree(folder, ignore_errors=True)
 
 
