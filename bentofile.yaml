@@ -8,3 +8,5 @@ exclude:
   - __pycache__/
 python:
   lock_packages: false
+  packages:
+    - onnxruntime>=1.22,<2

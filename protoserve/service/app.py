@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import tomllib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -34,6 +35,11 @@ from protoserve.service.worker import Worker
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 _STREAM = "/ecg/stream"
 _ROOT = Path(__file__).parents[2]
+# wfdb and MNE ask for matplotlib only to plot, and the Hub's client downloads without hf-xet.
+_LEAVE_OUT = (
+    "mkdir -p /etc/uv && "
+    """echo 'exclude-dependencies = ["matplotlib", "hf-xet"]' > /etc/uv/uv.toml"""
+)
 stop_usage_reports()
 allow_long_queries()
 apply_packed_settings()
@@ -49,12 +55,18 @@ async def _answered(handler: Callable[[Worker, bytes], Awaitable[Response]], **f
 
 
 def _image() -> Any:
-    """The dependencies are those of the pyproject.toml beside which a Bento is built."""
-    image = bentoml.images.Image()
+    """The dependencies are those of the pyproject.toml beside which a Bento is built.
+
+    ONNX Runtime is left to the bentofile, since its two builds must never be installed together.
+    """
+    python = "python:{}.{}-slim".format(*sys.version_info)
+    # To a distro that it knows, BentoML adds compilers and git, which no wheel needs.
+    image = bentoml.images.Image(python, distro="plain", commands=[_LEAVE_OUT])
     if all((_ROOT / name).exists() for name in ("bentofile.yaml", "pyproject.toml")):
         project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         formats = project.get("optional-dependencies", {}).get("formats", [])
-        image.python_packages(*project["dependencies"], *formats)
+        wanted = [one for one in project["dependencies"] if not one.startswith("onnxruntime")]
+        image.python_packages(*wanted, *formats)
     return image
 
 

@@ -21,12 +21,17 @@ from protoserve.service.store import import_bundle, is_tag, locate
 _PACKAGE = Path(__file__).parents[1]
 
 
-def _requirements(cuda: bool) -> list[str]:
-    """Those of the runtime, of every format that can be uploaded, and of CUDA if it is wanted."""
+def _requirements() -> list[str]:
+    """Those of the runtime, and of every format that can be uploaded."""
     every = requires("protoserve") or []
-    extras = ['extra == "formats"', *['extra == "cuda"'] * cuda]
-    wanted = [line.partition(";")[0] for line in every if any(one in line for one in extras)]
-    return [line for line in every if "extra ==" not in line] + wanted
+    formats = [line.partition(";")[0] for line in every if 'extra == "formats"' in line]
+    return [line for line in every if "extra ==" not in line] + formats
+
+
+def _onnx_runtime(cuda: bool) -> str:
+    starts = ("onnxruntime-gpu[",) if cuda else ("onnxruntime<", "onnxruntime>")
+    line = next(line for line in requires("protoserve") or [] if line.startswith(starts))
+    return line.partition(";")[0]
 
 
 def _packed(name: str, source: str) -> str:
@@ -46,7 +51,7 @@ def build_bento(sources: Mapping[str, str], name: str, cuda: bool) -> str:
         "service": "protoserve.service.app:Protoserve",
         "name": name,
         "include": ["/protoserve/"],
-        "python": {"lock_packages": False},
+        "python": {"lock_packages": False, "packages": [_onnx_runtime(cuda)]},
         "envs": [{"name": "PROTOSERVE_DEVICE", "value": "cuda"}] * cuda,
     }
     with tempfile.TemporaryDirectory(prefix="protoserve-bento-") as scratch:
@@ -55,7 +60,7 @@ def build_bento(sources: Mapping[str, str], name: str, cuda: bool) -> str:
             _PACKAGE, folder / "protoserve", ignore=shutil.ignore_patterns("__pycache__")
         )
         (folder / "bentofile.yaml").write_text(yaml.safe_dump(description))
-        dependencies = json.dumps(_requirements(cuda))
+        dependencies = json.dumps(_requirements())
         (folder / "pyproject.toml").write_text(f"[project]\ndependencies = {dependencies}\n")
         done = subprocess.run(
             [sys.executable, "-B", "-m", "bentoml", "build", "--output", "tag"],
