@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from protoserve.errors import beyond_slim
+
 if TYPE_CHECKING:
     from protoserve import ecg
     from protoserve.client import Client
@@ -56,7 +58,8 @@ def __getattr__(name: str) -> Any:
     if name == "ecg":
         return import_module("protoserve.ecg")
     if name in _HOMES:
-        return getattr(import_module(f"protoserve.{_HOMES[name]}"), name)
+        with beyond_slim(f"protoserve.{name}"):
+            return getattr(import_module(f"protoserve.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'protoserve' has no attribute {name!r}")
 
 

@@ -1,3 +1,8 @@
-from protoserve.cli import main
+import sys
+
+try:
+    from protoserve.cli import main
+except ModuleNotFoundError as error:
+    sys.exit(f"This command needs {error.name}. Install protoserve in place of protoserve-slim.")
 
 main()

@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_PACKAGES = {"markdown_it": "markdown-it-py", "quickjs": "quickjs-ng"}  # by module, where unlike
+
 
 class ProtoserveError(Exception):
     """Anything that the caller can put right."""
@@ -26,6 +28,10 @@ class InputError(ProtoserveError, ValueError):
         self.row = row
 
 
+class MissingPackage(ProtoserveError, ImportError):
+    """protoserve-slim is installed, and the call needs more."""
+
+
 class InputWarning(UserWarning):
     """An input was scored, but something about it needs a look."""
 
@@ -44,6 +50,20 @@ def needing(extra: str, what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise InputError(
             f"{what} needs {error.name}. Install protoserve with its `{extra}` extra."
+        ) from None
+
+
+@contextmanager
+def beyond_slim(what: str) -> Iterator[None]:
+    """Round the use of a library that protoserve has, and protoserve-slim has not."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = (error.name or "").partition(".")[0]
+        package = _PACKAGES.get(module, module)
+        raise MissingPackage(
+            f"{what} needs {package}, which protoserve-slim leaves out. Run `pip install "
+            f"{package}`, or install protoserve in place of protoserve-slim."
         ) from None
 
 

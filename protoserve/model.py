@@ -17,7 +17,7 @@ from protoserve.bundle import Bundle, open_bundle
 from protoserve.bundle.hub import HUB
 from protoserve.bundle.manifest import Manifest, Prototype
 from protoserve.bundle.opening import GRAPH, bundle_files, write_files
-from protoserve.errors import InputWarning, UsageError
+from protoserve.errors import InputWarning, UsageError, beyond_slim
 from protoserve.kinds import Cutter, Elements, batches_by_length
 from protoserve.pictures.svg import model_svg
 from protoserve.results import Results
@@ -176,7 +176,8 @@ class Model:
 
     def to_html(self) -> str:
         """The model page: every head with its prototypes, and their map."""
-        from protoserve.pictures.pages import model_page  # its templates are slow to import
+        with beyond_slim("A page"):
+            from protoserve.pictures.pages import model_page
 
         return model_page(self.bundle)
 

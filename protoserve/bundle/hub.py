@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from protoserve.errors import BundleError, first_line
+from protoserve.errors import BundleError, beyond_slim, first_line
 
 HUB = "hf://"
 
 
 def download(source: str, first: str, others: Callable[[Path], Iterable[str]]) -> Path:
     """Into the Hub's cache: the file `first`, then those that it names, from the same commit."""
-    from huggingface_hub import hf_hub_download
+    with beyond_slim("A bundle on the Hub"):
+        from huggingface_hub import hf_hub_download
 
     named = re.fullmatch(r"([\w.-]+/[\w.-]+)/?(?:@(.+))?", source.removeprefix(HUB))
     if not named:

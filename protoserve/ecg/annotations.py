@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.errors import InputError, first_line
+from protoserve.errors import InputError, beyond_slim, first_line
 
 LABELS = ("N", "S", "V", "F", "Q")
 ARTEFACT = "artefact"  # a person's label for what is no beat
@@ -67,7 +67,8 @@ def within(samples: Array, stretches: Array) -> Array:
 
 def read_annotations(path: Path, fs: float | None = None) -> Reference:
     """With `fs`, its samples are at that rate, whatever the file's own time resolution."""
-    import wfdb
+    with beyond_slim("Reading annotations"):
+        import wfdb
 
     if not path.is_file():
         raise InputError(f"{path}: no such annotation file. Check the path.")

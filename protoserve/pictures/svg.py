@@ -7,12 +7,14 @@ import orjson
 
 from protoserve.bundle import Bundle
 from protoserve.bundle.manifest import Prototype
+from protoserve.errors import beyond_slim
 from protoserve.pictures import STATIC
 from protoserve.pictures.content import model_content
 
 
 def _draw(picture: str, content: dict[str, Any], width: int) -> str:
-    import quickjs
+    with beyond_slim("A picture"):
+        import quickjs
 
     arguments = orjson.dumps(
         [picture, content, width], default=lambda array: array.tolist()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
@@ -9,7 +10,7 @@ import orjson
 
 from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
-from protoserve.errors import UsageError
+from protoserve.errors import UsageError, beyond_slim
 from protoserve.kinds import Elements
 from protoserve.pictures.notebook import notebook_table
 from protoserve.results.cells import Column, Objects, Optional, Plain, lines_of
@@ -193,7 +194,8 @@ class Results(Sequence[Explanation]):
 
     def to_jsonl(self) -> bytes:
         """The rows of `to_dicts`, one to a line."""
-        if len(self) < _FEWEST_FOR_ARROW or self.corrected is not None or self.kept_classes:
+        arrow_pays = len(self) >= _FEWEST_FOR_ARROW and find_spec("pyarrow") is not None
+        if not arrow_pays or self.corrected is not None or self.kept_classes:
             return b"".join(orjson.dumps(row) + b"\n" for row in self.to_dicts())
         flat = self._flat(self.kept)
         sentences = np.array(self._told(flat if self.kept is None else self._flat(None)), object)
@@ -201,7 +203,8 @@ class Results(Sequence[Explanation]):
 
     def to_arrow(self) -> "pa.Table":
         """The rows, less their sentences, with evidence as a nested column."""
-        import pyarrow as pa
+        with beyond_slim("A table of results"):
+            import pyarrow as pa
 
         manifest, flat = self.bundle.manifest, self._flat(self.kept)
         fields = self._fields(flat)
@@ -213,7 +216,8 @@ class Results(Sequence[Explanation]):
 
     def to_pandas(self, *, sentence: bool = False) -> "pd.DataFrame":
         """The rows as a data frame. With `sentence`, it has that column too, which is slower."""
-        frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
+        with beyond_slim("A data frame"):
+            frame: pd.DataFrame = self.to_arrow().flatten().to_pandas()
         if sentence:
             frame["sentence"] = [one for block in in_blocks(self) for one in block.sentences()]
         return frame if self.frame_index is None else frame.set_axis(self.frame_index)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from protoserve._core.arrays import Array, latest
-from protoserve.errors import InputError
+from protoserve.errors import InputError, beyond_slim
 from protoserve.tables.times import DATE_ORDERS, DAY_S, date_readings
 
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ class TimeColumn:
 
     def seconds(self, cells: Sequence[str]) -> Array:
         """Only differences, and the time of day, have a meaning. With a zone, that is UTC's."""
-        import pandas as pd
+        with beyond_slim("Reading times"):
+            import pandas as pd
 
         text = pd.Series(cells, dtype="string").fillna("").str.strip().str.replace(",", ".")
         self._first_cell = self._first_cell or next(filter(CLOCK.fullmatch, text), "")
@@ -111,7 +112,8 @@ class TimeColumn:
         return times
 
     def _dates_s(self, text: "pd.Series[str]") -> Array:
-        import pandas as pd
+        with beyond_slim("Reading times"):
+            import pandas as pd
 
         places, dates = pd.factorize(text.str.extract(f"({_DATE})")[0])
         days = [self._day_of(one) for one in dates]
@@ -136,7 +138,8 @@ class TimeColumn:
 
     def start(self) -> tuple[str | None, str | None]:
         """The first time in ISO 8601, unless it may be the time since the start; and any note."""
-        import pandas as pd
+        with beyond_slim("Reading times"):
+            import pandas as pd
 
         cell = self._first_cell
         dated = re.search(_DATE, cell)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import puremagic
-
+from protoserve.errors import beyond_slim
 from protoserve.tables.textfile import head_of, suffix_of
 
 _BY_SUFFIX = {
@@ -23,6 +22,9 @@ _SURE = 0.4
 def seems(path: Path) -> str | None:
     """None for plain text."""
     head, suffix = head_of(path)[:4096], suffix_of(path)
+    with beyond_slim("Telling a file's format"):
+        import puremagic
+
     try:
         best = puremagic.magic_string(head, f"file{suffix}")[0]
     except (puremagic.PureError, ValueError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from protoserve.errors import InputError, InputWarning, first_line
+from protoserve.errors import InputError, InputWarning, beyond_slim, first_line
 from protoserve.tables.dialect import Dialect, names_a_column, sniff
 from protoserve.tables.excel import EXCEL, read_sheets
 from protoserve.tables.filetype import seems
@@ -111,7 +111,8 @@ def is_frame(value: Any) -> bool:
 
 
 def frame_table(frame: Any) -> Table:
-    import pyarrow as pa
+    with beyond_slim("Reading a table"):
+        import pyarrow as pa
 
     if hasattr(frame, "iloc"):  # Arrow refuses the columns of mixed types that pandas allows
         header = list(map(str, frame.columns))
@@ -123,8 +124,10 @@ def frame_table(frame: Any) -> Table:
 
 
 def _parquet(path: Path) -> Table:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    with beyond_slim("Reading a table"):
+        import pyarrow as pa
+    with beyond_slim("Reading a table"):
+        import pyarrow.parquet as pq
 
     try:
         with path.open("rb") as file:

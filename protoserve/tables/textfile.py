@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 from zipfile import ZipFile
 
-import chardet
-
-from protoserve.errors import InputError, UsageError, first_line
+from protoserve.errors import InputError, UsageError, beyond_slim, first_line
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_UNPACK_RATIO = 200  # real signals and texts shrink 3 to 20 times
@@ -81,6 +79,9 @@ def encoding_of(content: bytes, given: str | None, looked_at: int = HEAD_BYTES) 
         "".encode(given or "utf-8")
     except LookupError:
         raise UsageError(f"there is no encoding {given!r}. Name one such as cp1251.") from None
+    with beyond_slim("Reading a text file"):
+        import chardet
+
     found = given or chardet.detect(
         content, include_encodings=_USUAL_ENCODINGS, max_bytes=looked_at
     ).get("encoding")

@@ -10,7 +10,7 @@ from protoserve.ecg.rhythm.episodes import FIELDS
 from protoserve.ecg.summary.periods import Period, period_rows, windows
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import intervals_ms, normal_to_normal
-from protoserve.errors import UsageError
+from protoserve.errors import UsageError, beyond_slim
 from protoserve.signals.events import is_outside, read_events
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def _by_event(whole: Stretch, path: Path, rules: Rules) -> "pd.DataFrame":
     return frame
 
 
+@beyond_slim("A table")
 def table_of(
     whole: Stretch,
     name: TableName,

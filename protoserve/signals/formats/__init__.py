@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protoserve._core.arrays import Array
-from protoserve.errors import InputError, UsageError, first_line
+from protoserve.errors import InputError, MissingPackage, UsageError, beyond_slim, first_line
 from protoserve.signals.formats import (
     bids,
     binary,
@@ -151,8 +151,9 @@ def recordings_in(folder: Path) -> list[Path]:
 @contextmanager
 def naming(path: Path | str, form: str = "") -> Iterator[None]:
     try:
-        yield
-    except UsageError:
+        with beyond_slim(f"Reading {path}"):
+            yield
+    except (UsageError, MissingPackage):
         raise
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -10,8 +10,6 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import iterparse
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
@@ -37,6 +35,9 @@ class _Lead(NamedTuple):
 
 def _root(path: Path) -> Element:
     """With no namespace in its tags."""
+    from defusedxml import DefusedXmlException
+    from defusedxml.ElementTree import iterparse
+
     depth = 0
     try:
         parsed = iterparse(io.BytesIO(whole_bytes(path, _LARGEST_BYTES)), ("start", "end"))
