@@ -1,8 +1,8 @@
 """The JavaScript package against Python on real inputs, and its time in Chromium.
 
-    python benchmarks/browser.py BUNDLE INPUTS [--rows 1000]
+    python benchmarks/browser.py {series,text} --data DATA [--int8]
 
-It is installed from `npm pack` into an empty folder. INPUTS is any file that the bundle can score.
+It is installed from `npm pack` into an empty folder.
 """
 
 import argparse
@@ -20,11 +20,14 @@ from typing import Any
 
 import numpy as np
 from playwright.sync_api import sync_playwright
+from published import kept_at, of_recipe, publish
 
 import protoserve
 from protoserve.tables.files import Columns
+from protoserve_training.recipe import load_recipe
 
 WEB = Path(__file__).parents[1] / "web"
+_COMPARED, _TIMED_INPUTS, _SERIES = 1000, 100, "TwoLeadECG"
 EXAMPLE = "node_modules/protoserve/example/index.html"
 _IN_NODE = """
 import { readFileSync } from "node:fs";
@@ -73,7 +76,7 @@ def served(folder: Path) -> Iterator[str]:
         server.shutdown()
 
 
-def compare(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> None:
+def compare(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> dict[str, float]:
     def by_span(row: dict[str, Any]) -> dict[str, list[float]]:
         return {
             json.dumps([span["start"], span["end"], span.get("channel")]): list(
@@ -86,40 +89,60 @@ def compare(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> None:
     pairs = list(zip(ours, theirs, strict=True))
     same = [(by_span(a), by_span(b)) for a, b in pairs if by_span(a).keys() == by_span(b).keys()]
     apart = [max([0, *(np.abs(np.subtract(a[key], b[key])).max() for key in a)]) for a, b in same]
-    print(f"{len(pairs)} inputs. Equal labels: {sum(a['label'] == b['label'] for a, b in pairs)};")
-    print(
-        f"spans: {len(same)}; sentences: {sum(a['sentence'] == b['sentence'] for a, b in pairs)}."
-    )
-    print(
-        f"Of those with equal spans, {np.sum(np.less(apart, 1e-3))} have every contribution within"
-    )
-    print(
-        f"1e-3. The median difference is {np.median(apart):.1e}, and the largest {max(apart):.1e}."
-    )
+    return {
+        "inputs": len(pairs),
+        "equal labels": sum(a["label"] == b["label"] for a, b in pairs),
+        "equal spans": len(same),
+        "within 1e-3": int(np.sum(np.less(apart, 1e-3))),
+        "largest difference": max(apart),
+    }
+
+
+def _bundle_and_inputs(recipe: str, data: Path, work: Path, int8: bool) -> tuple[Path, Path]:
+    from text import MINILM, trained_on  # these import torch, which the tests of the package spare
+
+    from protoserve_export import export
+    from protoserve_training import train
+
+    if recipe == "text":
+        run, files = trained_on("tweets", 0, data, work / "text", MINILM)
+        inputs = files["test"]
+    else:
+        run = kept_at(work, _SERIES, load_recipe(recipe))
+        train(recipe, data / "ucr" / f"{_SERIES}_TRAIN.tsv", run)
+        inputs = data / "ucr" / f"{_SERIES}_TEST.tsv"
+    if not (bundle := run.with_suffix(".int8" if int8 else ".bundle")).exists():
+        export(run, bundle, quantize="int8" if int8 else None)
+    return bundle, inputs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle", type=Path)
-    parser.add_argument("inputs", type=Path)
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("recipe", choices=["series", "text"])
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("--int8", action="store_true")
     options = parser.parse_args()
-    model = protoserve.load(options.bundle)
-    rows = model.manifest.read(options.inputs, Columns(), labelled=False).inputs[: options.rows]
+    bundle, path = _bundle_and_inputs(options.recipe, options.data, options.work, options.int8)
+    model = protoserve.load(bundle)
+    rows = model.manifest.read(path, Columns(), labelled=True).inputs[:_COMPARED]
     expected = model.explain(rows).to_dicts(inputs=True)
     inputs = [row["input"] for row in expected]
-    size = sum(path.stat().st_size for path in options.bundle.iterdir())
+    size = sum(path.stat().st_size for path in bundle.iterdir())
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         install(folder := Path(scratch))
-        compare(in_node(folder, options.bundle, inputs), expected)
-        shutil.copytree(options.bundle, folder / "bundle")
+        figures = compare(in_node(folder, bundle, inputs), expected)
+        shutil.copytree(bundle, folder / "bundle")
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         with served(folder) as url:
             page.goto(url + EXAMPLE)
             page.get_by_text("Ready.").wait_for(timeout=120_000)
-            times = page.evaluate(_TIMED, inputs[:100])
+            times = page.evaluate(_TIMED, inputs[:_TIMED_INPUTS])
     middle, slow = np.quantile(times, [0.5, 0.95])
-    print(f"{size / 1e6:.1f} MB. In Chromium, a median of {middle:.0f} ms; 95 % within {slow:.0f}.")
+    figures |= {"MB": size / 1e6, "median ms": middle, "95 % ms": slow}
+    print(figures)
+    name = options.recipe + "-int8" * options.int8
+    publish(f"browser/{name}", [of_recipe(options.recipe)], figures)
 
 
 if __name__ == "__main__":

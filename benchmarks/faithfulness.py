@@ -4,18 +4,18 @@
 
 Each method picks as many elements as the top three pieces of evidence hold. Comprehensiveness is
 the fall in the label's probability without them; sufficiency is the fall with nothing but them.
-No gradient passes a hard mask, so integrated gradients is also run on the black-box twin, and
-judged there: on the inputs that the twin labels alike, by the twin's own probabilities.
+No gradient passes a hard mask, which handicaps integrated gradients.
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from captum.attr import IntegratedGradients, Occlusion
-from ecg_seeds import dataset_of, trained
 from papers import measure, run_folder
+from published import kept_at, of_recipe, of_shipped_bundle, publish, this_command
 from torch import Tensor
 
 import protoserve
@@ -24,17 +24,26 @@ from protoserve.ecg.scored import join
 from protoserve.kinds import Elements
 from protoserve.results import Results
 from protoserve.tables.files import Columns
+from protoserve_export import export
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
+from protoserve_training.kinds import kind_of
 from protoserve_training.loop import tensors
-from protoserve_training.opening import load_run
+from protoserve_training.models.evidence import Classifier
+from protoserve_training.opening import load_run, open_start
+from protoserve_training.recipe import load_recipe
+from protoserve_training.training import train_on
 
 _ROWS = 1000
+_RECIPES = {"windows": "ecg-window", "passages": "ecg-passage", "yelp": "text-sesm"}
+Rows = dict[str, dict[str, Any]]
 
 
-def _attributed(run: Path, results: Results, counts: Array, occlude: bool = False) -> Array:
+def _attributed(
+    network: Classifier, results: Results, counts: Array, occlude: bool = False
+) -> Array:
     """(row, element): the `counts` elements with the most attribution."""
-    network, elements = load_run(run)[2], results.elements
+    elements = results.elements
     blank = elements.blanked(np.ones((len(elements), elements.lengths.max()), dtype=bool))
     feed, neutral = (
         network.features(tensors(one.feed(), torch.device("cpu"))) for one in (elements, blank)
@@ -65,63 +74,61 @@ def _attributed(run: Path, results: Results, counts: Array, occlude: bool = Fals
     return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
 
 
-def _cell(model: protoserve.Model, results: Results, pick: Array) -> str:
-    return f"{fall(model, results, pick).mean():.3f} / {fall(model, results, ~pick).mean():.3f}"
-
-
-def compare(name: str, run: Path, twin: Path | None, inputs: Elements, label: str | None) -> None:
-    model = protoserve.load(run.with_suffix(".bundle"))
+def compare(
+    model: protoserve.Model, network: Classifier, inputs: Elements, label: str | None
+) -> dict[str, Any]:
+    """For each method, its comprehensiveness and its sufficiency."""
     results = model.network.explain(inputs)
     results = results if label is None else results[results.labels == label]
     results = results[np.random.default_rng(0).permutation(len(results))[:_ROWS]]
     ours, lengths = selected(results), results.elements.lengths
     counts = ours.sum(axis=1)
-    picks = [ours, random_spans(ours, lengths, np.random.default_rng(0))]
-    picks += [_attributed(run, results, counts, occlude) for occlude in (True, False)]
-    cells = [_cell(model, results, pick) for pick in picks] + [""]
-    if twin:
-        rival = protoserve.load(twin.with_suffix(".bundle"))
-        theirs = rival.network.explain(results.elements)
-        alike = theirs.labels == results.labels
-        cells[-1] = _cell(rival, theirs[alike], _attributed(twin, theirs[alike], counts[alike]))
-    size = f"{counts.mean():.1f} of {lengths.mean():.0f}"
-    print(f"| {name} | {len(results)} | {size} | {' | '.join(cells)} |", flush=True)
+    picks = {
+        "Own evidence": ours,
+        "Random spans": random_spans(ours, lengths, np.random.default_rng(0)),
+        "Occlusion": _attributed(network, results, counts, occlude=True),
+        "Integrated gradients": _attributed(network, results, counts),
+    }
+    falls = {
+        method: [fall(model, results, pick).mean(), fall(model, results, ~pick).mean()]
+        for method, pick in picks.items()
+    }
+    return {"chosen": counts.mean(), "elements": lengths.mean(), "falls": falls}
 
 
-def _ecg(
-    recipe: str, noun: str, inputs: Elements, labels: list[str], data: Path, work: Path
-) -> None:
-    run = trained(recipe, data, work / "ecg")
-    # The rhythm models' twins read the same few traits, so they would add nothing.
-    twin = trained(recipe, data, work / "ecg", twin=True) if recipe == "ecg" else None
-    for label in labels:
-        compare(f"{noun} called {label}", run, twin, inputs, label)
-
-
-def _held_out(name: str, data: Path) -> Elements:
-    return dataset_of(name, data).validation.elements
-
-
-def beats(data: Path, work: Path) -> None:
+def beats(data: Path, work: Path) -> Rows:
     headers = annotated_records(data / "mitdb", ["DS2"])
-    found = join([protoserve.ecg.score(header, lead=1) for header in headers])
-    _ecg("ecg", "Beats", found.elements, ["S", "V"], data, work)
+    found = join([protoserve.ecg.score(header, lead=1) for header in headers]).elements
+    model, network = protoserve.load("ecg"), open_start("ecg").model
+    return {f"Beats called {label}": compare(model, network, found, label) for label in "SV"}
 
 
-def windows(data: Path, work: Path) -> None:
-    _ecg("ecg-window", "Windows", _held_out("ecg-window", data), ["VT", "VF"], data, work)
+def _rhythms(name: str, noun: str, labels: list[str], data: Path, work: Path) -> Rows:
+    """The bundle keeps no weights of these for torch, so they are trained again."""
+    recipe = load_recipe(name)
+    dataset, run = kind_of(recipe.data.kind).load(recipe, data, None), kept_at(work, name, recipe)
+    if not (bundle := run.with_suffix(".bundle")).exists():
+        train_on(recipe, dataset, run)
+        export(run, bundle)
+    model, network, held = protoserve.load(bundle), load_run(run)[2], dataset.validation.elements
+    return {f"{noun} called {label}": compare(model, network, held, label) for label in labels}
 
 
-def passages(data: Path, work: Path) -> None:
-    _ecg("ecg-passage", "Passages", _held_out("ecg-passage", data), ["AF", "other"], data, work)
+def windows(data: Path, work: Path) -> Rows:
+    return _rhythms("ecg-window", "Windows", ["VT", "VF"], data, work)
 
 
-def yelp(data: Path, work: Path) -> None:
+def passages(data: Path, work: Path) -> Rows:
+    return _rhythms("ecg-passage", "Passages", ["AF", "other"], data, work)
+
+
+def yelp(data: Path, work: Path) -> Rows:
     measure("yelp", 0, data, work / "papers", train_only=False)
     run = run_folder("yelp", 0, work / "papers")
     model = protoserve.load(run.with_suffix(".bundle"))
     rows = model.manifest.read(data / "yelp-sentences" / "test.csv", Columns(), labelled=False)
-    compare("Yelp sentences", run, None, model.network.cut(rows.inputs), None)
+    inputs = model.network.cut(rows.inputs)
+    return {"Yelp sentences": compare(model, load_run(run)[2], inputs, None)}
 
 
 def main() -> None:
@@ -131,12 +138,12 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs"))
     parser.add_argument("parts", nargs="*", default=list(parts))
     options = parser.parse_args()
-    methods = (
-        "Own evidence | Random spans | Occlusion | Integrated gradients | The same on the twin"
-    )
-    print(f"| Inputs | Rows | Elements | {methods} |\n" + "|---" * 8 + "|")
     for name in options.parts:
-        parts[name](options.data, options.work)
+        rows = parts[name](options.data, options.work)
+        print(rows)
+        subject = of_recipe(_RECIPES[name]) if name in _RECIPES else of_shipped_bundle()
+        command = this_command(without=[other for other in options.parts if other != name])
+        publish(f"faithfulness/{name}", [subject], rows, command)
 
 
 if __name__ == "__main__":

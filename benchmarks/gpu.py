@@ -4,23 +4,26 @@ import sys
 from functools import partial
 
 import numpy as np
+from published import of_shipped_bundle, publish
 from scipy.signal import resample_poly
 from sleepecg import get_toy_ecg
 from speed_streams import FS, in_packets
-from timing import race, row
+from timing import Row, race, row
 
 import protoserve
 
 STREAMS, STREAM_S = 2000, 30
 
 
-def live_streams(models: dict[str, protoserve.Model]) -> None:
+def live_streams(models: dict[str, protoserve.Model]) -> Row:
     signal = resample_poly(get_toy_ecg()[0], 25, 36)
     starts = np.linspace(0, len(signal) - STREAM_S * FS, STREAMS).astype(int)
     signals = signal[starts[:, None] + np.arange(STREAM_S * FS)]
     seconds = race({name: partial(in_packets, one, signals) for name, one in models.items()}, 2)
     work = f"Live streams kept up with, {STREAMS:,} at a time"
-    row(work, STREAMS * STREAM_S / seconds["cuda"], "CPU", STREAMS * STREAM_S / seconds["cpu"])
+    return row(
+        work, STREAMS * STREAM_S / seconds["cuda"], "CPU", STREAMS * STREAM_S / seconds["cpu"]
+    )
 
 
 for bundle in sys.argv[1:] or ["ecg"]:
@@ -31,11 +34,13 @@ for bundle in sys.argv[1:] or ["ecg"]:
     seconds = race(
         {device: partial(model.network.explain, elements) for device, model in models.items()}
     )
-    row(
+    batches = row(
         f"{bundle}: inputs a second on {models['cuda'].device}",
         count / seconds["cuda"],
         "CPU",
         count / seconds["cpu"],
     )
     if models["cpu"].manifest.ecg:
-        live_streams(models)
+        streams = live_streams(models)
+    if bundle == "ecg":
+        publish("speed/gpu", [of_shipped_bundle()], [batches, streams])

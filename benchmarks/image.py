@@ -19,14 +19,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import mne
 import numpy as np
 import psutil
+import wfdb
+from published import of_shipped_bundle, publish
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 ROOT, BIN = Path(__file__).parents[1], Path(sys.executable).parent
 BUNDLE = ROOT / "tests/fixtures/v2/sesm/bundle"
 SIGNAL = np.load(ROOT / "tests/fixtures/v1/ecg/signal.npy").astype("<f4")
+_NOT_IN_SLIM = ("doc", "info", "locale", "man")  # as in Debian's and Python's `slim` images
+_MOST_MB = 1000
 
 
 def run(*command: object) -> str:
@@ -42,8 +47,10 @@ def build(work: Path) -> None:
     tag = run(BIN / "protoserve", "build", f"reviews={BUNDLE}", "ecg")
     bento = Path(run(BIN / "bentoml", "get", tag, "--output", "path"))
     wanted = ["-r", bento / "env/python/requirements.txt", "-c", ROOT / "constraints.txt"]
-    run(BIN / "pip", "download", "--quiet", "--dest", work / "wheels", *wanted)
-    run("mmdebstrap", "--variant=minbase", "--include=python3", "bookworm", work / "base.tar")
+    run(BIN / "pip", "wheel", "--quiet", "--wheel-dir", work / "wheels", *wanted)
+    slim = [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in _NOT_IN_SLIM]
+    packages = ["--variant=minbase", "--include=python3,ca-certificates"]
+    run("mmdebstrap", *packages, *slim, "bookworm", work / "base.tar")
     base = buildah("from", "scratch")
     buildah("add", base, work / "base.tar", "/")
     buildah("copy", base, BIN / "uv", "/usr/local/bin/uv")
@@ -66,8 +73,8 @@ def wait_until_ready(url: str) -> float:
 
 
 @contextmanager
-def container(port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """It shares the machine's network, so it is kept to loopback."""
+def container(port: int) -> Iterator[tuple[subprocess.Popen[bytes], float]]:
+    """With its unpacked megabytes. It shares the machine's network, so it is kept to loopback."""
     name = buildah("from", "protoserve")
     config = json.loads(buildah("inspect", name))["OCIv1"]["config"]
     size = int(run("du", "-sb", buildah("mount", name)).split()[0])
@@ -75,7 +82,7 @@ def container(port: int) -> Iterator[subprocess.Popen[bytes]]:
     serve = [*config["Entrypoint"], "serve", "--host", "127.0.0.1", "--port", str(port)]
     process = subprocess.Popen(["buildah", "run", "--isolation=chroot", name, *serve])
     try:
-        yield process
+        yield process, size / 1e6
     finally:
         with suppress(psutil.NoSuchProcess):
             for child in psutil.Process(process.pid).children(recursive=True):
@@ -87,19 +94,34 @@ def inside(process: subprocess.Popen[bytes], pattern: str) -> psutil.Process:
     return next(one for one in children if re.search(pattern, " ".join(one.cmdline())))
 
 
-def check() -> None:
+def check_uploads(url: str) -> None:
+    """Through MNE and wfdb, which the image holds without all that they ask for."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        mne.io.RawArray(SIGNAL[None], mne.create_info(["ECG"], 360, "ecg")).save(
+            folder / "a_raw.fif"
+        )
+        wfdb.wrsamp("b", 360, ["mV"], ["II"], SIGNAL[:, None], fmt=["16"], write_dir=name)
+        for pattern in ("a_raw.fif", "b.*"):
+            files = [("file", (path.name, path.read_bytes())) for path in folder.glob(pattern)]
+            answer = httpx.post(f"{url}/ecg/score", files=files, timeout=120)
+            assert answer.json()["summary"]["beats"] > 10, answer.text
+
+
+def check() -> dict[str, float]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with container(port) as process:
-        print(f"Ready after {wait_until_ready(url):.1f} s")
+    with container(port) as (process, megabytes):
+        figures = {"MB": megabytes, "ready_s": wait_until_ready(url)}
         (worker := inside(process, r"worker\.service")).kill()
         worker.wait()
-        print(f"A killed worker was replaced after {wait_until_ready(url):.1f} s")
+        figures["replaced_s"] = wait_until_ready(url)
         server = inside(process, r"^\S*python\S* \S*bentoml serve")
         assert server.uids().effective != 0
         (answer,) = httpx.post(f"{url}/explain", json={"inputs": ["rude staff"]}).json()
         assert answer["label"] == "bad"
+        check_uploads(url)
         beats = 0
         with connect(f"ws://127.0.0.1:{port}/ecg/stream?fs=360", max_size=None) as stream:
             stream.send(SIGNAL.tobytes())
@@ -111,6 +133,7 @@ def check() -> None:
         status = process.wait(60)
         assert beats and stream.close_code == 1012 and status == 0
         print(f"It answered, streamed {beats} beats, and ended on SIGTERM with status {status}")
+    return figures
 
 
 def main() -> None:
@@ -126,7 +149,11 @@ def main() -> None:
         os.environ["CONTAINERS_STORAGE_CONF"] = str(work / "storage.conf")
         build(work)
         del os.environ["BENTOML_HOME"]
-        check()
+        figures = check()
+    print(figures)
+    publish("image", [of_shipped_bundle()], figures, "make image")
+    if figures["MB"] >= _MOST_MB:
+        sys.exit(f"the image must stay under {_MOST_MB} MB")
 
 
 if __name__ == "__main__":

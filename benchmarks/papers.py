@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from caching import kept_at
 from paper_data import task_files
+from published import kept_at, of_recipe, publish, this_command
 
 from protoserve_training import train
 from protoserve_training.recipe import load_recipe
@@ -74,11 +74,14 @@ def main() -> None:
             measure(row, seed, options.data, options.work, options.validation)
             for seed in options.seeds
         ]
-        cells = []
+        cells, columns = [], {}
         for name in ("accuracy", "macro_precision", "macro_recall", "macro_f1"):
-            values = [run[name] for run in runs]
+            columns[name] = values = [run[name] for run in runs]
             cells.append(f"{name} {np.mean(values):.4f} ({min(values):.4f}–{max(values):.4f})")
         print(f"{row}, seeds {options.seeds}: {', '.join(cells)}", flush=True)
+        if not options.validation:
+            command = this_command(without=[other for other in options.rows if other != row])
+            publish(f"papers/{row}", [of_recipe(*ROWS[row][1:])], columns, command)
 
 
 if __name__ == "__main__":

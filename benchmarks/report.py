@@ -1,6 +1,6 @@
 """A report's size, and how long Chromium takes to show it.
 
-    python benchmarks/report.py MITDB [--days 14]
+    python benchmarks/report.py --data DATA [--days 14]
 
 A day is the first lead of MIT-BIH's 48 records end to end.
 """
@@ -14,18 +14,19 @@ from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import sync_playwright
+from published import of_shipped_bundle, publish
 from timing import race, spread
 
 from protoserve.signals.formats import open_recording
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("mitdb", type=Path)
-parser.add_argument("--days", type=int, default=1)
+parser.add_argument("--data", type=Path, required=True)
+parser.add_argument("--days", type=int, default=14)
 options = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
     days, report = Path(name) / "days.npy", Path(name) / "days.html"
-    headers = sorted(options.mitdb.glob("*.hea"))
+    headers = sorted(options.data.glob("mitdb/*.hea"))
     day = np.concatenate([open_recording(header).whole() for header in headers])
     np.save(days, np.tile(day.astype(np.float32), options.days))
     subprocess.run(
@@ -38,6 +39,10 @@ with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
             page.goto(report.as_uri())
             page.locator("protoserve-explanation svg").wait_for()
 
-    print(
-        f"{report.stat().st_size / 1e6:.1f} MB, shown in {spread(race({'show': show})['show'])} s"
-    )
+    figures = {
+        "days": options.days,
+        "MB": report.stat().st_size / 1e6,
+        "seconds": spread(race({"show": show})["show"]).median,
+    }
+    print(figures)
+    publish("report", [of_shipped_bundle()], figures)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from caching import kept_at
+from published import kept_at, of_recipe, publish
 from sklearn.model_selection import train_test_split
 
 import protoserve
@@ -25,7 +25,7 @@ from protoserve_training.evaluation import faithfulness
 from protoserve_training.loop import console
 from protoserve_training.recipe import load_recipe, parse_override
 
-_TIMED_ROWS, _MOST_DELETED, _STRANGERS = 2000, 300, 100
+_TIMED_ROWS, _MOST_DELETED, _MADE_UP = 2000, 300, 100
 
 
 def _faithfulness(model: protoserve.Model, series: np.ndarray) -> dict[str, float]:
@@ -44,7 +44,7 @@ def _faithfulness(model: protoserve.Model, series: np.ndarray) -> dict[str, floa
 
 def _unfamiliar(model: protoserve.Model, seen: np.ndarray, unseen: np.ndarray) -> dict[str, float]:
     """The noise and the levels have the training data's mean and spread."""
-    noise = np.random.default_rng(0).normal(seen.mean(), seen.std(), (_STRANGERS, seen.shape[1]))
+    noise = np.random.default_rng(0).normal(seen.mean(), seen.std(), (_MADE_UP, seen.shape[1]))
     flat = np.broadcast_to(noise[:, :1], noise.shape)
     kinds = {"noise": noise, "flat": flat, "false alarms": unseen}
     return {name: model.explain(series).unfamiliar.mean() for name, series in kinds.items()}
@@ -106,6 +106,8 @@ def main() -> None:
     warnings.simplefilter("ignore", protoserve.InputWarning)
     every = sorted(path.name.partition("_")[0] for path in options.data.glob("ucr/*_TRAIN.tsv"))
     table = pd.DataFrame({name: _row(name, options) for name in options.sets or every}).T
+    if not (options.sets or options.development or options.overrides):
+        publish("series", [of_recipe("series")], table.to_dict(orient="index"))
     twice = (table["deleted"] >= 2 * table["at random"]).sum()
     table.loc["mean"] = table.mean()
     print(table.round(3).to_string())

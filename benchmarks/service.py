@@ -14,6 +14,7 @@ from pathlib import Path
 import aiohttp
 import numpy as np
 import orjson
+from published import of_shipped_bundle, publish
 from scipy.signal import resample_poly
 from sleepecg import get_toy_ecg
 from timing import row
@@ -57,7 +58,9 @@ def rate() -> None:
         rates = np.array(
             [[asyncio.run(_hammer(server, 4))[0] for server in (ours, empty)] for _ in range(6)]
         )
-    row("Single-beat requests a second", rates[1:, 0], "An empty endpoint", rates[1:, 1], "≥ 0.7")
+    ours, theirs = rates[1:].T
+    rows = [row("Single-beat requests a second", ours, "An empty endpoint", theirs, "≥ 0.7")]
+    publish("speed/requests", [of_shipped_bundle()], rows)
 
 
 def _packets(earlier: int) -> list[bytes]:
@@ -119,6 +122,7 @@ def streams(counts: list[int]) -> None:
         "in their second minute": ("", EARLIER),
         "the same, with repeat_snapshot=false": ("&repeat_snapshot=false", EARLIER),
     }
+    figures = []
     gc.disable()  # these clients' pauses would count as the server's
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
@@ -126,6 +130,8 @@ def streams(counts: list[int]) -> None:
             lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250{query}", count, earlier))
             middle, most = np.quantile(lags, [0.5, 0.99])
             print(f"{count} {kind}: {middle:.2f} s late, and 99 % under {most:.2f} s", flush=True)
+            figures.append({"streams": count, "kind": kind, "median": middle, "99 %": most})
+    publish("streams", [of_shipped_bundle()], figures)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 """Streams, uploads and small requests together on loopback, while workers are killed and the
-server restarts: `python benchmarks/soak.py DATA/mitdb [--minutes 10]`.
+server restarts: `python benchmarks/soak.py --data DATA [--minutes 10]`.
 
 It fails unless every stream has its file's beats, logits and episodes, no answer is a 500, and
 memory is flat.
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+from published import of_shipped_bundle, publish
 
 import protoserve
 from protoserve.ecg.rhythm.episodes import FIELDS
@@ -73,11 +74,11 @@ def _watched(server: Server, seconds: float) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mitdb", type=Path)
+    parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=10)
     options, port = parser.parse_args(), free_port()
     seconds, url = 60 * options.minutes, f"http://127.0.0.1:{port}"
-    headers = sorted(options.mitdb.glob("*.hea"))[::4][:STREAMS]
+    headers = sorted(options.data.glob("mitdb/*.hea"))[::4][:STREAMS]
     signals = [
         open_recording(h).whole()[: int(seconds * PACE * 360)].astype("<f4") for h in headers
     ]
@@ -100,6 +101,9 @@ def main() -> None:
                 server.process.wait(60)
     statuses = sum((load.result() for load in loads), Counter())
     print(f"{equal} of {len(streams)} streams equal their files. Requests: {dict(statuses)}")
+    figures = {"minutes": options.minutes, "streams": len(streams), "equal": equal}
+    figures |= {"requests": statuses, "growth": max(growth)}
+    publish("soak", [of_shipped_bundle()], figures)
     sys.exit(equal < len(streams) or "500" in statuses or max(growth) > MOST_GROWTH)
 
 

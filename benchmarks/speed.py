@@ -2,14 +2,13 @@
 
     python benchmarks/speed.py --data DATA [--work runs] [GROUP ...]
 
-The groups are recordings, weeks, beats, neurokit and texts.
-Models that are missing from the work folder are trained first, which takes an hour.
+The groups are recordings, weeks, packets, beats, neurokit and texts.
+The text model is trained first, unless it is in the work folder.
 """
 
 import argparse
-import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -17,15 +16,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from captum.attr import IntegratedGradients, KernelShap
-from rival_cnn import Cnn, features_of, trained_cnn
+from published import of_recipe, of_shipped_bundle, publish, this_command
+from rival_cnn import Cnn, features_of
 from speed_files import recordings, weeks
 from speed_streams import packets
 from text import MINILM, trained_on
-from timing import race, row
+from timing import Row, race, row
 
 import protoserve
 from protoserve._core.device import Session, core_count
-from protoserve.ecg.annotations import LABELS
 from protoserve.ecg.scored import join
 from protoserve.kinds.beat import ELEMENTS
 from protoserve.signals.formats import open_recording
@@ -33,8 +32,7 @@ from protoserve.tables.files import Columns
 from protoserve_export import export
 from protoserve_export.tracing import trace
 from protoserve_training.ecg.records import annotated_records
-from protoserve_training.evaluation.ec57 import NONE, compare
-from protoserve_training.evaluation.scores import classification
+from protoserve_training.evaluation.ec57 import compare
 from protoserve_training.loop import Batch
 
 
@@ -50,18 +48,15 @@ def _fastest(run: Callable[[Batch], object], feed: Batch, threads: int) -> Calla
     return at(int(min(trials, key=lambda size: trials[size].min())))
 
 
-def beats(data: Path, work: Path, untrained: bool = False) -> None:
+def beats(data: Path, work: Path) -> Iterator[Row]:
     model, cores = protoserve.load(device="cpu"), core_count()
     compared = [
         compare(model, header, 1, True) for header in annotated_records(data / "mitdb", ["DS2"])
     ]
-    results, truth = (
-        join([one.beats for one in compared]),
-        np.concatenate([one.truth for one in compared]),
-    )
+    results = join([one.beats for one in compared])
     inputs = features_of(results.elements)
     features = {"elements": inputs.numpy()}
-    cnn = Cnn().eval() if untrained else trained_cnn(data, work)
+    cnn = Cnn().eval()  # its speed does not depend on its weights
     plain = Session(
         trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
         threads=1,
@@ -95,22 +90,16 @@ def beats(data: Path, work: Path, untrained: bool = False) -> None:
         }
     )
     ours, name = len(results) / seconds["ours"], "Explained beats a second"
-    row(
+    yield row(
         name, ours, "Integrated gradients on the CNN, 50 steps", 400 / seconds["gradients"], "≥ 500"
     )
-    row(name, ours, "KernelSHAP on the CNN, 200 samples", 10 / seconds["shap"])
-    row(name, ours, "The CNN in ONNX Runtime, unexplained", len(results) / seconds["cnn"], "≥ 2")
-    answers = {"ours": results.logits.argmax(axis=1), "the CNN": called.numpy()}
-    for who, labels in () if untrained else answers.items():
-        classes = classification(truth[truth < NONE], labels[truth < NONE], LABELS)["classes"]
-        print(
-            f"DS2 at reference positions, {who}: S F1 {classes['S']['f1']:.3f}, V F1 "
-            f"{classes['V']['f1']:.3f}",
-            file=sys.stderr,
-        )
+    yield row(name, ours, "KernelSHAP on the CNN, 200 samples", 10 / seconds["shap"])
+    yield row(
+        name, ours, "The CNN in ONNX Runtime, unexplained", len(results) / seconds["cnn"], "≥ 2"
+    )
 
 
-def neurokit(data: Path, work: Path) -> None:
+def neurokit(data: Path, work: Path) -> Iterator[Row]:
     import neurokit2
 
     half_hour = open_recording(data / "mitdb" / "100").whole()[:648_000]
@@ -121,7 +110,7 @@ def neurokit(data: Path, work: Path) -> None:
         },
         rounds=3,
     )
-    row(
+    yield row(
         "Milliseconds for 30 minutes of ECG",
         seconds["ours"] * 1e3,
         "NeuroKit2's `ecg_process`",
@@ -131,7 +120,7 @@ def neurokit(data: Path, work: Path) -> None:
     )
 
 
-def texts(data: Path, work: Path) -> None:
+def texts(data: Path, work: Path) -> Iterator[Row]:
     """The pipeline gets the tweets sorted, and its best batch size."""
     import transformers
 
@@ -152,9 +141,9 @@ def texts(data: Path, work: Path) -> None:
     theirs = len(tweets) / min((seconds[size] for size in sizes), key=np.median)
     for precision, goal in (("int8", "≥ 2"), ("fp32", "")):
         name = f"Explained tweets a second, {precision}"
-        row(name, len(tweets) / seconds[precision], "The `transformers` pipeline", theirs, goal)
-    accuracy = np.mean(int8.explain(rows.inputs).labels == rows.labels)
-    print(f"Accuracy in int8: {accuracy:.4f}", file=sys.stderr)
+        yield row(
+            name, len(tweets) / seconds[precision], "The `transformers` pipeline", theirs, goal
+        )
 
 
 def main() -> None:
@@ -165,15 +154,15 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs"))
-    parser.add_argument("--untrained", action="store_true", help="time the CNN without training it")
     options = parser.parse_args()
-    groups["beats"] = partial(beats, untrained=options.untrained)
     options.work.mkdir(exist_ok=True)
     warnings.simplefilter("ignore")
     torch.set_num_threads(core_count())
-    print("| Work | Ours | Against | Theirs | Ratio | Target |\n|---|---|---|---|---|---|")
     for name in options.groups:
-        groups[name](options.data, options.work)
+        rows = list(groups[name](options.data, options.work))
+        subject = of_recipe("text") if name == "texts" else of_shipped_bundle()
+        command = this_command(without=[other for other in options.groups if other != name])
+        publish(f"speed/{name}", [subject], rows, command)
 
 
 if __name__ == "__main__":

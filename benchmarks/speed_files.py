@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import psutil
-from timing import race, row
+from timing import Row, race, row
 
 import protoserve
 from protoserve._core.device import core_count
@@ -63,7 +64,7 @@ def _record(path: Path, samples: np.ndarray, repeats: int = 1) -> Path:
     return path
 
 
-def recordings(data: Path, work: Path) -> None:
+def recordings(data: Path, work: Path) -> Iterator[Row]:
     compileall.compile_dir(protoserve.__path__[0], quiet=1)  # as pip has done for the peer
     records, day = [h.with_suffix("") for h in sorted((data / "mitdb").glob("*.hea"))], _day(data)
     with tempfile.TemporaryDirectory(dir=work) as name:
@@ -80,7 +81,6 @@ def recordings(data: Path, work: Path) -> None:
             {
                 "day": lambda: _process(*_SCORE, one, "-o", folder / "out.parquet"),
                 "peer": lambda: _process("-c", _PEER, cores, one),
-                "serial": lambda: _process("-c", _PEER, 1, one),
                 "two": lambda: _process(*_SCORE, two, "-o", folder / "out.parquet"),
                 "json": lambda: _process(*_SCORE, one, "-o", folder / "out.jsonl"),
                 "short": lambda: archive(short),
@@ -91,16 +91,15 @@ def recordings(data: Path, work: Path) -> None:
         )
     for work_name, ours, rival, theirs, goal in [
         ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 1.0"),
-        ("the same", "day", "The same in one call", "serial", ""),
         ("the day on two leads", "two", "One lead", "day", "≤ 1.7"),
         ("the day to JSON lines", "json", "To Parquet", "day", "≤ 2"),
         (f"the day as {_SHORT_FILES:,} files", "short", "One file", "day", "≤ 1.5"),
         ("MIT-BIH's 48 records", "archive", f"{_PEER_NAME}, on all cores", "archive's peer", ""),
     ]:
-        row(f"Seconds for {work_name}", seconds[ours], rival, seconds[theirs], goal)
+        yield row(f"Seconds for {work_name}", seconds[ours], rival, seconds[theirs], goal)
 
 
-def weeks(data: Path, work: Path) -> None:
+def weeks(data: Path, work: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory(dir=work) as name:
         folder = Path(name)
         day = _day(data)[:, :1]
@@ -111,5 +110,5 @@ def weeks(data: Path, work: Path) -> None:
                 for _ in range(2)
             ]
         ).transpose(1, 2, 0)
-        row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")
-        row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.2")
+        yield row("Seconds for 240 hours", long[0], "24 hours", short[0], "≤ 11")
+        yield row("Peak MB for 240 hours", long[1], "24 hours", short[1], "≤ 1.2")

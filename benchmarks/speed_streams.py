@@ -1,12 +1,12 @@
 """Many live streams in one process, against the same signal as a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.signal import resample_poly
-from timing import race, row
+from timing import Row, race, row
 
 import protoserve
 from protoserve.signals.formats import open_recording
@@ -29,11 +29,11 @@ def rivals(model: protoserve.Model, signals: np.ndarray) -> dict[str, Callable[[
     }
 
 
-def packets(data: Path, work: Path) -> None:
+def packets(data: Path, work: Path) -> Iterator[Row]:
     """On one thread, so that time is CPU time. Each stream has two minutes of MIT-BIH."""
     headers = sorted((data / "mitdb").glob("*.hea"))
     records = [resample_poly(open_recording(one).whole(), 25, 36) for one in headers]
     signals = np.vstack([one[: 7 * 120 * FS].reshape(7, -1) for one in records])[:300]
     seconds = race(rivals(protoserve.load(device="cpu", threads=1), signals), rounds=3)
     work_name = "Seconds for 300 streams in half-second packets"
-    row(work_name, seconds["packets"], "The same signal as a file", seconds["file"], "≤ 8")
+    yield row(work_name, seconds["packets"], "The same signal as a file", seconds["file"], "≤ 8")

@@ -2,7 +2,7 @@
 
     python benchmarks/text.py --data DATA [--work runs/text] [--seeds 0 1 2] [ROW...]
 
-Each row's figures are kept in the work folder, under a digest of its recipe.
+Runs are kept in the work folder, under their recipe's version. A row's figures are published.
 """
 
 import argparse
@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from caching import kept_at
 from paper_data import task_files
+from published import kept_at, of_recipe, publish, this_command
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import f1_score, roc_auc_score
@@ -64,7 +64,7 @@ def _gibberish(count: int = 200) -> list[str]:
     return [" ".join(words[i::count]) for i in range(count)]
 
 
-def _strangers(model: protoserve.Model, known: np.ndarray, data: Path) -> dict[str, float]:
+def _out_of_scope(model: protoserve.Model, known: np.ndarray, data: Path) -> dict[str, float]:
     path = data / "clinc150" / "out-of-scope-test.csv"
     results = model.explain(model.manifest.read(path, Columns(), labelled=False).inputs)
     truth = np.repeat([1, 0], [len(known), len(results)])
@@ -140,7 +140,7 @@ def _figures(row: str, bundle: Path, files: dict[str, Path], options: argparse.N
         figures["top three deleted"] = faithful["comprehensiveness"]["all"]
         figures["random ones deleted"] = faithful["comprehensiveness_of_random_spans"]["all"]
     if row.startswith("clinc"):
-        figures |= _strangers(model, results.familiarity, options.data)
+        figures |= _out_of_scope(model, results.familiarity, options.data)
         figures["share of the leading piece"] = _leading_share(results)
         wrapped = [_WRAPPERS[i % len(_WRAPPERS)].format(text) for i, text in enumerate(rows.inputs)]
         figures["accuracy when wrapped"] = np.mean(model.explain(wrapped).labels == truth)
@@ -186,6 +186,8 @@ def main() -> None:
         columns = {name: [run[name] for run in runs if name in run] for name in runs[0]}
         cells = (f"{k} {np.median(v):.3f} ({min(v):.3f}–{max(v):.3f})" for k, v in columns.items())
         print(f"{row}, seeds {options.seeds}: {', '.join(cells)}", flush=True)
+        command = this_command(without=[other for other in options.rows if other != row])
+        publish(f"text/{row}", [of_recipe(*ROWS[row][1:])], columns, command)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ It reads the words, as a person would, and shares no threshold with the code tha
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,9 +88,14 @@ def _faults(row: dict[str, Any], truth: Truth | None) -> Iterator[str]:
     yield from ["false"] * bool(false) + [f"false: {name}" for name in false]
 
 
+def sentence_faults(beats: Beats, reference: Reference) -> Iterator[list[str]]:
+    """The faults of each beat's sentence."""
+    for row, truth in zip(beats.to_dicts(), _truths(beats, reference), strict=True):
+        yield list(_faults(row, truth))
+
+
 def audit(beats: Beats, reference: Reference) -> Counter[str]:
     """How many `sentences` there are, and how many have each fault."""
-    rows = zip(beats.to_dicts(), _truths(beats, reference), strict=True)
-    faults = Counter(fault for row, truth in rows for fault in _faults(row, truth))
+    faults = Counter(chain.from_iterable(sentence_faults(beats, reference)))
     faults["sentences"] = len(beats)
     return faults

@@ -15,7 +15,7 @@ from protoserve.ecg.annotations import Reference, within
 from protoserve_training.ecg.records import RHYTHMS
 from protoserve_training.evaluation.scores import ratio
 
-_TICKS = 50  # a second
+TICKS = 50  # a second
 _GROUPS = {"VT or VF": ("VT", "VF"), **{label: (label,) for label in RHYTHMS}}
 Tally = dict[str, Counter[str]]
 
@@ -23,7 +23,7 @@ Tally = dict[str, Counter[str]]
 def _covered(spans_s: Iterable[tuple[float, float]], ticks: int) -> Array:
     flags = np.zeros(ticks, bool)
     for start_s, end_s in spans_s:
-        flags[round(start_s * _TICKS) : round(end_s * _TICKS)] = True
+        flags[round(start_s * TICKS) : round(end_s * TICKS)] = True
     return flags
 
 
@@ -35,8 +35,8 @@ def _touched(flags: Array, others: Array) -> tuple[int, int]:
 
 def tally(summary: dict[str, Any], reference: Reference) -> Tally:
     """One record's counts. Without rhythm annotations, its episodes are counted but not judged."""
-    fs, ticks = summary["fs"], round(summary["duration_s"] * _TICKS)
-    samples = np.arange(ticks) / _TICKS * fs
+    fs, ticks = summary["fs"], round(summary["duration_s"] * TICKS)
+    samples = np.arange(ticks) / TICKS * fs
     unread = _covered(((s["start"] / fs, s["end"] / fs) for s in summary["unreadable"]), ticks)
     counts = {}
     for group, labels in _GROUPS.items():
@@ -69,7 +69,7 @@ def episode_figures(tallies: Iterable[Tally]) -> dict[str, dict[str, Any]]:
     return {
         group: {
             "count": n["episodes"],
-            "seconds": n["true"] / _TICKS,
+            "seconds": n["true"] / TICKS,
             "episode_recall": ratio(n["hit"], n["episodes"]),
             "episode_precision": ratio(n["right"], n["called"]),
             "duration_recall": ratio(n["both"], n["true"]),

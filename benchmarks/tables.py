@@ -1,0 +1,285 @@
+"""Writes the results into the manual: `make results`.
+
+A page marks each place with `<!-- table: NAME -->` and `<!-- end -->`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from published import Result, all_results
+from scorecard.errors_page import shown
+from scorecard.figures import Row
+from scorecard.rows import SECTIONS, TRAINED_ROWS
+from timing import Spread
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
+_PLACE = re.compile(r"(<!-- table: ([^>]+) -->\n).*?(<!-- end -->)", re.S)
+_UNMEASURED = "Not measured for today's model.\n"
+_TWIN_GAP = 0.01
+_TEXT_GOALS = {
+    ("clinc", "accuracy"): "≥ 0.96",
+    ("hotel", "accuracy"): "≥ 0.965",
+    ("teacher", "agreement"): "≥ 0.93",
+}
+Results = dict[str, Result]
+Cells = Sequence[object]
+
+
+def _goal(value: float, goal: str) -> str:
+    """`goal` is written as `≥ 2` or `≤ 0.05`."""
+    if not goal:
+        return ""
+    bound = float(goal[1:])
+    return goal + ", **missed**" * (value < bound if goal[0] == "≥" else value > bound)
+
+
+def _table(header: Cells, rows: Iterable[Cells], sources: Iterable[Result] = ()) -> str:
+    def cell(value: object) -> str:
+        if isinstance(value, float):
+            return shown(value)
+        return f"{value:,}" if isinstance(value, int) else str(value)
+
+    lines = [f"| {' | '.join(map(cell, line))} |" for line in (header, *rows)]
+    lines.insert(1, "|---" * len(header) + "|")
+    commands = ", ".join(dict.fromkeys(f"`{one.command}`" for one in sources))
+    return "\n".join(lines) + "\n" + f"\nFrom {commands}.\n" * bool(commands)
+
+
+def _under(results: Results, folder: str) -> Results:
+    return {
+        name.partition("/")[2]: one
+        for name, one in results.items()
+        if name.startswith(f"{folder}/")
+    }
+
+
+def _scorecard(name: str, rows: list[Row], results: Results) -> str:
+    def line(row: Row) -> Cells:
+        value, sign = results[name].figures[row.name], "≤" if row.figure.lower_is_better else "≥"
+        return (
+            row.name,
+            float(value),
+            _goal(value, "" if row.goal is None else f"{sign} {row.goal}"),
+        )
+
+    return _table(["Row", "Shipped", "Goal"], map(line, rows))
+
+
+def _median(results: Results, name: str, figure: str) -> float:
+    return float(np.median(results[name].figures[figure]))
+
+
+def _text_lines(row: str, own: Results) -> Iterator[Cells]:
+    for number, (figure, seeds) in enumerate(own[row].figures.items()):
+        value, goal, twin = float(np.median(seeds)), _TEXT_GOALS.get((row, figure), ""), ""
+        if f"{row}-twin" in own and figure in own[f"{row}-twin"].figures:
+            twin = shown(theirs := _median(own, f"{row}-twin", figure))
+            goal = goal or f"≥ {theirs - _TWIN_GAP:.3f}" * (figure in ("accuracy", "micro F1"))
+        if figure == "accuracy when wrapped":
+            goal = f"≥ {_median(own, row, 'accuracy') - 0.02:.3f}"
+        if figure == "deleting our words":
+            random, occlusion = (
+                _median(own, row, f"deleting {s} words") for s in ("random", "occlusion's")
+            )
+            goal = f"≥ {max(4 * random, 0.85 * occlusion):.3f}"
+        title = f"`{row}`, {len(seeds)} seed{'s' * (len(seeds) > 1)}" * (number == 0)
+        yield title, figure, value, twin, _goal(value, goal)
+
+
+def _models(folder: str, results: Results) -> str:
+    own = _under(results, folder)
+    lines = [line for row in own if not row.endswith("-twin") for line in _text_lines(row, own)]
+    header = ["Row", "Figure", "Ours", "Its twin", "Goal"]
+    return _table(header, lines, own.values()) if own else _UNMEASURED
+
+
+def _series_mean(results: Results, figure: str) -> float:
+    return float(np.mean([one[figure] for one in results["series"].figures.values()]))
+
+
+def _series(results: Results) -> str:
+    sets, mean = results["series"].figures, partial(_series_mean, results)
+    behind = {name: one["MiniRocket accuracy"] - one["accuracy"] for name, one in sets.items()}
+    furthest = max(behind, key=behind.__getitem__)
+    twice = sum(one["deleted"] >= 2 * one["at random"] for one in sets.values())
+    slower = sum(one["rate"] < one["MiniRocket rate"] for one in sets.values())
+    lines: list[tuple[str, Any, str]] = [
+        ("Mean accuracy", mean("accuracy"), "≥ 0.92"),
+        ("MiniRocket's", mean("MiniRocket accuracy"), ""),
+        (f"Furthest behind it, on {furthest}", behind[furthest], "≤ 0.08"),
+        ("Fall in the label's probability without the top three pieces", mean("deleted"), ""),
+        ("Without as much at random", mean("at random"), ""),
+        ("Sets on which the first is at least twice the second", twice, "≥ 15"),
+        ("Share of a series that those pieces cover", mean("covered"), ""),
+        ("Share of the support in the top five pieces", mean("top five"), "≥ 0.7"),
+        ("White noise called unfamiliar", mean("noise"), "≥ 0.95"),
+        ("Flat lines called unfamiliar", mean("flat"), "≥ 0.95"),
+        ("Test rows called unfamiliar", mean("false alarms"), "≤ 0.08"),
+        (
+            "Explained series a second on one core, over MiniRocket's unexplained",
+            mean("rate") / mean("MiniRocket rate"),
+            "≥ 1",
+        ),
+        ("Sets on which MiniRocket is quicker", slower, "≤ 0"),
+    ]
+    cells = [(name, value, _goal(value, goal)) for name, value, goal in lines]
+    return _table([f"On {len(sets)} sets", "Figure", "Goal"], cells, [results["series"]])
+
+
+def _faithfulness(results: Results) -> str:
+    own = _under(results, "faithfulness")
+    rows = {name: row for one in own.values() for name, row in one.figures.items()}
+    lines = [
+        [
+            name,
+            f"{row['chosen']:.1f} of {row['elements']:.0f}",
+            *("{:.3f} / {:.3f}".format(*falls) for falls in row["falls"].values()),
+        ]
+        for name, row in rows.items()
+    ]
+    methods = ["Own evidence", "Random spans", "Occlusion", "Integrated gradients"]
+    return _table(["Inputs", "Elements", *methods], lines, own.values()) if own else _UNMEASURED
+
+
+def _speed(results: Results) -> str:
+    own = _under(results, "speed")
+    lines = [
+        (work, Spread(*ours), rival, Spread(*theirs), Spread(*ratio), _goal(ratio[0], goal))
+        for one in own.values()
+        for work, ours, rival, theirs, ratio, goal in one.figures
+    ]
+    header = ["Work", "Ours", "Against", "Theirs", "Ratio", "Goal"]
+    return _table(header, lines, own.values()) if own else _UNMEASURED
+
+
+def _streams(results: Results) -> str:
+    lines = [
+        (one["streams"], one["kind"], one["median"], one["99 %"], _goal(one["99 %"], "≤ 1"))
+        for one in results["streams"].figures
+    ]
+    header = ["Streams", "Which", "Seconds late: the median", "The 99th percentile", "Goal"]
+    return _table(header, lines, [results["streams"]])
+
+
+def _figures(name: str, titles: dict[str, tuple[str, str]], results: Results) -> str:
+    """`titles` has each figure's words and its goal."""
+    figures = results[name].figures
+    lines = [
+        (words, figures[key], _goal(figures[key], goal)) for key, (words, goal) in titles.items()
+    ]
+    return _table(["Measure", "Figure", "Goal"], lines, [results[name]])
+
+
+def _browser(results: Results) -> str:
+    own = _under(results, "browser")
+    lines = [(f"`{name}`", *one.figures.values()) for name, one in own.items()]
+    header = ["Bundle", *(key for one in list(own.values())[:1] for key in one.figures)]
+    return _table(header, lines, own.values()) if own else _UNMEASURED
+
+
+def _headlines(results: Results) -> str:
+    ecg, text = results["ecg"].figures, partial(_median, _under(results, "text"))
+    _, day, _, peer, *_ = results["speed/recordings"].figures[0]
+    lines = [
+        (
+            "Ventricular beats in `svdb`, two leads",
+            f"F1 {ecg['svdb, two leads: V F1']:.2f}",
+            f"Supraventricular beats have only {ecg['svdb, two leads: S F1']:.2f}, and "
+            f"{ecg['cinc2017: healthy recordings with a V']:.1%} of healthy hand-held recordings "
+            "get a V",
+        ),
+        (
+            "AF in MIT-BIH's DS2, one lead",
+            f"{ecg['DS2, one lead: AF time, Se']:.0%} of the time is found",
+            f"{1 - ecg['DS2, one lead: AF time, +P']:.0%} of the time that it reports is false. On "
+            f"patch recorders its F1 is {ecg['patch: F1 of AF or flutter']:.2f}",
+        ),
+        (
+            "Standstill of up to five minutes",
+            f"{ecg['standstill: found whole']:.0%} are found whole",
+            f"A weak lead, read alone, gives {ecg['DS2, second lead: false pauses an hour']:.0f} "
+            "false pauses an hour",
+        ),
+        (
+            "A day of ECG on one lead, with every beat explained",
+            f"{day[0]:.0f} s",
+            f"Finding only the beats with wfdb and sleepecg takes {peer[0]:.0f} s",
+        ),
+        (
+            "Text",
+            f"{text('clinc', 'accuracy'):.3f} on CLINC150's intents",
+            f"On tweets it has {text('tweets', 'accuracy'):.3f}, and a black box "
+            f"{text('tweets-twin', 'accuracy'):.3f}",
+        ),
+        (
+            "Time series",
+            f"{_series_mean(results, 'accuracy'):.3f} on {len(results['series'].figures)} UCR sets",
+            "MiniRocket, which explains nothing, has "
+            f"{_series_mean(results, 'MiniRocket accuracy'):.3f}",
+        ),
+        (
+            "Deleting a tweet's three leading words",
+            f"Costs its label {text('tweets', 'deleting our words'):.2f}",
+            f"Random words cost it {text('tweets', 'deleting random words'):.2f}",
+        ),
+    ]
+    if trained := results.get("ecg-trained"):
+        found, right = (trained.figures[f"vfdb and cudb: VT or VF time, {s}"] for s in ("Se", "+P"))
+        false = f"{1 - right:.0%} of the time that it reports is false"
+        lines.insert(1, ("VT or VF, cross-validated", f"{found:.0%} of the time is found", false))
+    return _table(["Task", "Ours", "The other half"], lines)
+
+
+_REPORT = {
+    "days": ("Days, on one lead", ""),
+    "MB": ("MB", "≤ 50"),
+    "seconds": ("Seconds until Chromium shows it", "≤ 3"),
+}
+_SOAK = {
+    "minutes": ("Minutes", ""),
+    "streams": ("Streams", ""),
+    "equal": ("Those that equal their files", ""),
+    "growth": ("A worker's memory at the end, over that near the start", "≤ 1.15"),
+}
+_IMAGE = {
+    "MB": ("MB, unpacked", "≤ 1000"),
+    "ready_s": ("Seconds until it is ready", ""),
+    "replaced_s": ("Seconds to replace a killed worker", ""),
+}
+# Each table, and the result without which it has nothing to show.
+_TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
+    **{name: (partial(_scorecard, "ecg", rows), "ecg") for name, rows in SECTIONS.items()},
+    "trained": (partial(_scorecard, "ecg-trained", TRAINED_ROWS), "ecg-trained"),
+    "text": (partial(_models, "text"), None),
+    "papers": (partial(_models, "papers"), None),
+    "series": (_series, "series"),
+    "faithfulness": (_faithfulness, None),
+    "speed": (_speed, None),
+    "streams": (_streams, "streams"),
+    "soak": (partial(_figures, "soak", _SOAK), "soak"),
+    "report": (partial(_figures, "report", _REPORT), "report"),
+    "image": (partial(_figures, "image", _IMAGE), "image"),
+    "browser": (_browser, None),
+    "headlines": (_headlines, None),
+}
+
+
+def filled(page: str) -> str:
+    results = all_results()
+
+    def table(place: re.Match[str]) -> str:
+        make, needed = _TABLES[place[2]]
+        made = _UNMEASURED if needed and needed not in results else make(results)
+        return f"{place[1]}\n{made}\n{place[3]}"
+
+    return _PLACE.sub(table, page)
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
