@@ -1,19 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+DATA ?= ../shared/data
+BUNDLE ?= ecg
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test lint browser system-browser image test-gpu test-gpu-training
+.PHONY: demo test test-release pytest scorecard scorecard-slow results lint browser system-browser image test-gpu test-gpu-training
 
 demo: .venv/demo-installed
 	@$(BIN)/python examples/demo.py out
 	@echo "Open the report: $(CURDIR)/out/demo.html"
 
 # The allocator keeps the memory that it frees, which spares the trainings many page faults.
-test: export MALLOC_TRIM_THRESHOLD_ := 4000000000
-test: export MALLOC_MMAP_THRESHOLD_ := 2000000000
+export MALLOC_TRIM_THRESHOLD_ := 4000000000
+export MALLOC_MMAP_THRESHOLD_ := 2000000000
+# Without cached bytecode, each process that imports torch compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 test:
-	$(MAKE) --jobs 2 lint browser
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(MAKE) --jobs 2 lint pytest MARKS="not release"
+
+test-release:
+	PROTOSERVE_THOROUGH=1 $(MAKE) pytest MARKS="release or hypothesis"
+
+# Three processes keep two cores busy, since many tests wait for a server or a page.
+pytest: browser web/node_modules
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "$(MARKS)" --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# `make scorecard BUNDLE=candidate` sets a bundle beside the shipped one. `ARGS=--help` lists the options.
+scorecard: .venv/dev-installed
+	PYTHONPATH=benchmarks $(BIN)/python -m scorecard $(BUNDLE) --data $(DATA) $(ARGS)
+
+scorecard-slow: .venv/dev-installed
+	PYTHONPATH=benchmarks $(BIN)/python -m scorecard $(BUNDLE) --data $(DATA) --slow $(ARGS)
+
+# Writes the benchmarks' results into the manual.
+results: .venv/dev-installed
+	$(BIN)/python benchmarks/tables.py
 
 lint: .venv/dev-installed web/node_modules
 	$(BIN)/ruff check .
@@ -48,9 +70,11 @@ test-gpu: .venv/dev-installed
 	PROTOSERVE_REQUIRE_GPU=1 $(BIN)/pytest -m gpu
 	$(BIN)/python benchmarks/gpu.py
 
-$(BIN)/pip:
+# uv installs much faster than pip. pip fetches torch, so that its settings choose the build.
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --no-compile --no-deps --constraint constraints.txt torch uv
 
-.venv/%-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/%-installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) ".[$*]"
 	@touch $@

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hearts import fibrillating, laid, median_beats
 from hypothesis import HealthCheck, settings
-from support import FIXTURES, ROOT, serving
+from support import FIXTURES, ROOT, examples, serving
 
 import protoserve
 from protoserve._core.device import gpu_count
@@ -16,7 +16,7 @@ settings.register_profile(
     "seeded",
     derandomize=True,
     deadline=None,
-    max_examples=30,
+    max_examples=examples(30),
     database=None,
     suppress_health_check=list(HealthCheck),
 )
@@ -25,7 +25,11 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that two processes end together."""
-    items.sort(key=lambda item: item.path.name not in ("test_install.py", "test_export.py"))
+    items.sort(
+        key=lambda item: (
+            item.path.name not in ("test_install.py", "test_export.py", "test_promises.py")
+        )
+    )
 
 
 def pytest_runtest_setup(item):

@@ -55,19 +55,24 @@ def write_csv(path, rows, header=("text", "label")):
     return path
 
 
-def write_data(kind, folder):
+def write_data(kind, folder, seed=0):
     """A labelled file for the input kind, and its rows."""
     if kind == "pair":
-        rows = [([a, b], y) for (a, _), (b, y) in zip(texts(seed=1), texts(), strict=True)]
+        rows = [
+            ([a, b], y)
+            for (a, _), (b, y) in zip(texts(seed=seed + 1), texts(seed=seed), strict=True)
+        ]
         flat = [(*pair, label) for pair, label in rows]
         return write_csv(folder / "pairs.csv", flat, ("premise", "hypothesis", "label")), rows
     if kind == "text":
-        return write_csv(folder / "texts.csv", texts()), texts()
+        return write_csv(folder / "texts.csv", texts(seed=seed)), texts(seed=seed)
     if kind == "symbols":
         path = folder / "proteins.fasta"
-        path.write_text("".join(f">s{i} label={y}\n{x}\n" for i, (x, y) in enumerate(proteins())))
-        return path, proteins()
-    path, rows = folder / "series.jsonl", series(channels=2 if kind == "channels" else 1)
+        path.write_text(
+            "".join(f">s{i} label={y}\n{x}\n" for i, (x, y) in enumerate(proteins(seed=seed)))
+        )
+        return path, proteins(seed=seed)
+    path, rows = folder / "series.jsonl", series(seed=seed, channels=2 if kind == "channels" else 1)
     path.write_text("".join(json.dumps({"series": x, "label": y}) + "\n" for x, y in rows))
     return path, rows
 

@@ -1,13 +1,16 @@
-"""Real processes for tests: the command line, and a server on loopback."""
+"""What many tests share: the command line, a server on loopback, and a few checks."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+import warnings
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import numpy as np
@@ -18,9 +21,37 @@ FIXTURES = ROOT / "tests" / "fixtures" / "v1"
 BIN = Path(sys.executable).parent
 
 
-def cli(*arguments, **options):
+def cli_process(*arguments, **options):
     command = [BIN / "protoserve", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def cli(*arguments, cwd="."):
+    """The command line in this process, which spares importing its libraries again."""
+    from protoserve.cli import main
+
+    command, status = ["protoserve", *map(str, arguments)], 0
+    with ExitStack() as stack:
+        # Files, so that what a forked worker prints is kept too.
+        out, err = (
+            stack.enter_context(tempfile.TemporaryFile("w+", 1, "utf-8", errors="backslashreplace"))
+            for _ in range(2)
+        )
+        stack.enter_context(mock.patch.multiple(sys, argv=command, stdout=out, stderr=err))
+        stack.enter_context(mock.patch.dict(os.environ))
+        stack.enter_context(chdir(cwd))
+        stack.enter_context(warnings.catch_warnings())
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        warnings.resetwarnings()
+        for unseen in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
+            warnings.simplefilter("ignore", unseen)  # as in any Python that a user starts
+        try:
+            main()
+        except SystemExit as leaving:
+            status = int(leaving.code or 0)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, status, out.read(), err.read())
 
 
 def assert_one_line_error(done, status, *words):
@@ -110,3 +141,15 @@ def serving(command=(BIN / "bentoml", "serve"), cwd=ROOT, port=None, **environme
                     with suppress(psutil.NoSuchProcess):
                         member.kill()
             process.wait()
+
+
+def examples(count):
+    """How many a property test tries: all in `make test-release`, and a third otherwise."""
+    return count if os.environ.get("PROTOSERVE_THOROUGH") else count // 3
+
+
+def slow(*values):
+    """One of a test's cases, left to `make test-release`."""
+    import pytest  # the benchmarks use this module without it
+
+    return pytest.param(*values, marks=pytest.mark.release)

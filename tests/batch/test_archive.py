@@ -79,6 +79,7 @@ def test_recordings_that_share_a_name_keep_their_own_results(archive, tmp_path):
     assert first != second
 
 
+@pytest.mark.release
 def test_a_second_run_after_a_kill_does_only_what_is_left(data, tmp_path):
     command = ["score", data / "mitdb", "--lead", "1", "-o", f"{tmp_path}/out/"]
     with subprocess.Popen([BIN / "protoserve", *command]) as process:
@@ -101,6 +102,7 @@ def test_no_ray_is_started_for_the_user(archive, tmp_path, address):
     assert_one_line_error(run_isolated(script, tmp_path, RAY_ADDRESS=address), 2, "RAY_ADDRESS")
 
 
+@pytest.mark.release
 def test_ray_gives_the_same_results_on_a_cluster_that_is_half_taken(archive, tmp_path):
     (archive / "a/night.corrections.csv").write_text("action,sample,end\nunreadable,0,3600\n")
     (tmp_path / "texts").mkdir()
@@ -273,6 +275,7 @@ def test_a_file_that_we_did_not_write_is_replaced_only_when_asked(archive, tmp_p
     assert (tmp_path / name).read_bytes() != theirs
 
 
+@pytest.mark.release
 def test_short_files_that_share_steps_get_the_results_that_they_get_alone(tmp_path, record):
     signal, folder = record("208", 600), tmp_path / "in"
     folder.mkdir()

@@ -4,7 +4,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support import cli
+from support import cli, cli_process
 
 FILES = {"100.hea": b"header", "100.dat": b"signal", "100.atr": b"beats", "../escape.dat": b"x"}
 
@@ -35,7 +35,7 @@ def mirror(tmp_path):
 
 
 def test_the_database_is_fetched_once(mirror, tmp_path):
-    assert "fetched 3 files" in cli(*mirror[1]).stderr
+    assert "fetched 3 files" in cli_process(*mirror[1]).stderr
     assert (tmp_path / "got" / "100.dat").read_bytes() == b"signal"
     assert not (tmp_path / "escape.dat").exists()
     assert "fetched 0 files" in cli(*mirror[1]).stderr

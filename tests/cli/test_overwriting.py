@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import wfdb
-from support import FIXTURES, assert_one_line_error, cli
+from support import FIXTURES, assert_one_line_error, cli, cli_process
 
 
 @pytest.fixture
@@ -49,7 +49,9 @@ def test_no_output_replaces_an_input_or_reference_annotations(folder, arguments)
     before = contents(folder)
     words = [FIXTURES / "sesm/bundle" if word == "TEXT" else word for word in arguments.split()]
     with (folder / "one/night.csv").open() as piped:
-        assert_one_line_error(cli("score", *words, cwd=folder, stdin=piped), 2, "overwritten")
+        assert_one_line_error(
+            cli_process("score", *words, cwd=folder, stdin=piped), 2, "overwritten"
+        )
     assert contents(folder) == before
 
 

@@ -126,9 +126,11 @@ def test_rows_keep_their_order_and_ids_and_never_become_formulas(tmp_path):
     assert table["truncated"].tolist() == ["False", "True", *["False"] * 4]
 
 
-def test_an_empty_text_is_named_by_its_line(tmp_path):
+def test_an_empty_text_is_named_by_its_line_and_the_rest_are_scored(tmp_path):
     (tmp_path / "in.csv").write_text("id,text\n1,great\n2,\n")
-    assert_one_line_error(cli("score", tmp_path / "in.csv", *TEXT_MODEL), 1, "line 3", "empty")
+    done = cli("score", tmp_path / "in.csv", *TEXT_MODEL)
+    assert_one_line_error(done, 0, "line 3", "empty")
+    assert [json.loads(line)["id"] for line in done.stdout.splitlines()] == ["1"]
 
 
 def test_a_terminal_gets_a_table_with_marked_words(tmp_path):

@@ -7,7 +7,7 @@ import wfdb
 from hearts import FS, episodes, laid, scored
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_adds_up, assert_one_line_error, cli
+from support import assert_adds_up, assert_one_line_error, cli, examples
 
 import protoserve
 from protoserve.ecg.review.corrections import Correction, Corrections
@@ -101,7 +101,7 @@ def test_a_rejected_episode_goes_and_the_rest_stay(beats):
     assert fixed.episodes == [one for one in beats.episodes if one is not vf]
 
 
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(
     st.lists(st.tuples(st.integers(0, 3), st.floats(0, 0.99), st.sampled_from("NSVQ")), max_size=12)
 )

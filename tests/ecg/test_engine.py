@@ -8,7 +8,7 @@ import safetensors.numpy
 from hearts import laid
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FIXTURES
+from support import FIXTURES, examples
 
 import protoserve
 from protoserve.ecg import Stream, push_many, score, snapshots
@@ -56,7 +56,7 @@ def assert_same(pieces, episodes, whole):
         assert ours.example.logits == pytest.approx(theirs.example.logits, abs=2e-3)
 
 
-@settings(max_examples=6)
+@settings(max_examples=examples(6))
 @given(seed=st.integers(0, 2**32), longest=st.sampled_from([400, 3000, 40_000]))
 def test_any_chunks_any_company_and_any_restores_give_the_files_answer(
     signals, wholes, seed, longest

@@ -24,6 +24,7 @@ def test_windows_cover_the_recording_and_count_each_beat_once(data, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.release
 def test_an_events_figures_are_neurokits_on_its_beats(data, tmp_path):
     import neurokit2
 

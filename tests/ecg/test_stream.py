@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import examples, slow
 
 from protoserve.ecg import Stream, score
 from protoserve.ecg.qrs.unreadable import Unreadable
@@ -24,7 +25,7 @@ def rough(record, eventful):
     return signal
 
 
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(
     sizes=st.lists(st.integers(0, 40) | st.integers(0, 9000), min_size=1, max_size=9),
     fs=st.sampled_from([360, 333.3, 400]),
@@ -42,7 +43,7 @@ def test_any_chunking_gives_the_files_beats(rough, sizes, fs):
     assert {"VT", "VF", "AF"} <= {episode.label for episode in whole.episodes}
 
 
-@pytest.mark.parametrize("fs", [360, 371.7])
+@pytest.mark.parametrize("fs", [360, slow(371.7)])
 def test_after_the_warm_up_each_beat_comes_within_five_seconds(rough, fs):
     stream, delays = Stream(fs), []
     for start in range(0, len(rough), 18):
@@ -52,6 +53,7 @@ def test_after_the_warm_up_each_beat_comes_within_five_seconds(rough, fs):
     assert max(delays) < 5
 
 
+@pytest.mark.release
 def test_a_streams_memory_does_not_grow(record):
     signal, stream, held = record("101"), Stream(360), []
     tracemalloc.start()

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import FIXTURES, ROOT, assert_adds_up
+from support import FIXTURES, ROOT, assert_adds_up, slow
 
 import protoserve
 from protoserve._core.device import cuda_options
@@ -19,7 +19,11 @@ TEXTS = [text for text, _ in generated.texts(60, seed=9)]
 
 
 def bundle_of(tmp_path, recipe, kind, settings, **options):
-    path, rows = generated.write_data(kind, tmp_path)
+    """With its accuracy on rows that it has never seen."""
+    path, seen = generated.write_data(kind, tmp_path)
+    (tmp_path / "new").mkdir()
+    rows = [row for row in generated.write_data(kind, tmp_path / "new", 5)[1] if row not in seen]
+    assert len(rows) > 100
     train(recipe, path, tmp_path / "run", overrides=settings)
     export(tmp_path / "run", tmp_path / "bundle", **options)
     model = protoserve.load(tmp_path / "bundle")
@@ -61,8 +65,8 @@ def test_cuda_has_a_kernel_for_all_in_the_shipped_graphs(ecg, folder):
 @pytest.mark.parametrize(
     ("recipe", "kind", "encoder"),
     [
-        ("text-sesm", "text", "lstm"),
-        ("pairs-sesm", "pair", "attention"),
+        slow("text-sesm", "text", "lstm"),
+        slow("pairs-sesm", "pair", "attention"),
         ("protein-sesm", "symbols", "cnn"),
         ("series-sesm", "channels", "pool"),
     ],
@@ -76,7 +80,7 @@ def test_each_kind_of_input_and_part_encoder_learns_and_exports(tmp_path, recipe
     assert model.to_svg().startswith("<svg")
 
 
-@pytest.mark.parametrize("architecture", ["roberta", "xlnet", "llama", "t5"])
+@pytest.mark.parametrize("architecture", [slow("roberta"), "xlnet", slow("llama"), slow("t5")])
 def test_other_architectures_export_with_parity(tmp_path, architecture):
     settings = generated.small_gaprotonet(generated.tiny_encoder(tmp_path / "tiny", architecture))
     model, accuracy = bundle_of(tmp_path, "text-gaprotonet", "text", {**settings, "model.heads": 1})
@@ -90,6 +94,7 @@ def test_other_architectures_export_with_parity(tmp_path, architecture):
     )
 
 
+@pytest.mark.release
 def test_a_real_frozen_encoder_trains_and_exports_in_int8(tmp_path):
     settings = {
         "model.encoder": "sentence-transformers/all-MiniLM-L6-v2",
@@ -105,7 +110,7 @@ def test_a_real_frozen_encoder_trains_and_exports_in_int8(tmp_path):
     )
 
 
-@pytest.mark.parametrize("family", ["text-sesm", "text-gaprotonet"])
+@pytest.mark.parametrize("family", ["text-sesm", slow("text-gaprotonet")])
 def test_a_twin_goes_through_the_same_bundle(tmp_path, family):
     settings = (
         generated.SMALL_SESM
@@ -117,7 +122,7 @@ def test_a_twin_goes_through_the_same_bundle(tmp_path, family):
     assert accuracy > 0.9
 
 
-@pytest.mark.parametrize("family", ["sesm", "gaprotonet"])
+@pytest.mark.parametrize("family", ["sesm", slow("gaprotonet")])
 def test_fp16_keeps_the_labels_the_sum_and_float32_thresholds(tmp_path, family):
     export(FIXTURES / family / "run", tmp_path / "half", precision="fp16")
     half, full = (
@@ -142,6 +147,7 @@ def test_fp16_keeps_the_labels_the_sum_and_float32_thresholds(tmp_path, family):
     assert_cuda_implements(tmp_path / "half" / "model.onnx")
 
 
+@pytest.mark.release
 def test_fp16_is_refused_where_it_would_overflow_on_a_gpu(tmp_path, monkeypatch):
     build = exporting.build_graph
 
@@ -163,7 +169,7 @@ def test_the_shipped_graph_uses_only_what_cuda_implements():
 
 @pytest.mark.parametrize(
     ("harmed", "precision"),
-    [("classifier", "fp32"), ("selector.offset", "fp32"), ("classifier", "fp16")],
+    [("classifier", "fp32"), slow("selector.offset", "fp32"), slow("classifier", "fp16")],
 )
 def test_a_graph_that_disagrees_with_torch_is_never_written(
     tmp_path, monkeypatch, harmed, precision
@@ -199,6 +205,7 @@ def test_the_example_explains_with_onnx_runtime_alone():
     assert lines[1].endswith(strongest.prototypes[0].id)
 
 
+@pytest.mark.release
 def test_a_series_model_gets_no_tf32_and_batches_that_fit_a_gpus_memory(tmp_path):
     export(FIXTURES.parent / "v3/stretches/run", tmp_path / "half", precision="fp16")
     assert cuda_options((tmp_path / "half/model.onnx").read_bytes(), 0)["use_tf32"] == 0

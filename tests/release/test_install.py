@@ -14,6 +14,8 @@ import pytest
 from support import BIN, FIXTURES, ROOT, serving
 from websockets.sync.client import connect
 
+pytestmark = pytest.mark.release
+
 
 def run(*command, cwd, **environment):
     done = subprocess.run(
@@ -34,9 +36,9 @@ def source(tmp_path_factory):
     for name in run(
         "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT
     ).splitlines():
-        if (ROOT / name).is_file():
+        if (ROOT / name).exists():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(ROOT / name, folder / name)
+            shutil.copyfile(ROOT / name, folder / name, follow_symlinks=False)
     for step in (
         ["init"],
         ["add", "."],
@@ -57,6 +59,9 @@ def test_a_bentos_dockerfile_installs_the_runtime_and_no_torch(source, tmp_path,
     assert "requirements.txt" in dockerfile
     assert all(name in requirements for name in ("wfdb", "pydicom", "h5py", "openpyxl", "mne"))
     assert "torch" not in dockerfile + requirements
+    assert "build-essential" not in dockerfile
+    assert requirements.count("onnxruntime") == 1
+    assert ("onnxruntime-gpu" in requirements) == ("cuda" in variant)
     assert (
         ("[cuda,cudnn]" in requirements)
         == ("PROTOSERVE_DEVICE" in dockerfile)
@@ -163,4 +168,18 @@ def test_a_wheel_a_bento_and_a_git_url_each_work_in_an_empty_environment(
     assert (
         len(run(command, "score", reviews, "--model", "bundle", cwd=tmp_path).splitlines()) == 160
     )
+    shutil.rmtree(tmp_path / "env")
+
+
+def test_the_slim_package_is_small_and_does_its_work_in_an_empty_environment(source, tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    python = tmp_path / "env/bin/python"
+    run(python, "-m", "pip", "install", "--quiet", "./slim", cwd=source)
+    files = [path for path in (tmp_path / "env/lib").rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 350e6
+    assert "bentoml" not in run(python, "-m", "pip", "list", cwd=tmp_path)
+    app = ROOT / "tests/release/slim_app.py"
+    assert run(python, app, FIXTURES.parent, cwd=tmp_path) == "All well.\n"
+    refusal = subprocess.run([python, "-m", "protoserve"], cwd=tmp_path, capture_output=True)
+    assert b"Install protoserve in place of protoserve-slim" in refusal.stderr
     shutil.rmtree(tmp_path / "env")

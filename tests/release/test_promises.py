@@ -188,8 +188,9 @@ def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
 
 
 @pytest.mark.parametrize("inner", ["window", "passage"])
-def test_the_stored_rhythm_models_give_their_stored_answers(inner):
-    folder = FIXTURES.parent / "v2" / "ecg"
+@pytest.mark.parametrize("form", ["v2", "v3"])
+def test_the_stored_rhythm_models_give_their_stored_answers(form, inner):
+    folder = FIXTURES.parent / form / "ecg"
     expected = json.loads((folder / f"{inner}.json").read_text())
     found = protoserve.load(folder / "bundle" / inner).explain([row["input"] for row in expected])
     assert_same_rows(found.to_dicts(), expected)

@@ -41,6 +41,7 @@ def saved_labels(page):
     return pd.read_csv(download.value.path())["label"].dropna().tolist()
 
 
+@pytest.mark.release
 def test_two_tabs_merge(tabs, source):
     cli("score", source, "-o", report := source.with_suffix(".html"))
     first, second = tabs(), tabs()
@@ -69,6 +70,7 @@ def test_a_report_scored_again_shows_its_own_labels_and_offers_the_rest(tabs, so
     assert saved_labels(page) == ["Q", "F"]
 
 
+@pytest.mark.release
 def test_a_dropped_file_wins_over_later_work_which_is_offered(tabs, source, server):
     page, files = tabs(), [source, corrections(source, "S")]
     for again in (False, True):

@@ -19,6 +19,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;"
 SCRIPT = ROOT / "protoserve/report/static/protoserve.js"
 
 
+@pytest.mark.release
 def test_a_days_report_is_small_and_says_what_it_leaves_out(page, data, record, tmp_path):
     np.save(
         tmp_path / "day.npy",
@@ -168,12 +169,13 @@ def test_arabic_reads_from_the_right_with_english_in_it_from_the_left(page, sesm
 
 def test_the_model_page_searches_every_prototype_and_shows_it_whole_on_a_phone(page, tmp_path):
     texts = [(f"{text} number{i}", label) for i, (text, label) in enumerate(generated.texts(300))]
+    texts[299] = (texts[299][0].replace("number299", "zebra"), texts[299][1])
     examples = generated.write_csv(tmp_path / "a.csv", texts)
     edit(FIXTURES.parent / "v2/phrases/bundle", tmp_path / "large", add=examples)
     cli("inspect", tmp_path / "large", "-o", tmp_path / "model.html")
     page.goto((tmp_path / "model.html").as_uri())
     assert fits_a_phone(page)
-    expect(page.locator(".model svg")).not_to_contain_text("number299")
-    page.get_by_role("searchbox").fill("number299")
+    expect(page.locator(".model svg")).not_to_contain_text("zebra")
+    page.get_by_role("searchbox").fill("zebra")
     expect(page.locator(".model svg")).to_contain_text(texts[299][0])
     expect(page.locator(".model svg")).to_contain_text(re.compile(r"1 of \d+ match.*votes \+\d"))

@@ -36,6 +36,7 @@ def call_ventricular_beats_normal(page, beats):
     return beats.relabel(dict.fromkeys(beats.samples[beats.labels == "V"], "N")).summary
 
 
+@pytest.mark.release
 def test_variability_follows_a_correction(page, server, record, tmp_path):
     np.savetxt(path := tmp_path / "a.csv", record("109", 240), "%.3f", header="fs=360")
     opened(page, server).set_input_files(path)
@@ -100,6 +101,7 @@ def test_another_model_clears_the_result_and_explains_a_text(page, server, recor
     assert fits_a_phone(page)
 
 
+@pytest.mark.release
 def test_a_replay_calls_a_gap_missing_and_says_when_the_server_is_gone(page, recording):
     with serving() as server:
         opened(page, server).set_input_files(recording)
@@ -142,6 +144,7 @@ def test_a_file_that_was_mended_is_asked_for_again(page, server, recording):
     expect(page.get_by_role("alert")).to_contain_text("has changed since it was chosen")
 
 
+@pytest.mark.release
 def test_a_replay_says_when_the_server_hangs(page, server, recording):
     opened(page, server).set_input_files(recording)
     page.get_by_role("button", name="Replay live").click()

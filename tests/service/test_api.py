@@ -137,6 +137,7 @@ def test_a_multi_segment_record_can_be_uploaded(server, data):
     assert not leftovers(server)
 
 
+@pytest.mark.release
 def test_a_days_upload_passes_and_stalls_nothing(server, record, tmp_path):
     np.save(tmp_path / "day.npy", np.tile((record("119", 1800) * 200).astype(np.int16), 48))
     with ThreadPoolExecutor() as pool, (tmp_path / "day.npy").open("rb") as file:
@@ -238,6 +239,7 @@ def test_bentomls_own_client_works(server, record):
         )
 
 
+@pytest.mark.release
 def test_schemathesis_finds_no_server_error_and_no_lie_in_the_schema(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
     command = [

@@ -46,6 +46,7 @@ def sent(server, upload):
     return connection
 
 
+@pytest.mark.release
 def test_a_long_signal_in_one_message_comes_back_in_small_replies(own, record):
     signal = record("119").astype("<f4")
     with connect(own.stream_url + "?fs=360&with_input=true") as stream:
@@ -125,6 +126,7 @@ def test_the_client_scores_files_and_signals(own, data, record):
     assert not answers(own)
 
 
+@pytest.mark.release
 def test_a_request_may_outlast_bentomls_timeout(own, ecg):
     def slowly():
         for _ in range(TIMEOUT_S + 2):

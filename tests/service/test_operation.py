@@ -11,7 +11,16 @@ from contextlib import ExitStack
 import httpx
 import numpy as np
 import pytest
-from support import BIN, FIXTURES, ROOT, assert_one_line_error, cli, free_port, serving, wait_for
+from support import (
+    BIN,
+    FIXTURES,
+    ROOT,
+    assert_one_line_error,
+    cli_process,
+    free_port,
+    serving,
+    wait_for,
+)
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -117,6 +126,7 @@ def test_a_recording_past_the_limit_is_refused(strict):
         assert "0.01 hours" in response.json()["error"]
 
 
+@pytest.mark.release
 def test_a_killed_worker_comes_back_and_sigterm_finishes_requests(record):
     with serving() as server, ThreadPoolExecutor() as pool:
         (worker,) = server.workers()
@@ -140,7 +150,7 @@ def test_cuda_without_a_gpu_refuses_to_start():
         {**os.environ, "PROTOSERVE_DEVICE": "cuda"},
         ["--host", "127.0.0.1", "--port", str(free_port())],
     )
-    assert_one_line_error(cli("serve", *address, env=environment), 1, "cuda")
+    assert_one_line_error(cli_process("serve", *address, env=environment), 1, "cuda")
     done = subprocess.run(
         [BIN / "bentoml", "serve", *address],
         cwd=ROOT,
@@ -154,6 +164,7 @@ def test_cuda_without_a_gpu_refuses_to_start():
 
 
 @pytest.mark.parametrize("program", ["protoserve", "bentoml"])
+@pytest.mark.release
 def test_a_worker_that_cannot_load_its_model_ends_the_server(tmp_path, program):
     bundle = shutil.copytree(FIXTURES / "sesm" / "bundle", tmp_path / "bundle")
     (bundle / "tokenizer.json").write_text("{}")

@@ -137,6 +137,7 @@ def test_a_new_model_takes_over_under_load_and_a_broken_one_does_not(own, home, 
     assert +answers == {key: answers[key] for key in ((200, old), (200, new))}
 
 
+@pytest.mark.release
 def test_in_a_container_too_a_dead_worker_is_replaced(own):
     (worker,) = own.workers()
     worker.kill()

@@ -6,7 +6,7 @@ import stat
 import numpy as np
 import pytest
 from isolated import run_isolated
-from support import BIN, ROOT, assert_one_line_error, cli, serving, wait_for
+from support import BIN, ROOT, assert_one_line_error, cli_process, serving, wait_for
 
 from protoserve import _NO_REPORTS
 
@@ -77,11 +77,12 @@ def test_a_named_host_or_a_container_opens_it_and_the_log_says_so(tmp_path, opti
 
 @pytest.mark.parametrize("key", ["", " "])
 def test_an_empty_key_is_an_error(key):
-    done = cli("serve", env={**os.environ, "PROTOSERVE_API_KEY": key})
+    done = cli_process("serve", env={**os.environ, "PROTOSERVE_API_KEY": key})
     assert_one_line_error(done, 2, "PROTOSERVE_API_KEY is empty")
 
 
 @pytest.mark.parametrize("variable", ["TMPDIR", "PROTOSERVE_JOBS_DIR"])
+@pytest.mark.release
 def test_a_job_is_its_own_servers_alone(tmp_path, record, variable):
     shared, key = {variable: tmp_path}, {"x-api-key": "secret"}
     tmp_path.chmod(0o755)

@@ -12,6 +12,7 @@ import pytest
 import wfdb
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import examples
 
 from protoserve.ecg import score
 from protoserve.errors import InputError
@@ -174,7 +175,7 @@ def test_files_as_people_save_them_give_the_signal_its_rate_and_its_lead(tmp_pat
     assert np.corrcoef(recording.whole(), x)[0, 1] > 0.9999
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(name=st.sampled_from(NAMES), seed=st.integers(0, 2**32))
 def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path, files, name, seed):
     content, rng = bytearray(files[name][0]), np.random.default_rng(seed)

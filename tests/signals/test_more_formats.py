@@ -10,7 +10,7 @@ import pydicom
 import pytest
 import scipy.io
 import wfdb
-from support import assert_one_line_error, cli
+from support import assert_one_line_error, cli, cli_process
 
 from protoserve.errors import InputError
 from protoserve.signals.formats import open_recording, parts_of
@@ -162,7 +162,7 @@ def test_what_is_too_large_or_too_deep_is_refused_before_it_is_read(tmp_path):
     with zipfile.ZipFile(tmp_path / "bomb.npz", "w", zipfile.ZIP_DEFLATED) as file:
         file.writestr("ecg.npy", bytes(80 << 20))
     for name, words in (("huge.h5", "limit"), ("deep.h5", "nested"), ("bomb.npz", "limit")):
-        done = cli("score", tmp_path / name, "--fs", 360, preexec_fn=capped)
+        done = cli_process("score", tmp_path / name, "--fs", 360, preexec_fn=capped)
         assert_one_line_error(done, 1, words)
 
 

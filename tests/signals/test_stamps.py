@@ -11,6 +11,7 @@ from hearts import scored
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import resample_poly
+from support import examples
 
 from protoserve.ecg.choice import piped_leads
 from protoserve.errors import InputError
@@ -59,7 +60,7 @@ troubles = {
 }
 
 
-@settings(max_examples=60)
+@settings(max_examples=examples(60))
 @given(**troubles)
 def test_each_sample_keeps_its_time(tmp_path, seed, device, layout, lost, doubled, pauses):
     (fs, size), rng = device, np.random.default_rng(seed)

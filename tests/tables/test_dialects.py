@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import examples
 
 from protoserve.ecg.choice import piped_leads
 from protoserve.errors import InputError, InputWarning
@@ -28,7 +29,7 @@ def labelled(path, **columns):
     return read_rows(path, Cells(1), Columns(**columns), labelled=True)
 
 
-@settings(max_examples=100)
+@settings(max_examples=examples(100))
 @given(
     st.sampled_from(",;\t|"),
     st.sampled_from(".,"),
@@ -61,7 +62,7 @@ def test_a_pipe_of_whole_numbers_with_an_index_has_no_decimal_comma():
 WORDS = st.lists(st.sampled_from(["café", "a,b", "so;", '"quoted"', "x|y", "1,5", "it's", "\t"]))
 
 
-@settings(max_examples=100)
+@settings(max_examples=examples(100))
 @given(
     st.sampled_from(",;\t|"), ENDINGS, QUOTING, ENCODINGS, st.lists(WORDS, min_size=1, max_size=6)
 )

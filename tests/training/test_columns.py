@@ -7,7 +7,7 @@ import generated
 import numpy as np
 import pandas as pd
 import pytest
-from support import FIXTURES, assert_adds_up, assert_one_line_error, cli
+from support import FIXTURES, assert_adds_up, assert_one_line_error, cli, cli_process
 
 import protoserve
 from protoserve.errors import InputError, InputWarning
@@ -15,6 +15,8 @@ from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, read_rows
 from protoserve_export import export
 from protoserve_training import evaluate, train
+from protoserve_training.kinds import kind_of
+from protoserve_training.recipe import load_recipe
 
 BODIES = ["we was here", "the room", "today", "and the café"]
 TICKETS = [
@@ -111,13 +113,22 @@ def test_named_steps_are_found_in_any_order_and_rounding_is_no_stuck_sensor(tmp_
         model.explain(test.drop(columns="ua"))
 
 
+def test_a_series_with_none_of_the_usual_equal_samples_is_less_plain():
+    rng = np.random.default_rng(0)
+    coarse = list(rng.normal(size=(60, 300)).round())
+    cut = kind_of("stretches").load(load_recipe("series"), (coarse, ["a", "b"] * 30), None).cutter
+    usual, fine = cut.spec.plainness(cut([coarse[0], rng.normal(0, coarse[0].std(), 300)]))
+    assert fine < 0.5 < usual
+
+
+@pytest.mark.release
 def test_a_full_disk_ends_training_with_one_line_and_it_then_resumes(tmp_path):
     def with_little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     data = generated.write_csv(tmp_path / "a.csv", generated.texts(40))
     command = "train", "text-sesm", "--data", data, "-o", tmp_path / "run"
-    done = cli(*command, "--set", "training.epochs=1", preexec_fn=with_little_room)
+    done = cli_process(*command, "--set", "training.epochs=1", preexec_fn=with_little_room)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "Free some space" in done.stderr.splitlines()[-1]
     assert train("text-sesm", data, tmp_path / "run", overrides={"training.epochs": 1})

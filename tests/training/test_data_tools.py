@@ -118,6 +118,7 @@ def test_a_bundle_comes_from_the_hubs_cache_at_its_revision(tmp_path, monkeypatc
         protoserve.load("hf://owner/other")
 
 
+@pytest.mark.release
 def test_a_model_of_windows_finds_explained_episodes_at_another_rate(tmp_path):
     def recording(seed, fs, bursts):
         times = np.arange(120 * fs) / fs

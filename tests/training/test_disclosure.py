@@ -6,7 +6,7 @@ import generated
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FIXTURES
+from support import FIXTURES, slow
 
 import protoserve
 from protoserve_export import edit, export
@@ -64,7 +64,9 @@ def assert_shows_no_secret(bundle, vocabulary=False):
     assert [word for word in PRIVATE if word in content] == []
 
 
-@pytest.mark.parametrize("recipe", ["text", "text-phrases", "text-gaprotonet", "text-sesm"])
+@pytest.mark.parametrize(
+    "recipe", ["text", slow("text-phrases"), slow("text-gaprotonet"), slow("text-sesm")]
+)
 def test_no_rare_word_reaches_a_bundle_by_training_or_by_an_edit(recipe, rows, tmp_path):
     settings = {"training.epochs": 1}
     if recipe != "text-sesm":
@@ -86,6 +88,7 @@ def test_no_rare_word_reaches_a_bundle_by_training_or_by_an_edit(recipe, rows, t
     assert set(erased["removed"]) >= set(report["added"]) != set()
 
 
+@pytest.mark.release
 def test_an_older_run_is_exported_without_its_rare_words(tmp_path):
     stored = FIXTURES.parent / "v3" / "phrases" / "run"
     run = json.loads((stored / "run.json").read_text())

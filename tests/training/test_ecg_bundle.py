@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 
+import numpy as np
 import pytest
 from hearts import scored
 
@@ -13,6 +14,7 @@ from protoserve.errors import InputError
 from protoserve_export.ecg import rebuild
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.records import SETS
+from protoserve_training.kinds import kind_of
 from protoserve_training.recipe import load_recipe
 
 
@@ -71,6 +73,20 @@ def few(data, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.parametrize(
+    ("name", "scenes", "labels"),
+    [("ecg-window", 60, {"VT", "VF"}), ("ecg-passage", 30, {"AF", "other"})],
+)
+def test_the_rhythm_models_get_finite_examples_of_their_classes(few, name, scenes, labels):
+    records = {"data.records": ["106", "201"], "data.validation_records": ["106"], "data.folds": 2}
+    recipe = load_recipe(name, records | {"data.scenes": scenes})
+    dataset = kind_of(recipe.data.kind).load(recipe, few, None)
+    assert labels <= {dataset.labels[label] for label in dataset.train.labels}
+    assert "106" not in set(dataset.train.groups)
+    assert all(np.isfinite(values).all() for values in dataset.train.elements.feed().values())
+
+
+@pytest.mark.release
 def test_one_command_trains_every_network_into_one_bundle(few, eventful, tmp_path):
     (tmp_path / "work" / "stages").mkdir(parents=True)
     for name in (DETECTOR, CALIPERS):  # they have their own tests

@@ -75,6 +75,7 @@ def test_evaluate_prints_accuracy_and_faithfulness_for_any_bundle(tmp_path, name
         assert words in done.stdout, done.stderr
 
 
+@pytest.mark.release
 def test_the_shipped_model_gives_the_figures_on_its_card(data, ecg):
     figures, card = evaluate("ecg", data / "mitdb"), ecg.manifest.metrics["test"]
     assert figures["records"] == SETS["DS2"]

@@ -65,6 +65,7 @@ def holds_details(bundle):
 
 
 @pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.release
 def test_no_detail_reaches_a_bundle_unless_it_is_asked_for(rows, tmp_path, keep):
     overrides = {"training.epochs": 1, "data.keep_contact_details": keep}
     train("text-sesm", rows, tmp_path / "run", overrides=overrides)
@@ -74,6 +75,7 @@ def test_no_detail_reaches_a_bundle_unless_it_is_asked_for(rows, tmp_path, keep)
     assert (said in protoserve.load(tmp_path / "bundle").bundle.card) != keep
 
 
+@pytest.mark.release
 def test_an_added_example_is_masked_and_export_leaves_the_edit_alone(tmp_path):
     stored = FIXTURES.parent / "v2/phrases"
     (tmp_path / "a.csv").write_text("text,label\nrude reply from zelda@quux.example,bad\n")

@@ -5,7 +5,7 @@ import generated
 import numpy as np
 import onnxruntime
 import pytest
-from support import FIXTURES, assert_adds_up, assert_one_line_error, cli
+from support import FIXTURES, assert_adds_up, assert_one_line_error, cli, slow
 
 import protoserve
 from protoserve.errors import UsageError
@@ -142,7 +142,7 @@ def test_an_erased_text_and_its_vector_are_in_no_file(model, home, tmp_path):
     assert vector not in content(tmp_path / "b")
 
 
-@pytest.mark.parametrize("family", ["sesm", "gaprotonet"])
+@pytest.mark.parametrize("family", ["sesm", slow("gaprotonet")])
 def test_the_papers_models_lose_a_prototype_too(family, tmp_path):
     with pytest.raises(UsageError, match="Export its run again"):
         edit(FIXTURES / family / "bundle", tmp_path / "b", remove=["p0"])
@@ -191,6 +191,7 @@ def test_training_goes_on_from_a_bundle_with_a_new_class_and_forgets_nothing(hom
     assert np.mean(found == labels) > 0.85
 
 
+@pytest.mark.release
 def test_gibberish_is_unfamiliar_though_the_encoder_puts_it_near_real_texts(tmp_path):
     rows = [
         (f"{text} #{label}day" * (1 + i % 2), label)

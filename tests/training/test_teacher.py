@@ -27,7 +27,7 @@ def test_a_long_text_is_read_to_its_end_in_windows_that_fit(tmp_path, architectu
     teacher = Teacher(classifier(tmp_path, architecture))
     with pytest.warns(InputWarning, match="2 text.* read in parts"):
         chances = teacher.probabilities(["we " * 600 + end * 99 for end in ("great ", "rude ")])
-    assert chances[0] != pytest.approx(chances[1], abs=1e-5)
+    assert chances[0].min() != pytest.approx(chances[1].min(), rel=1e-4)  # the larger may be near 1
 
 
 def test_a_head_with_no_token_for_padding_labels_each_text_as_it_would_alone(tmp_path):

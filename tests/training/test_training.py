@@ -29,6 +29,7 @@ def reviews(tmp_path):
     return generated.write_data("text", tmp_path)[0]
 
 
+@pytest.mark.release
 def test_a_killed_run_resumes_to_the_very_same_weights(reviews, tmp_path):
     command = [
         "train",
@@ -93,6 +94,7 @@ def test_a_level_score_stops_training_and_keeps_the_last_of_the_equal_epochs():
     assert objective.weight.item() == weights[-1]
 
 
+@pytest.mark.release
 def test_two_processes_train_one_bundle(reviews, tmp_path):
     launch = [
         BIN / "accelerate",
@@ -222,6 +224,7 @@ def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(
     assert np.sum(json.loads(done.stdout)["confusion"][:5]) == 1987
 
 
+@pytest.mark.release
 def test_the_gpu_checks_training_half_runs_every_recipe_from_the_source_tree():
     command = [
         sys.executable,

@@ -106,11 +106,16 @@ def test_edits_remove_erase_and_teach(model, home, tmp_path):
     assert_adds_up(answer.to_dict())
 
 
-def test_a_threshold_gives_the_wanted_recall_and_training_goes_on_from_it(home, tmp_path):
+def test_a_threshold_gives_the_wanted_recall(home, tmp_path):
     options = ["--recall", "bad=0.5", "--data", home / "held.csv", "--out", tmp_path / "strict"]
     assert "bad: recall 50.0%" in cli("edit", home / "bundle", *options).stderr
     assert evaluate(tmp_path / "strict", home / "held.csv")["classes"]["bad"]["recall"] == 0.5
     assert_adds_up(protoserve.load(tmp_path / "strict").explain(TEXTS)[0].to_dict())
+
+
+@pytest.mark.release
+def test_training_goes_on_from_an_edited_bundle(home, tmp_path):
+    edit(home / "bundle", tmp_path / "strict", recall={"bad": 0.5}, data=home / "held.csv")
     rows = [
         *generated.reviews(40),
         *[(f"café café {word}", "thirsty") for word in generated.FILLER],
@@ -166,6 +171,7 @@ def test_tags_have_their_own_probability_and_evidence(home, tmp_path):
     assert 0.5 <= found["recall"] < 0.6
 
 
+@pytest.mark.release
 def test_joined_labels_need_their_separator(home, tmp_path):
     rows = [(text, ";".join(tags) or "none") for text, tags in tagged(80, 0)]
     data = generated.write_csv(tmp_path / "a.csv", rows)
@@ -177,6 +183,7 @@ def test_joined_labels_need_their_separator(home, tmp_path):
     assert_one_line_error(cli("train", "text-sesm", *options), 2, "`text`")
 
 
+@pytest.mark.release
 def test_a_teacher_labels_the_texts_and_the_card_says_so(home, tmp_path):
     generated.tiny_classifier(generated.tiny_encoder(tmp_path / "tiny"), tmp_path / "teacher")
     (tmp_path / "a.txt").write_text("\n".join(text for text, _ in generated.reviews()))

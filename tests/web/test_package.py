@@ -79,6 +79,7 @@ def test_other_kinds_and_bad_inputs_are_refused_by_name(folder, bundle, value, w
         in_node(folder, V3 / bundle / "bundle", [value])
 
 
+@pytest.mark.release
 def test_the_example_page_explains_as_you_type_and_sends_nothing(folder):
     shutil.copytree(V3 / "words/bundle", folder / "bundle")
     (expected,) = protoserve.load(folder / "bundle").explain(["the staff was rude"])
