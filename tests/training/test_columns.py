@@ -50,6 +50,7 @@ def test_a_subject_is_read_with_its_body_and_a_span_names_its_column(home):
     alone = model.explain(["we was rude"])[0]
     assert (alone.label, alone.evidence[0].spans[0].name) == ("bad", "body")
     assert ">staff" in results[0].to_svg().replace("the ", "")
+    assert ">rude</text>" in results[0].to_svg(), "its piece is named beside its bar"
     assert evaluate(home / "bundle", home / "tickets.csv")["accuracy"] == 1
 
 

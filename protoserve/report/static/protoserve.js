@@ -755,10 +755,11 @@
   }
 
   function excerpt(input, spans) {
-    const sides = [input].flat().map((side) => Array.from(side));
-    return spans.length
-      ? spans.map((span) => sides[+(span.name === "second")].slice(span.start, span.end).join("")).join(" … ")
-      : [input].flat().join(" → ");
+    const hasColumns = input?.constructor === Object;
+    const texts = hasColumns ? Object.values(input) : [input].flat();
+    const textOf = (span) => (hasColumns ? input[span.name] : texts[+(span.name === "second")]);
+    const marked = (span) => Array.from(textOf(span)).slice(span.start, span.end).join("");
+    return spans.length ? spans.map(marked).join(" … ") : texts.join(" → ");
   }
 
   /** A written prototype: its words marked in their context, or else what its head selects. */
