@@ -21,7 +21,12 @@ WRITTEN = re.compile(r"(?:-o|--out) ([\w./-]+)")
 PRINTED = {
     "README.md": [r"^other$", r"^Ventricular", r"^bad.*rude", r"^reviews:\w+$"],
     "slim/README.md": [r"^bad.*rude", r"^other$"],
-    "docs/data-tools.md": [r"label_model", r"'accuracy': (1\.0|0\.9)", r"^0 +bad", r"night.* 3\d"],
+    "docs/data-tools.md": [
+        r"160 rows x 14 columns",
+        r"'accuracy': (1\.0|0\.9)",
+        r"^0 +bad",
+        r"night.* 3\d",
+    ],
     "docs/deploying.md": [r"^reviews:\w+$", r"^\['(good|bad)'\] \[\[0\.\d+ .*evidence"],
     "docs/ecg.md": [r'"label":"V"', r"^other \{'N': 15\d\d", r"^Ventricular", r"geminy", r"'V'"],
     "docs/embedding.md": [],
