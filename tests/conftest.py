@@ -24,12 +24,9 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files start first, so that two processes end together."""
-    items.sort(
-        key=lambda item: (
-            item.path.name not in ("test_install.py", "test_export.py", "test_promises.py")
-        )
-    )
+    """The longest files start first, so that the processes end together."""
+    longest = ("training", "export", "release", "cli")
+    items.sort(key=lambda item: item.path.parent.name not in longest)
 
 
 def pytest_runtest_setup(item):

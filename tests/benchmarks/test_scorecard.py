@@ -77,6 +77,7 @@ def test_one_record_with_several_times_the_false_findings_is_worse(before, after
     assert verdict(FALSE_VT, *cards) == expected
 
 
+@pytest.mark.release
 def test_a_record_of_each_set_still_gives_its_kept_counts_and_its_errors_are_drawn(data, ecg):
     """The bundle's version does not cover the engine. Rounding may tip a beat or two."""
     kept, sheets = Card.read(SHIPPED), {}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import examples, slow
+from support import examples
 
 from protoserve.ecg import Stream, score
 from protoserve.ecg.qrs.unreadable import Unreadable
@@ -43,7 +43,8 @@ def test_any_chunking_gives_the_files_beats(rough, sizes, fs):
     assert {"VT", "VF", "AF"} <= {episode.label for episode in whole.episodes}
 
 
-@pytest.mark.parametrize("fs", [360, slow(371.7)])
+@pytest.mark.parametrize("fs", [360, 371.7])
+@pytest.mark.release
 def test_after_the_warm_up_each_beat_comes_within_five_seconds(rough, fs):
     stream, delays = Stream(fs), []
     for start in range(0, len(rough), 18):

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 import pytest
 import typer
-from support import FIXTURES, ROOT
+from support import FIXTURES, ROOT, slow
 from websockets.sync.client import connect
 
 import protoserve
@@ -21,11 +21,14 @@ from protoserve.service.messages import StreamMessage, StreamOptions
 from protoserve.service.openapi import openapi
 from protoserve.service.routes import api
 from protoserve.service.settings import Settings
+from protoserve_training.inference import answers
+from protoserve_training.opening import load_run
 from protoserve_training.recipe import Recipe
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 RETURNED = ("Model", "Results", "Beats", "Episode", "Explanation")  # used, but seldom named
 STORED = sorted(path.parent for path in FIXTURES.parent.glob("v*/*/expected.json"))
+WITH_RUNS = [folder for folder in STORED if (folder / "run").exists()]
 
 
 def parameters(name, function):
@@ -175,16 +178,35 @@ def assert_same_rows(found, expected, words=words):
     assert_same(supports(found), supports(expected))
 
 
-@pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_stored_bundles_and_runs_give_their_stored_answers(folder, tmp_path):
+def name_of(folder):
+    return f"{folder.parent.name}-{folder.name}"
+
+
+def assert_gives_the_stored_answers(bundle, folder, told):
     expected = json.loads((folder / "expected.json").read_text())
-    bundles = [folder / "bundle"]
-    if (folder / "run").exists():
-        protoserve_export.export(folder / "run", tmp_path / "again")
-        bundles.append(tmp_path / "again")
-    for bundle, told in zip(bundles, (words, words_but_examples), strict=False):
-        found = protoserve.load(bundle).explain([row["input"] for row in expected])
-        assert_same_rows(found.to_dicts(), expected, told)
+    found = protoserve.load(bundle).explain([row["input"] for row in expected])
+    assert_same_rows(found.to_dicts(), expected, told)
+
+
+@pytest.mark.parametrize("folder", STORED, ids=name_of)
+def test_stored_bundles_give_their_stored_answers(folder):
+    assert_gives_the_stored_answers(folder / "bundle", folder, words)
+
+
+@pytest.mark.parametrize("folder", WITH_RUNS, ids=name_of)
+def test_stored_runs_give_their_stored_logits(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    run, _, model = load_run(folder / "run")
+    found = answers(model, run.cutter()([row["input"] for row in expected])).logits
+    assert_same(found.tolist(), [list(row["logits"].values()) for row in expected])
+
+
+@pytest.mark.parametrize(
+    "folder", [one if one.parent.name == "v1" else slow(one) for one in WITH_RUNS], ids=name_of
+)
+def test_stored_runs_export_to_bundles_with_their_stored_answers(folder, tmp_path):
+    protoserve_export.export(folder / "run", tmp_path / "again")
+    assert_gives_the_stored_answers(tmp_path / "again", folder, words_but_examples)
 
 
 @pytest.mark.parametrize("inner", ["window", "passage"])

@@ -98,6 +98,7 @@ def test_the_estimator_is_searched_pickled_explained_and_exported(tmp_path):
 
 
 @parametrize_with_checks([Classifier("series-sesm", QUICK)])
+@pytest.mark.release
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

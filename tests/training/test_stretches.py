@@ -194,5 +194,6 @@ def test_windows_keep_their_rate_and_channels_and_are_scanned_by_the_service(tmp
 
 
 @parametrize_with_checks([Classifier("series", {"model.candidates": 300, "model.prototypes": 60})])
+@pytest.mark.release
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

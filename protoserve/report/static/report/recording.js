@@ -136,15 +136,13 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
         unreadable: recording.unreadable(),
         absent: leads[0].absent(first, end * rate).map((span) => span.map((sample) => sample / rate)),
         leads: leads.map((lead) => ({ ...lead, values: lead.slice(first, end * rate + 1) })),
-        beats: recording
-          .between(start, end)
-          .map((beat, i) => ({
-            ...beat,
-            time: beat.sample / fs,
-            index: place + i,
-            chosen: picked.has(beat.sample),
-            marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01,
-          })),
+        beats: recording.between(start, end).map((beat, i) => ({
+          ...beat,
+          time: beat.sample / fs,
+          index: place + i,
+          chosen: picked.has(beat.sample),
+          marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01,
+        })),
         episodes: recording.reviewSummary.episodes,
       };
     },
