@@ -58,6 +58,7 @@ def assert_same(pieces, episodes, whole):
 
 @settings(max_examples=examples(6))
 @given(seed=st.integers(0, 2**32), longest=st.sampled_from([400, 3000, 40_000]))
+@pytest.mark.release
 def test_any_chunks_any_company_and_any_restores_give_the_files_answer(
     signals, wholes, seed, longest
 ):

@@ -38,11 +38,11 @@ PRINTED = {
     "docs/text.md": [r"bad.*rude"],
     "docs/training.md": [r"[Aa]ccuracy.*(1\.0|100|0\.9|9\d\.)", r"^(1\.0|0\.9\d*)$", r"^bad.*rude"],
 }
-TRAINING = re.compile(r"protoserve train|protoserve_training")
+LONG = re.compile(r"protoserve train|protoserve build|protoserve_training")
 
 
 def with_examples(page):
-    is_long = any(TRAINING.search(code) for _, code in EXAMPLES.findall(page.read_text()))
+    is_long = any(LONG.search(code) for _, code in EXAMPLES.findall(page.read_text()))
     name = page.relative_to(ROOT).as_posix()
     return pytest.param(page, id=name, marks=[pytest.mark.release] * is_long)
 
