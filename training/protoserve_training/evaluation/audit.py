@@ -64,13 +64,15 @@ def _false_statements(sentence: str, truth: Truth) -> Iterator[str]:
 def _truths(beats: Beats, reference: Reference) -> Iterator[Truth | None]:
     fs, samples = beats.summary["fs"], reference.samples
     intervals_s = np.diff(samples, prepend=np.nan) / fs
+    between_beats = ~within((samples + np.roll(samples, 1)) / 2, reference.flutter)
     in_af = within(samples, reference.during("AFIB", "AFL"))
     in_vt = within(samples, reference.during("VT", "VFL", "VF"))
     for beat in match(samples, beats.samples, WINDOW_S * fs).tolist():
         if beat < 1:
             yield None
             continue
-        usual_s = float(intervals_s[max(beat - 79, 1) : max(beat + 1, 9)].mean())
+        recent = slice(max(beat - 79, 1), max(beat + 1, 9))
+        usual_s = float(intervals_s[recent][between_beats[recent]].mean())
         label = LABELS[reference.labels[beat]]
         yield Truth(label, intervals_s[beat], usual_s, in_af[beat], in_vt[beat])
 
