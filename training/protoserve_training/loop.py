@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from protoserve._core.arrays import Array
 from protoserve._core.atomic import whole
 from protoserve.errors import BundleError, ProtoserveError, UsageError, first_line
+from protoserve_training.muon import Muon
 from protoserve_training.recipe import Training
 from protoserve_training.trackers import log
 
@@ -72,7 +73,7 @@ def _optimizer(objective: nn.Module, settings: Training) -> torch.optim.Optimize
             peak = settings.encoder_learning_rate if tuned else settings.learning_rate
             decay = settings.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((peak, decay), []).append(parameter)
-    return torch.optim.AdamW(
+    return (Muon if settings.optimizer == "muon" else torch.optim.AdamW)(
         [{"params": p, "peak": peak, "weight_decay": decay} for (peak, decay), p in groups.items()],
         fused=True,
     )
