@@ -46,6 +46,11 @@ def _run(graph: bytes, elements: Elements, *names: str) -> list[Array]:
     return [np.concatenate(column)[back] for column in zip(*found, strict=True)]
 
 
+def _usual(strengths: Array) -> float:
+    """There are none if all the prototypes have been replaced."""
+    return float(np.median(strengths)) if len(strengths) else 1.0
+
+
 def _strengthen(table: Table, elements: Elements, classes: Array, first: int) -> None:
     """Give each example's phrases the least strength with which it gets its label clearly.
 
@@ -54,8 +59,7 @@ def _strengthen(table: Table, elements: Elements, classes: Array, first: int) ->
     apart, strengths = elements.apart(), table.columns["strengths"]
     assert apart is not None
     pieces, owners = pieces_of(elements)
-    usual = float(np.median(strengths[:first])) if first else 1.0  # all may have been replaced
-    strengths[first:] = usual * apart.scales[owners] ** 2
+    strengths[first:] = _usual(strengths[:first]) * apart.scales[owners] ** 2
     for _ in range(_ROUNDS):
         votes, bias = _run(table.graph(), pieces, "contributions", "logits")
         logits = np.zeros((len(classes), votes.shape[2])) + (bias - votes[:, 0])[0]
@@ -176,7 +180,7 @@ def _add_words(
     first = len(table.prototypes)
     table.add(added, vectors[words])
     strengths = table.columns["strengths"]
-    strengths[first:] = np.median(strengths[:first])
+    strengths[first:] = _usual(strengths[:first])
     for _ in range(_WORD_ROUNDS):
         logits = _answers(table, elements)[0].logits
         if cutoffs is None:
