@@ -154,6 +154,7 @@ class Parts(ModelSettings):
     width: PositiveInt = 32
     prototypes: PositiveInt = 12
     average_over: PositiveInt = 16
+    labelling_epochs: PositiveInt = 3  # of the whole network, before it marks unmarked beats
 
     def check(self, kind: str, twin: bool) -> None:
         if twin or not spec_of(kind).features:
@@ -226,9 +227,7 @@ class Stretches(ModelSettings):
 class Training(Section):
     seed: NonNegativeInt = 0
     epochs: PositiveInt = 20
-    labelling_epochs: PositiveInt = 3  # the whole ECG network: before it marks unmarked beats
     patience: PositiveInt = 5
-    optimizer: Literal["adamw", "muon"] = "adamw"
     batch_size: PositiveInt = 64
     accumulate: PositiveInt = 1
     learning_rate: PositiveFloat = 2e-3

@@ -24,14 +24,14 @@ from protoserve_training.ecg.data.sources import Segments, Sources
 from protoserve_training.ecg.losses import EcgObjective
 from protoserve_training.ecg.network.whole import EcgNetwork
 from protoserve_training.loop import Batch, fit, tensors
+from protoserve_training.muon import Muon
 from protoserve_training.recipe import Recipe, Training, load_recipe
 
 # In place of those of the recipe `ecg`, which trains the beats' own head alone.
 _WHOLE = {
     "data.sets": [one for one in get_args(recipe.PublicSet) if one != "afdb"],
     "data.scenes": 8000,
-    "training.optimizer": "muon",
-    "training.epochs": 36,
+    "training.epochs": 24,
     "training.patience": 1000,
     "training.batch_size": 16,
     "training.learning_rate": 6e-3,
@@ -89,6 +89,7 @@ def train_round(
         settings,
         accelerator,
         checkpoint,
+        Muon,
     )
     return Trained(objective.network, drawn, history)
 
@@ -103,7 +104,7 @@ def train_network(
     marked: dict[Learned, Segments] = {
         part: sources.marked(corpus, part) for part in get_args(Learned)
     }
-    brief = training.model_copy(update={"epochs": training.labelling_epochs})
+    brief = training.model_copy(update={"epochs": settings.model.labelling_epochs})
     objective = EcgObjective(network, with_beats=False)
     train_round(objective, corpus, marked, brief, accelerator, work / "labelling.safetensors")
     segments = {

@@ -29,7 +29,9 @@ def _only_class(allowed: int) -> int:
     return UNKNOWN if allowed & (allowed - 1) else int(allowed).bit_length() - 1
 
 
-def _example(kind: type[Strips], segment: Segment, end: int, label: int, own: Sequence[Tensor]) -> Examples:
+def _example(
+    kind: type[Strips], segment: Segment, end: int, label: int, own: Sequence[Tensor]
+) -> Examples:
     """`own` are its traits and its figures."""
     traits, figures = (one[None].cpu().numpy() for one in own)
     samples = segment.signal[:, end - SAMPLES : end]
@@ -47,7 +49,9 @@ def _rhythm_at(segment: Segment, place: int) -> int:
 
 
 @torch.no_grad()
-def _examples(network: EcgNetwork, segments: list[Segment], rng: np.random.Generator) -> Iterator[Examples]:
+def _examples(
+    network: EcgNetwork, segments: list[Segment], rng: np.random.Generator
+) -> Iterator[Examples]:
     arrays = batch_of([Strip.of(one, remembers=False) for one in segments], rng)
     batch = Labelled(**tensors(arrays, network.beat_head.bias.device))
     seen = network.trunk(batch.samples, batch.memory)

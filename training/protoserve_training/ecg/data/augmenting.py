@@ -129,6 +129,17 @@ class Augmenter:
         height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 0.15, 4)
         return np.asarray(height * np.sinc(0.56 * times) * np.kaiser(len(times), 5))
 
+    def pace_in_vain(self) -> None:
+        """A pacemaker that senses no beats fires on through VT and VF."""
+        rng = self._rng
+        pulses = np.zeros(self._length)
+        pulses[np.arange(0, self._length, FS * rng.uniform(0.65, 1.2)).astype(int)] = 1
+        pulses *= np.repeat(self._tracks["waves"] & label.ORGANISED == 0, FRAME)
+        for signal in self._signal:
+            spike = self._spike()
+            tail = lfilter([rng.uniform(-0.4, 0.4)], [1, -rng.uniform(0.6, 0.93)], spike)
+            signal += np.convolve(pulses, spike + tail, "same") * rng.uniform(1, 2)
+
     def change_size(self) -> None:
         """A lead shrinks or grows, at once or within seconds."""
         rng = self._rng
@@ -235,7 +246,11 @@ class Augmenter:
     def apply(self) -> None:
         rng, tracks = self._rng, self._tracks
         is_plain = (tracks["waves"] == label.ORGANISED).all() and tracks["beats_known"].mean() > 0.9
-        of_the_heart = {self.standstill: 0.1 * is_plain, self.change_size: 0.05}
+        of_the_heart = {
+            self.standstill: 0.1 * is_plain,
+            self.change_size: 0.05,
+            self.pace_in_vain: 0.15 * (tracks["waves"] == label.VF_WAVES).any(),
+        }
         of_each_lead: dict[Callable[[int], None], float] = {
             self.filter: 0.3,
             self.sway: 0.2,

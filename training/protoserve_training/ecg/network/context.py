@@ -24,11 +24,12 @@ _CELLS, _VIEWS = len(TRACE_CELLS), len(VIEW_STEPS) * (VIEW + SIGNAL)
 _SHORTEST_S, _LONGEST_S, _DEFAULT_S = 0.15, 3.0, 0.8
 _USUAL_RATE, _INTERVAL_RATE = 1 / 12, 1 / 40  # by which a beat moves the running means
 _LEAST_USUAL = 0.001  # that any beat counts, so that a lasting change becomes usual in the end
-_NEW, _LEAST_SAY, _P_WAVE_SAY = 6, 0.15, 4  # beats that settle what a shape is, and later ones' say
+_NEW, _LEAST_SAY, _P_WAVE_SAY = 6, 0.15, 2  # beats that settle what a shape is, and later ones' say
 _SUREST = 6  # logit
 _P_WAVE, _QRS = slice(10, 36), slice(36, 66)  # of a cut beat, for finding those like it
 _ALIKE = 0.03, 0.15  # squared distances, of the shapes' own sizes
 _KIN = 6  # figures for each of those
+_CONTRAST = 4  # figures that set a beat against those of other shapes
 _P_WAVE_CELLS = slice(-13, -3)  # of the trace, where a beat's own P wave lies
 # From a beat's centre, in samples: where P starts and ends, the QRS starts and ends, and T ends.
 _TYPICAL_BOUNDS = -27.0, -14.0, -6.0, 6.0, 42.0
@@ -76,7 +77,8 @@ def _likeness(past: Past, shapes: Tensor, least_energy: Tensor | float) -> list[
     every = past.extended(shapes)
     energy = every.square().sum(dim=2, keepdim=True)
     both = energy[:, HISTORY:] + energy.transpose(1, 2)
-    distances = (both - 2 * shapes @ every.transpose(1, 2)).relu() / (both + least_energy + 1e-35)
+    apart = (both - 2 * shapes @ every.transpose(1, 2)).relu()
+    distances = apart / (both + least_energy).clamp(min=1e-35)
     return [past.recent(1, HISTORY) / (1 + (distances / alike).square()) for alike in _ALIKE]
 
 
@@ -86,6 +88,15 @@ def _kin(past: Past, likeness: Tensor, values: Tensor) -> Tensor:
     common = ((likeness.sum(dim=2, keepdim=True) / count).clamp(max=0.5) + 0.02).log() / 2 + 1
     lately = [(likeness * past.recent(back, back)).sum(dim=2, keepdim=True) for back in (1, 2)]
     return torch.cat([common, *lately, weighted_mean(likeness, values, doubt=0.5)], dim=2)
+
+
+def _contrast(past: Past, likeness: Tensor, measured: Tensor) -> Tensor:
+    """Its width and P wave, and how they differ from those of the beats that are unlike it."""
+    own = torch.cat([(measured[..., :1] - 100) / 25, 2 * measured[..., 1:]], dim=2)
+    unlike = (past.recent(1, HISTORY) - likeness).square()
+    others = weighted_mean(unlike, past.extended(own), doubt=1)
+    count = unlike.sum(dim=2, keepdim=True)
+    return torch.cat([own, own * count / (count + 1) - others], dim=2)
 
 
 def _ventricular(past: Past, likeness: Tensor, opinion: Tensor, p_wave: Tensor) -> Tensor:
@@ -110,7 +121,7 @@ class Context(nn.Module):
     def __init__(self, rhythm_head: NamedParts) -> None:
         super().__init__()
         timing = features.TIMING_FEATURES + features.EARLIER_FEATURES
-        seen = WINDOW + _CELLS + _VIEWS + timing + 3 * _KIN
+        seen = WINDOW + _CELLS + _VIEWS + timing + 3 * _KIN + _CONTRAST
         self.first_look = nn.Sequential(mlp(seen, _HIDDEN, _HIDDEN), nn.ReLU())
         self.opinion = nn.Linear(_HIDDEN, len(LABELS) + 2)
         self.weighing = nn.Linear(_HIDDEN, CONTEXT)
@@ -148,7 +159,8 @@ class Context(nn.Module):
         p_kin = _kin(past, _likeness(past, p_waves, faint)[-1], habits)
 
         seen = [features.compress(upright), 3 * p_trace, beats.views, timing, earlier]
-        look = self.first_look(torch.cat([*seen, qrs_kin, p_kin], dim=2))
+        contrast = _contrast(past, like_qrs[-1], measured)
+        look = self.first_look(torch.cat([*seen, qrs_kin, p_kin, contrast], dim=2))
         opinion, ordinary, trust = self.opinion(look).split([len(LABELS), 1, 1], dim=2)
         opinions = past.extended(opinion.detach().softmax(dim=2))
 

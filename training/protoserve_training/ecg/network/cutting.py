@@ -38,12 +38,12 @@ def centres_of(around: Tensor) -> Tensor:
     """The centre of slope energy. Unlike the tallest peak, it does not jump between R and S."""
     middle = around[:, CUT_BEFORE - _SEARCH : CUT_BEFORE + _SEARCH + 1]
     slopes = middle[:, 1:] - middle[:, :-1]
-    energy = (slopes / (slopes.abs().amax(dim=1, keepdim=True) + _TINY)).square()
+    energy = (slopes / slopes.abs().amax(dim=1, keepdim=True).clamp(min=_TINY)).square()
     places = torch.arange(-_SEARCH, _SEARCH, device=around.device) + 0.5
     shift = torch.zeros_like(energy[:, :1])
     for _ in range(2):
         weights = energy * (1 - ((places - shift) / _FOCUS).square()).relu()
-        total = weights.sum(dim=1, keepdim=True) + 1e-9
+        total = weights.sum(dim=1, keepdim=True).clamp(min=_TINY)
         shift = (weights * places).sum(dim=1, keepdim=True) / total
     return shift[:, 0].clamp(-FURTHEST, FURTHEST)
 

@@ -11,7 +11,7 @@ from protoserve_training.ecg.network.layers import nearby_max, trailing_mean
 
 _NEARBY = 5, 1  # frames back and ahead
 _LATELY = 10  # frames
-_TINY = 1e-20
+_TINY = 1e-20  # as a floor: the exporter drops the addition of so small a number
 _DOUBLINGS = 19  # enough for the most frames that one call can have
 
 
@@ -19,7 +19,7 @@ def local_size(steepest: Tensor) -> Tensor:
     """(row, frame), from each frame's steepest slope. By roots, one giant wave moves it little."""
     nearby = nearby_max(steepest, *_NEARBY).sqrt()
     lately = trailing_mean(nearby[..., None], _LATELY)[..., 0]
-    return ((nearby + lately) / 2).square() + _TINY
+    return ((nearby + lately) / 2).square().clamp(min=_TINY)
 
 
 def remembered(before: Tensor, steepest: Tensor, rates: Tensor) -> Tensor:
@@ -27,7 +27,7 @@ def remembered(before: Tensor, steepest: Tensor, rates: Tensor) -> Tensor:
 
     Each frame moves them by its rate. The recurrence is solved by doubling, to need no loop.
     """
-    log_slopes = (nearby_max(steepest, 1, 1) + _TINY).log()
+    log_slopes = nearby_max(steepest, 1, 1).clamp(min=_TINY).log()
     added = rates[..., None] * torch.stack([log_slopes, torch.ones_like(log_slopes)], dim=2)
     sums = torch.cat([before[:, None], added], dim=1)
     kept = torch.cat([torch.zeros_like(rates[:, :1]), 1 - rates], dim=1)[..., None]
@@ -43,4 +43,4 @@ def remembered(before: Tensor, steepest: Tensor, rates: Tensor) -> Tensor:
 def against_memory(sizes: Tensor, memory: Tensor) -> Tensor:
     """The log of `sizes` over the remembered size. It is 0 while nothing is remembered."""
     log_size, certainty = memory.unbind(dim=2)
-    return certainty * (sizes + _TINY).log() - log_size
+    return certainty * sizes.clamp(min=_TINY).log() - log_size

@@ -14,7 +14,7 @@ from protoserve_training.ecg.simulator.donors import FINE, FINE_TIMES, TIMES, Do
 from protoserve_training.ecg.simulator.rhythms import RHYTHMS, Heart, Waves
 
 _QRS_END = 9  # samples after the centre. What follows shortens with the cycle
-_DRAWN, _WIDENED, _VERY_WIDE = 0.12, 0.12, 0.06  # shares of the donors
+_DRAWN, _WIDENED, _VERY_WIDE = 0.12, 0.12, 0.08  # shares of the donors
 _FAINTEST_BLOCKED = 0.06  # a P wave's height. Block that no reader could see would teach guessing
 _CLOSEST = 0.19 * FS  # that two beats may be
 
@@ -95,7 +95,7 @@ class Simulator:
             1 + (rng.lognormal(0, 0.45) - 1) * ((FINE_TIMES - _QRS_END) / 8).clip(0, 1)
         )
         if very_wide:
-            usual = _stretched(self._wide(leads, rng), rng.uniform(0.9, 1.35))
+            usual = _stretched(self._wide(leads, rng), rng.uniform(0.9, 1.5))
         elif rng.random() < _WIDENED:
             usual = _widened(usual, rng)
         ectopic, share = self._wide(leads, rng), rng.uniform(0.3, 0.6)
