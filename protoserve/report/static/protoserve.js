@@ -329,7 +329,9 @@
     "usual QRS": () => "Its shape",
     waves: () => "Their shape, and whether a QRS stands out",
     atria: ({ p_waves }) =>
-      p_waves.blocked > 0.5 ? "A P wave that no QRS follows" : `A P wave before ${percent(p_waves.present)} of the beats`,
+      p_waves.blocked > 0.5
+        ? "A P wave that no QRS follows"
+        : `A P wave before ${percent(p_waves.present)} of the beats`,
     complexes: ({ width }) => `${Math.round(width.qrs_ms)} ms wide`,
   };
   const isTrait = (span) => Object.hasOwn(TRAITS, span.name ?? "");

@@ -2,7 +2,6 @@
 
 import tomllib
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from protoserve._core.device import Session
@@ -39,7 +38,6 @@ def shipped_stages() -> StageFiles:
     return StageFiles(settings, folder)
 
 
-@cache
 def pipeline() -> Pipeline:
     """The numbers for a bundle whose network is trained anew."""
     return Pipeline.model_validate(

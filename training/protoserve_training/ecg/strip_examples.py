@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from protoserve._core.arrays import Array
 from protoserve.ecg.network.shapes import PRIMING_BEATS
 from protoserve.ecg.signal.frames import FRAME
 from protoserve.kinds import rhythm, vf
