@@ -106,14 +106,14 @@ def _trunk_losses(seen: Seen, batch: Labelled) -> tuple[Losses, Tensor]:
         "qrs": 3 * _binary(seen.qrs, batch.qrs, _per_sample(batch.beats_known * alone))
         + 3 * _binary(qrs, batch.qrs, _per_sample(batch.beats_known)),
         "plain": 0.4 * _binary(seen.plain_qrs, plain, batch.beats_known * alone),
-        "noise": 0.6 * _noise_loss(seen, batch, true)
-        + 0.3 * _binary(seen.fast, batch.fast == 1, batch.fast >= 0),
+        "noise": 0.75 * _noise_loss(seen, batch, true)
+        + 0.5 * _binary(seen.fast, batch.fast == 1, batch.fast >= 0),
         "p": 1.5 * _binary(seen.p_wave, batch.p_peaks, p_known, doubt=1000),
         "blocked": 4
         * _binary(
             seen.blocked, batch.blocked, p_known.maximum(_per_sample(no_block, FRAME // CELL))
         ),
-        "waves": 0.5 * (waves_loss(seen.vf) + waves_loss(vf)),
+        "waves": 0.7 * (waves_loss(seen.vf) + waves_loss(vf)),
     }
     peaks = peaks_of(qrs.detach())
     false = _unmatched(peaks >= 0, true) & (_per_sample(batch.beats_known, FRAME // CELL) > 0)
@@ -193,7 +193,7 @@ def _wave_losses(found: InContext, beats: FoundBeats, batch: Labelled, classes: 
     width = _own(found.bounds[..., 3] - found.bounds[..., 2])
     p_wave = batch.p_wave.gather(1, beats.numbers)
     return (
-        0.1 * _mean(off * off.new_tensor([0.5, 0.3, 1, 1, 0.3]), present * ~bounds.isnan(), 100)
+        0.1 * _mean(off * off.new_tensor([0.5, 0.3, 1.6, 1.6, 0.3]), present * ~bounds.isnan(), 100)
         + 0.003 * _mean((_WIDE - width).relu(), present[..., 0] * (classes == label.V), 40)
         + 0.15 * _binary(_own(found.p_wave), p_wave == 1, present[..., 0] * (p_wave >= 0))
     )

@@ -176,7 +176,7 @@ class Augmenter:
         """A jolt, and then an amplifier that drifts back with no beats on it."""
         for _ in range(self._rng.integers(1, 4)):
             leads, span = self._some_leads(), self._span(1.2, 8)
-            height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 1.2, 8)
+            height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 0.8, 8)
             for lead in leads:
                 jolt = height * step_response(self._rng, self._length)
                 faint = self._noises.faint(self._rng, self._length) / 3
@@ -258,7 +258,7 @@ class Augmenter:
             self.add_jolts: 0.08,
             self.shake: 0.04 * is_plain,
         }
-        of_the_contact = {self.ruin: 0.1, self.silence_one_lead: 0.04, self.lose_contact: 0.025}
+        of_the_contact = {self.ruin: 0.13, self.silence_one_lead: 0.04, self.lose_contact: 0.04}
         self._signal -= np.median(self._signal, axis=1, keepdims=True)
         changed = [change() for change, odds in of_the_heart.items() if rng.random() < odds]
         for lead in range(len(self._signal)):

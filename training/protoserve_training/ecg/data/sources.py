@@ -25,9 +25,9 @@ WEIGHTS = {
     SIMULATED: 48,
     "mitdb": 22,
     "svdb": 28,
-    "ludb": 5,
-    "vfdb": 9,
-    "cudb": 6,
+    "ludb": 11,
+    "vfdb": 10,
+    "cudb": 7,
     "true alarms": 2.5,
     "other alarms": 5,
     "healthy Holter": 1,
@@ -47,7 +47,7 @@ _DONORS = {"mitdb": 10, "svdb": 10, "resting, with wide beats": 4, "resting": 1,
 _DONORS |= {"healthy hand-held": 1}
 _WITH_ONSET = 0.8
 _AIMED = 0.55  # of the strips, which are put over ectopy, VT or VF if their record has any
-_INFANT, _TOO_FAST, _MADE_EARLY = 0.03, 0.025, 0.12  # shares of the strips that allow it
+_INFANT, _TOO_FAST, _MADE_EARLY = 0.04, 0.05, 0.12  # shares of the strips that allow it
 Segments = Mapping[str, Sequence[Segment]]
 
 

@@ -61,8 +61,8 @@ def _atrial_waves(waves: Waves, length: int, rng: Rng) -> Array:
         )
         return np.asarray(envelope * (np.sin(phase) + sum(overtones)) * log_uniform(rng, 0.02, 0.2))
     if waves.kind == "VF":
-        wave = oscillation(rng, length, rng.uniform(3.5, 7), rng.uniform(0.1, 0.25))
-        return np.asarray(envelope * wave * log_uniform(rng, 0.12, 0.7))
+        wave = oscillation(rng, length, rng.uniform(3.5, 7), rng.uniform(0.05, 0.25))
+        return np.asarray(envelope * wave * log_uniform(rng, 0.12, 0.9))
     wave = oscillation(rng, length, rng.uniform(4.5, 8), rng.uniform(0.15, 0.3))
     return np.asarray(envelope * wave * log_uniform(rng, 0.004, 0.06))
 

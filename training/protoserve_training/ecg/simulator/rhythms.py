@@ -360,7 +360,7 @@ RHYTHMS = [
     Rhythm(junctional, 0.5, 0.2),
     Rhythm(vt, 1.4, 0.15, 1),
     Rhythm(idioventricular, 1.1, 0),
-    Rhythm(vf, 0.25, 0.2),
+    Rhythm(vf, 0.6, 0.4),
     Rhythm(paced, 0.8, 0.6),
     Rhythm(af, 2.4, 0.3, 3),
     Rhythm(flutter, 1.7, 0.6),
