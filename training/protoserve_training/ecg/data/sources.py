@@ -121,7 +121,7 @@ def _make_early(segment: Segment, rng: Rng) -> Segment:
     for beat in rng.integers(2, len(places), rng.integers(1, 4)).tolist():
         gap = places[beat] - places[beat - 1]
         cut = min(gap * rng.uniform(0.22, 0.42), gap - 52)
-        if cut > 0.2 * gap and normal[beat - 2 : beat + 2].all():
+        if 0.2 * gap < cut <= kept.sum() - LENGTH and normal[beat - 2 : beat + 2].all():
             start = int(max(places[beat] - rng.uniform(10, 30) - cut, places[beat - 1] + 38))
             end = start + int(cut)
             kept[start:end] = normal[beat] = False
