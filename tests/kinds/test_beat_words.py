@@ -9,7 +9,7 @@ from support import FIXTURES, assert_adds_up
 from protoserve_training.ecg.corpus import Corpus
 from protoserve_training.ecg.joint import network_recipe
 from protoserve_training.ecg.records import annotations_of
-from protoserve_training.evaluation.audit import audit
+from protoserve_training.evaluation.audit import _truths, audit
 
 REASONS = ("P wave", "QRS (", "ST-T", "usually")
 
@@ -33,6 +33,12 @@ def test_no_sentence_is_backward_and_few_state_what_is_false(data, name):
     counts = audit(scored(header, None), annotations_of(header))
     assert counts["backward"] == 0
     assert counts["false"] < 0.02 * counts["sentences"]
+
+
+def test_the_audit_takes_no_stretch_of_flutter_for_an_interval(data):
+    header = data / "mitdb" / "207.hea"
+    truths = filter(None, _truths(scored(header, None), annotations_of(header)))
+    assert max(truth.usual_s for truth in truths) < 1.5
 
 
 def test_the_audit_catches_a_backward_and_a_false_sentence(data, monkeypatch):

@@ -106,6 +106,18 @@ def test_edits_remove_erase_and_teach(model, home, tmp_path):
     assert_adds_up(answer.to_dict())
 
 
+def test_examples_may_replace_every_prototype(model, home, tmp_path):
+    last = {one.input: one.id for one in model.prototypes.values() if "…" not in one.input}
+    texts = list(last)[:5]
+    others = set(model.prototypes) - {last[text] for text in texts}
+    examples = generated.write_csv(tmp_path / "add.csv", [(text, "bad") for text in texts])
+    edit(home / "bundle", tmp_path / "few", remove=sorted(others))
+    report = edit(tmp_path / "few", tmp_path / "new", add=examples)
+    new = protoserve.load(tmp_path / "new")
+    assert set(new.prototypes) == set(report["added"])
+    assert np.isfinite(new.explain(texts).logits).all()
+
+
 def test_a_threshold_gives_the_wanted_recall(home, tmp_path):
     options = ["--recall", "bad=0.5", "--data", home / "held.csv", "--out", tmp_path / "strict"]
     assert "bad: recall 50.0%" in cli("edit", home / "bundle", *options).stderr
