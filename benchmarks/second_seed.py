@@ -24,7 +24,7 @@ def main() -> None:
     options = parser.parse_args()
 
     bundle, sheets = trained.without_fold(options.data, options.work, 0, {"training.seed": 1})
-    sheets |= fill(trials(options.data, "reporting"), str(bundle))
+    sheets |= fill(list(trials(options.data, "reporting")), str(bundle))
     card = Card.of(sheets, protoserve.load(bundle).version, "reporting", "")
     card.write(bundle.with_name("card.json"))
     released = Card.read(RELEASED_TRAINED).only_records_of(card)
