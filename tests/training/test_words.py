@@ -107,10 +107,11 @@ def test_edits_remove_erase_and_teach(model, home, tmp_path):
 
 
 def test_examples_may_replace_every_prototype(model, home, tmp_path):
-    last = {one.input: one.id for one in model.prototypes.values() if "…" not in one.input}
-    texts = list(last)[:5]
-    others = set(model.prototypes) - {last[text] for text in texts}
-    examples = generated.write_csv(tmp_path / "add.csv", [(text, "bad") for text in texts])
+    whole = {one.input: one for one in model.prototypes.values() if "…" not in one.input}
+    by_label = ([one for one in whole.values() if one.label == label] for label in model.labels)
+    last = [one for own in by_label for one in own[:3]]
+    texts, others = [one.input for one in last], set(model.prototypes) - {one.id for one in last}
+    examples = generated.write_csv(tmp_path / "add.csv", [(one.input, one.label) for one in last])
     edit(home / "bundle", tmp_path / "few", remove=sorted(others))
     report = edit(tmp_path / "few", tmp_path / "new", add=examples)
     new = protoserve.load(tmp_path / "new")
