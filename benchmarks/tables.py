@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 _PLACE = re.compile(r"(<!-- table: ([^>]+) -->\n).*?(<!-- end -->)", re.S)
 _UNMEASURED = "Not measured for today's model.\n"
+_SECOND_SEED = "ecg-second-seed"
 _TWIN_GAP = 0.01
 _TEXT_GOALS = {
     ("clinc", "accuracy"): "≥ 0.96",
@@ -59,15 +60,22 @@ def _under(results: Results, folder: str) -> Results:
 
 
 def _scorecard(name: str, rows: list[Row], results: Results) -> str:
-    def line(row: Row) -> Cells:
-        value, sign = results[name].figures[row.name], "≤" if row.figure.lower_is_better else "≥"
-        return (
-            row.name,
-            float(value),
-            _goal(value, "" if row.goal is None else f"{sign} {row.goal}"),
-        )
+    columns = {"Shipped": results[name].figures}
+    if name == "ecg" and _SECOND_SEED in results:
+        columns["Second seed"] = results[_SECOND_SEED].figures["scorecard"]
 
-    return _table(["Row", "Shipped", "Goal"], map(line, rows))
+    def line(row: Row) -> Cells:
+        values = [float(figures[row.name]) for figures in columns.values()]
+        sign = "≤" if row.figure.lower_is_better else "≥"
+        return row.name, *values, _goal(values[0], "" if row.goal is None else f"{sign} {row.goal}")
+
+    return _table(["Row", *columns, "Goal"], map(line, rows))
+
+
+def _held_out(results: Results) -> str:
+    result = results[_SECOND_SEED]
+    header = ["Row", "Last release", "Second seed", "Verdict"]
+    return _table(header, result.figures["held out"], [result])
 
 
 def _median(results: Results, name: str, figure: str) -> float:
@@ -133,16 +141,17 @@ def _series(results: Results) -> str:
 
 def _faithfulness(results: Results) -> str:
     own = _under(results, "faithfulness")
+    methods = ["Own evidence", "Random spans", "Occlusion", "Integrated gradients"]
     rows = {name: row for one in own.values() for name, row in one.figures.items()}
     lines = [
         [
             name,
             f"{row['chosen']:.1f} of {row['elements']:.0f}",
             *("{:.3f} / {:.3f}".format(*falls) for falls in row["falls"].values()),
+            *["–"] * (len(methods) - len(row["falls"])),
         ]
         for name, row in rows.items()
     ]
-    methods = ["Own evidence", "Random spans", "Occlusion", "Integrated gradients"]
     return _table(["Inputs", "Elements", *methods], lines, own.values()) if own else _UNMEASURED
 
 
@@ -255,6 +264,7 @@ _IMAGE = {
 _TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
     **{name: (partial(_scorecard, "ecg", rows), "ecg") for name, rows in SECTIONS.items()},
     "trained": (partial(_scorecard, "ecg-trained", TRAINED_ROWS), "ecg-trained"),
+    "held out": (_held_out, _SECOND_SEED),
     "text": (partial(_models, "text"), None),
     "papers": (partial(_models, "papers"), None),
     "series": (_series, "series"),

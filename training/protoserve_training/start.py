@@ -9,6 +9,7 @@ import torch
 
 from protoserve._core.arrays import Array, softmax
 from protoserve.bundle.manifest import Catalogue
+from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve_training.data.examples import Examples
@@ -29,7 +30,7 @@ class Start:
 
     @property
     def stages(self) -> StageFiles:
-        assert self.run.ecg is not None
+        assert isinstance(self.run.ecg, Pipeline)
         return StageFiles(self.run.ecg, self.stages_folder)
 
     def copy_into(self, model: Classifier) -> None:

@@ -17,7 +17,9 @@ LABELS = (
     "VT",
     "pause",
     "flatline",
+    "AV block",
     "AF",
+    "idioventricular",
     "SVT",
     "bradycardia",
     "tachycardia",
@@ -56,8 +58,7 @@ class Episode:
         """What it is, with the rule's numbers or the network's reasons."""
         if self.rule:
             return self.facts
-        (row,) = self.example.to_dicts()
-        reasons = network_reasons(self.label, row, self.example.bundle.manifest.input)
+        reasons = network_reasons(self.label, self.example)
         return f"{self.facts} {reasons}"
 
     @property

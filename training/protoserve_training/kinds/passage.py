@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from protoserve.kinds.passage import CENTRE, WAVE
-from protoserve_training.ecg.passage_examples import load_passages
+from protoserve.kinds.cascade.passage import CENTRE, WAVE
 from protoserve_training.kinds import Feed, Kind
 from protoserve_training.kinds.beat import compress, gain_of
 
@@ -56,4 +55,4 @@ class BeatEmbedding(nn.Module):
         return vectors
 
 
-KIND = Kind(load_passages, BeatEmbedding, lambda _: features)
+KIND = Kind(embedding=BeatEmbedding, features=lambda _: features)

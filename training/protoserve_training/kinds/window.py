@@ -5,8 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protoserve.kinds.beat import FS
-from protoserve.kinds.window import ELEMENTS, STRETCH
-from protoserve_training.ecg.window_examples import load_windows
+from protoserve.kinds.cascade.window import ELEMENTS, STRETCH
 from protoserve_training.kinds import Feed, Kind
 
 _PATCH = 4  # samples
@@ -85,4 +84,4 @@ class WindowEmbedding(nn.Module):
         return vectors
 
 
-KIND = Kind(load_windows, WindowEmbedding, lambda _: features)
+KIND = Kind(embedding=WindowEmbedding, features=lambda _: features)

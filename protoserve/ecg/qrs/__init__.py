@@ -1,1 +1,0 @@
-"""The 125 Hz signal to unreadable stretches and located QRS complexes."""

@@ -1,0 +1,1 @@
+"""The ECG network's training data: labelled signal from every set, and its augmentation."""
