@@ -59,9 +59,10 @@ class Pipeline(Stage):
     warm_up_s: float  # the beats of these first seconds stand in for a past
     longest_next_s: float  # a stream waits no longer for the next beat
     # A rhythm's episode needs a moment at which its probability is above the first. It lasts while
-    # that is above the second, and so does noise.
+    # that is above the second.
     sure: float
     keep: float
+    clear: float  # noise lasts until its probability is below this
     longest_gap_s: float  # a longer unreadable stretch ends AF
     rules: Rules
 

@@ -122,18 +122,20 @@ class Stages:
     def _read(
         self, state: TrunkState, frames: Frames, seen: Seen, quality: Array
     ) -> tuple[TrunkState, _Reading]:
-        sure, keep, present = self.settings.sure, self.settings.keep, frames.present()
+        sure, keep, clear = self.settings.sure, self.settings.keep, self.settings.clear
+        present = frames.present()
         own = slice(frames.behind, frames.behind + frames.width)
         own_cells = slice(own.start * _CELLS, own.stop * _CELLS)
         vf, danger, noise, quiet = (
             one[..., own] for one in (seen.vf, seen.danger, seen.noise, seen.quiet)
         )
-        in_vf = latched(vf > sure, vf < keep, state.in_vf)
         whole = frames.quality[..., FRAME - 1 :: FRAME][..., own] != Quality.OUTSIDE
-        noisy = latched(whole & (noise > 1 - noise), whole & (noise < keep), state.noisy)
+        noisy = latched(whole & (noise > 1 - noise), whole & (noise < clear), state.noisy)
+        audible = (~noisy).any(axis=1)
+        in_vf = latched((vf > sure) & audible, vf < keep, state.in_vf)
 
         quality = quality[..., own]
-        judged = (quality == Quality.READABLE) & ~(in_vf | (danger > sure))[:, None]
+        judged = (quality == Quality.READABLE) & ~in_vf[:, None]
         quality = np.where(judged & noisy, Quality.NOISE, quality)
         quality = np.where(judged & seen.fast[..., own], Quality.FAST, quality)
         quality = np.where(quality == Quality.OUTSIDE, Quality.READABLE, quality)

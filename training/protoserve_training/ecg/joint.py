@@ -31,7 +31,7 @@ from protoserve_training.recipe import Recipe, Training, load_recipe
 _WHOLE = {
     "data.sets": [one for one in get_args(recipe.PublicSet) if one != "afdb"],
     "data.scenes": 8000,
-    "training.epochs": 17,
+    "training.epochs": 33,
     "training.patience": 1000,
     "training.batch_size": 16,
     "training.learning_rate": 6e-3,

@@ -12,7 +12,7 @@ from torch.nn import functional
 from protoserve.ecg.network import shapes
 from protoserve.ecg.network.shapes import CELL, STEP
 from protoserve.ecg.signal.frames import FRAME
-from protoserve.kinds.beat import FS
+from protoserve.kinds.beat import FS, HISTORY
 from protoserve_training.ecg.data import segments as label
 from protoserve_training.ecg.data.augmenting import IF_IT_ERRS
 from protoserve_training.ecg.data.batches import Labelled
@@ -31,6 +31,8 @@ _S_WEIGHT = 1.2
 _ERROR_WEIGHT = 2.0  # a wrong beat costs more than the seconds that are given up for it
 _WITHOUT_CONTEXT = 0.05  # of the beats, so that one that a user has cut can be labelled too
 _WIDE = 0.125 * FS  # samples, that a V beat's QRS should reach
+_LONELY, _LONELY_WEIGHT = 5, 3  # frames on each side without a beat: one error there splits a pause
+_SHORTEST_RUN, _PROLONGED = 5, 0.6  # V beats that end a strip, and the share of those that go on
 _HELD = 3  # beats of the class that a recording is known to hold
 
 
@@ -67,7 +69,7 @@ def _unmatched(peaks: Tensor, others: Tensor) -> Tensor:
     return peaks & (nearby_max(others.float(), _MATCH, _MATCH) == 0)
 
 
-def _noise_loss(seen: Seen, batch: Labelled, true: Tensor) -> Tensor:
+def _noise_loss(seen: Seen, batch: Labelled, true: Tensor, weights: Tensor) -> Tensor:
     found = peaks_of(seen.qrs.detach()) >= 0
     errors = (
         _any_of(_unmatched(true, found) | _unmatched(found, true), FRAME // CELL)
@@ -79,7 +81,7 @@ def _noise_loss(seen: Seen, batch: Labelled, true: Tensor) -> Tensor:
     return _binary(
         seen.noise,
         torch.where(depends, errs, batch.noise == 1),
-        known * torch.where(depends & (errs > 0), _ERROR_WEIGHT, 1),
+        known * torch.where(depends & (errs > 0), _ERROR_WEIGHT, weights),
     )
 
 
@@ -88,7 +90,9 @@ def _trunk_losses(seen: Seen, batch: Labelled) -> tuple[Losses, Tensor]:
     true = _any_of(batch.qrs > 0.98, CELL) > 0
     either = batch.shown | batch.shown[batch.partner]
     clear = (batch.shown & (batch.noise != 1)) + 0.15 * (batch.shown & (batch.noise == 1))
-    alone = clear + 0.5 * ~either
+    lonely = nearby_max(_any_of(true, FRAME // CELL), _LONELY, _LONELY) == 0
+    weights = torch.where(lonely & (batch.beats_known > 0), _LONELY_WEIGHT, 1)
+    alone = clear * weights + 0.5 * ~either
     qrs = _fused(seen.qrs, _per_sample(seen.trust, CELL), batch.partner)
     plain = _any_of(batch.qrs > 0.1, FRAME)
     p_known = _per_sample(batch.p_known * clear, FRAME // CELL)
@@ -96,7 +100,7 @@ def _trunk_losses(seen: Seen, batch: Labelled) -> tuple[Losses, Tensor]:
     vf = _fused(seen.vf, seen.trust[:, :: FRAME // CELL, None], batch.partner)
     may_be_dangerous = batch.waves & ~label.ORGANISED > 0
     either_kind = batch.waves | may_be_dangerous * (label.VT_WAVES | label.VF_WAVES)
-    waves_weight = torch.where(batch.waves == label.ORGANISED, 1, clear)
+    waves_weight = torch.where(batch.waves == label.ORGANISED, weights.sqrt(), clear)
 
     def waves_loss(logits: Tensor) -> Tensor:
         losses = _among(logits, either_kind) + 0.3 * _among(logits, batch.waves)
@@ -106,8 +110,8 @@ def _trunk_losses(seen: Seen, batch: Labelled) -> tuple[Losses, Tensor]:
         "qrs": 3 * _binary(seen.qrs, batch.qrs, _per_sample(batch.beats_known * alone))
         + 3 * _binary(qrs, batch.qrs, _per_sample(batch.beats_known)),
         "plain": 0.4 * _binary(seen.plain_qrs, plain, batch.beats_known * alone),
-        "noise": 0.75 * _noise_loss(seen, batch, true)
-        + 0.5 * _binary(seen.fast, batch.fast == 1, batch.fast >= 0),
+        "noise": 0.75 * _noise_loss(seen, batch, true, weights)
+        + 1 * _binary(seen.fast, batch.fast == 1, batch.fast >= 0),
         "p": 1.5 * _binary(seen.p_wave, batch.p_peaks, p_known, doubt=1000),
         "blocked": 4
         * _binary(
@@ -128,6 +132,7 @@ class FoundBeats(NamedTuple):
     numbers: Tensor  # places in the batch's table of beats
     frames: Tensor
     centres: Tensor
+    is_fresh: Tensor  # false once a repeated run has filled the beats' past
 
 
 def _gathered(steps: Tensor, places: Tensor) -> Tensor:
@@ -144,11 +149,33 @@ def _intervals_s(centres: Tensor, exists: Tensor, dark_so_far: Tensor) -> Tensor
     return torch.stack([functional.pad(gaps_s, (1, 0)), functional.pad(after_s, (0, 1))], dim=2)
 
 
+def _order(exists: Tensor, early: Tensor, is_v: Tensor, partner: Tensor) -> Tensor:
+    """(row, beat): the beats that stand in for a past, and then those that are judged.
+
+    A strip is too short for a sustained VT, so a run of V beats at its end may be repeated.
+    """
+    ranks = torch.arange(exists.shape[1], device=exists.device)
+    count = exists.sum(dim=1, keepdim=True)
+    onset = ((ranks + 1) * (exists & ~is_v)).amax(dim=1, keepdim=True)
+    run = count - onset
+    drawn = torch.rand(count.shape, device=exists.device)[partner.minimum(partner[partner])]
+    prolonged = (run >= _SHORTEST_RUN) & (onset > 2) & (drawn < _PROLONGED)
+
+    judged = ranks[:_MOST_READ]
+    # The run's first and last beats have other intervals, and are not repeated.
+    repeating = onset + (1 + (judged - 1) % (run - 2).clamp(min=1)) * (judged > 0)
+    first = (count - _MOST_READ).clamp(min=0)
+    primed = early.sum(dim=1, keepdim=True).clamp(1, shapes.PRIMING_BEATS).maximum(first)
+    past = torch.where(prolonged, onset, primed) + ranks[: shapes.PRIMING_BEATS]
+    own = torch.where(prolonged, repeating, first + judged)
+    return torch.cat([past - shapes.PRIMING_BEATS, own], dim=1)
+
+
 def beats_in(network: EcgNetwork, seen: Seen, batch: Labelled, false: Tensor) -> FoundBeats:
     numbers = torch.where(false, 0, batch.numbers)
     length, device = numbers.shape[1], numbers.device
     places = torch.where(numbers >= 0, torch.arange(length, device=device), length)
-    places = places.topk(_MOST_READ, largest=False).values
+    places = places.topk(_MOST_READ + shapes.PRIMING_BEATS, largest=False).values
     exists, places = places < length, places.clamp(max=length - 1)
     frames = places // FRAME
 
@@ -169,17 +196,14 @@ def beats_in(network: EcgNetwork, seen: Seen, batch: Labelled, false: Tensor) ->
         _intervals_s(_fused(centres, trust, batch.partner), exists, dark_so_far),
         present.float()[..., None],
     )
-    early = (exists & (places < _PIPELINE.warm_up_s * FS)).sum(dim=1, keepdim=True)
-    priming = torch.arange(-shapes.PRIMING_BEATS, 0, device=device) + early.clamp(
-        1, shapes.PRIMING_BEATS
-    )
-    primed = (
-        torch.cat([_gathered(one, priming[..., None]) * (priming >= 0)[..., None], one], dim=1)
-        for one in inputs
-    )
-    return FoundBeats(
-        BeatInputs._make(primed), numbers.gather(1, places).clamp(min=0), frames, centres
-    )
+    numbers = numbers.gather(1, places).clamp(min=0)
+    early = exists & (places < _PIPELINE.warm_up_s * FS)
+    order = _order(exists, early, batch.classes.gather(1, numbers) == label.V, batch.partner)
+    ordered = (_gathered(one, order[..., None]) * (order >= 0)[..., None] for one in inputs)
+    own = (one.gather(1, _own(order)) for one in (numbers, frames, centres))
+    repeats = (_own(order).diff(dim=1) < 0).any(dim=1, keepdim=True)
+    is_fresh = ~repeats | (torch.arange(_MOST_READ, device=device) < HISTORY // 2)
+    return FoundBeats(BeatInputs._make(ordered), *own, is_fresh)
 
 
 def _own(values: Tensor) -> Tensor:
@@ -191,9 +215,12 @@ def _wave_losses(found: InContext, beats: FoundBeats, batch: Labelled, classes: 
     bounds = _gathered(batch.bounds, beats.numbers[..., None]) - beats.centres[..., None]
     off = (_own(found.bounds) - bounds.nan_to_num()).abs()
     width = _own(found.bounds[..., 3] - found.bounds[..., 2])
+    true_width = bounds[..., 3] - bounds[..., 2]
     p_wave = batch.p_wave.gather(1, beats.numbers)
     return (
         0.1 * _mean(off * off.new_tensor([0.5, 0.3, 1.6, 1.6, 0.3]), present * ~bounds.isnan(), 100)
+        + 0.04
+        * _mean((width - true_width.nan_to_num()).abs(), present[..., 0] * ~true_width.isnan(), 20)
         + 0.003 * _mean((_WIDE - width).relu(), present[..., 0] * (classes == label.V), 40)
         + 0.15 * _binary(_own(found.p_wave), p_wave == 1, present[..., 0] * (p_wave >= 0))
     )
@@ -233,6 +260,7 @@ def _beat_losses(network: EcgNetwork, beats: FoundBeats, batch: Labelled) -> Los
     weights = torch.where(classes == label.S, _S_WEIGHT, 1)
     ordinary, odd = (classes & ~kinds == 0 for kinds in (label.N | label.Q, ~(label.N | label.Q)))
     odd |= beats.numbers == 0
+    fresh = present * beats.is_fresh  # a first opinion cannot know how a long run began
     kinds = batch.kind.gather(1, beats.frames)
 
     def twice(alone: Tensor, together: Tensor, allowed: Tensor, weight: Tensor | float) -> Tensor:
@@ -241,8 +269,8 @@ def _beat_losses(network: EcgNetwork, beats: FoundBeats, batch: Labelled) -> Los
 
     return {
         "beats": 1.5 * twice(own, logits, classes, weights),
-        "opinion": 0.7 * _mean(_among(_own(found.opinion), classes), weights * present)
-        + 0.3 * _binary(_own(found.ordinary), ~odd, present * (ordinary | odd)),
+        "opinion": 0.7 * _mean(_among(_own(found.opinion), classes), weights * fresh)
+        + 0.3 * _binary(_own(found.ordinary), ~odd, fresh * (ordinary | odd)),
         "rhythm": 0.5 * twice(own_rhythm, rhythm, rhythms, 1),
         "kind": 0.05
         * _mean(

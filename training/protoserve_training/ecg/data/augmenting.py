@@ -25,7 +25,6 @@ _QUIET, _LOUD = 0.04, 0.6  # mean slopes of added noise, below and above which t
 _FAINT = 0.25  # the steepest slope of noise, against a QRS's
 _FILTERS = [butter(1, hertz, "high", fs=FS) for hertz in (0.3, 0.5, 1, 1.5)]
 _FILTERS += [butter(2, hertz, fs=FS) for hertz in (18, 24, 30, 40)]
-_P_WAVE = np.arange(-36, -8)  # samples from a normal beat
 
 
 @dataclass
@@ -100,11 +99,16 @@ class Augmenter:
         if end - start < FS:
             return
         self._strip.remembers |= start < 8 * FS
-        remains = rng.choice(["nothing", "P waves", "spikes"], p=[0.5, 0.4, 0.1])
+        remains = rng.choice(
+            ["nothing", "P waves", "spikes", "flutter"], p=[0.25, 0.47, 0.14, 0.14]
+        )
         marks = np.arange(rng.uniform(0, FS), end - start - 40, FS * log_uniform(rng, 0.5, 1.4))
         for lead, signal in enumerate(self._signal):
             still = self._noises.faint(rng, end - start)
-            if remains != "nothing":
+            if remains == "flutter":
+                waves = oscillation(rng, end - start, rng.uniform(2.5, 6), rng.uniform(0.01, 0.1))
+                still += waves * log_uniform(rng, 0.01, 0.1)
+            elif remains != "nothing":
                 wave = (
                     self._spike() if remains == "spikes" else self._p_wave(signal, places[gaps + 1])
                 )
@@ -115,13 +119,19 @@ class Augmenter:
         silent["beats_known"], silent["p_known"] = 1, remains != "P waves"
         silent["waves"] = label.ORGANISED
         self._tracks["rhythm"][frames_of(start, end + 8 * FS)] |= label.PLAIN | label.BLOCK
+        self._tracks["rhythm"][frames_of(start, end + 8 * FS)] |= label.AF * (remains == "flutter")
         self._strip.noise[:, frames_of(start, end)] = 0
         self._segment.holds = self._segment.verdict = label.UNKNOWN
 
     def _p_wave(self, signal: Array, beats: Array) -> Array:
-        wave = np.median(signal.take(beats.astype(int)[:, None] + _P_WAVE, mode="clip"), axis=0)
-        level = wave - np.linspace(wave[0], wave[-1], len(wave))
-        return np.asarray(level * log_uniform(self._rng, 0.8, 1.6))
+        """That of these beats, at another pace, and perhaps more pointed."""
+        rng = self._rng
+        before = np.arange(-38, rng.integers(-11, -5))  # samples from a beat
+        wave = np.median(signal.take(beats.astype(int)[:, None] + before, mode="clip"), axis=0)
+        wave -= np.linspace(wave[0], wave[-1], len(wave))
+        wave += np.gradient(wave) * rng.normal(0, 2) * (rng.random() < 0.3)
+        places = np.arange(0, len(wave), rng.uniform(0.9, 1.35))
+        return np.asarray(np.interp(places, range(len(wave)), wave) * log_uniform(rng, 0.7, 2))
 
     def _spike(self) -> Array:
         """A pacemaker's, as the resampler leaves it."""
@@ -137,8 +147,14 @@ class Augmenter:
         pulses *= np.repeat(self._tracks["waves"] & label.ORGANISED == 0, FRAME)
         for signal in self._signal:
             spike = self._spike()
-            tail = lfilter([rng.uniform(-0.4, 0.4)], [1, -rng.uniform(0.6, 0.93)], spike)
-            signal += np.convolve(pulses, spike + tail, "same") * rng.uniform(1, 2)
+            tail = lfilter([rng.uniform(-0.9, 0.9)], [1, -rng.uniform(0.6, 0.93)], spike)
+            signal += np.convolve(pulses, spike + tail, "same") * rng.uniform(1, 2.5)
+
+    def sharpen(self) -> None:
+        """As a monitor's narrow band makes VT and VF spiky."""
+        slopes = np.diff(self._signal, prepend=self._signal[:, :1])
+        self._signal += slopes * log_uniform(self._rng, 2, 12)
+        self._signal /= label.qrs_sizes(self._signal)
 
     def change_size(self) -> None:
         """A lead shrinks or grows, at once or within seconds."""
@@ -155,12 +171,16 @@ class Augmenter:
         """Noise in place of the heart. After larger beats, faint noise may be a standstill."""
         leads, span = self._some_leads(), self._span(1.5, 50)
         if self._rng.random() < 0.4:
-            span, self._strip.remembers = slice(0, self._length), self._rng.random() < 0.15
+            span, self._strip.remembers = slice(0, self._length), self._rng.random() < 0.5
         steepest = []
         for lead in leads:
             noise = self._noises.without_ecg(self._rng, self._length) * log_uniform(
                 self._rng, 0.2, 6
             )
+            if self._rng.random() < 0.3:  # and a knock on the sensor
+                start = self._rng.integers(self._length)
+                knock = step_response(self._rng, self._length - start) * self._rng.normal(0, 8)
+                noise[start:] += knock * noise.std()
             self._replace(lead, span, noise[span])
             steepest.append(label.qrs_sizes(noise[None]).item())
         after_beats = self._strip.remembers or span.start > 0
@@ -176,9 +196,10 @@ class Augmenter:
         """A jolt, and then an amplifier that drifts back with no beats on it."""
         for _ in range(self._rng.integers(1, 4)):
             leads, span = self._some_leads(), self._span(1.2, 8)
-            height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 0.8, 8)
+            height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 0.5, 8)
+            slowest = self._rng.choice([FS, 20 * FS])
             for lead in leads:
-                jolt = height * step_response(self._rng, self._length)
+                jolt = height * step_response(self._rng, self._length, slowest)
                 faint = self._noises.faint(self._rng, self._length) / 3
                 self._replace(lead, span, (jolt + faint)[: span.stop - span.start])
                 if self._rng.random() < 0.6:
@@ -189,7 +210,8 @@ class Augmenter:
 
     def go_flat(self) -> None:
         """Samples are missing, or the recording starts or ends."""
-        draw, edge = self._rng.random(), int(self._rng.integers(FRAME, 2 * FS))
+        draw = self._rng.random()
+        edge = int(self._rng.integers(FRAME, 5 * FS if draw < 0.45 else 2 * FS))
         span = self._span(0.3, 8)
         if draw < 0.7:
             span = slice(0, edge) if draw < 0.45 else slice(self._length - edge, self._length)
@@ -201,11 +223,23 @@ class Augmenter:
         before = self._segment.holds, self._segment.verdict, self._strip.noise.copy()
         self._lose(leads, span, label.UNKNOWN)
         self._segment.holds, self._segment.verdict, self._strip.noise = before
+        if draw < 0.15:
+            self._open_quietly(span.stop)
         cut_off = (span.start - 4, span.start + 4), (span.stop - 4, span.stop + 4)
         for start, end in cut_off:
             places = self._segment.beats["place"]
             if ((places > start) & (places < end)).any():
                 self._tracks["beats_known"][frames_of(start, end)] = 0
+
+    def _open_quietly(self, start: int) -> None:
+        """A recording may start a second before its first beat."""
+        end = start + int(self._rng.uniform(0.2, 1.2) * FS)
+        if (self._strip.noise[:, frames_of(end, end + FS)] == 0).all():
+            for lead in range(len(self._signal)):
+                self._replace(lead, slice(start, end), self._noises.faint(self._rng, end - start))
+            self._segment.clear(start, end)
+            self._strip.noise[:, frames_of(start, end)] = 0
+            self._tracks["beats_known"][frames_of(end - 4, end + 4)] = 0
 
     def filter(self, lead: int) -> None:
         signal = self._signal[lead]
@@ -247,9 +281,10 @@ class Augmenter:
         rng, tracks = self._rng, self._tracks
         is_plain = (tracks["waves"] == label.ORGANISED).all() and tracks["beats_known"].mean() > 0.9
         of_the_heart = {
-            self.standstill: 0.1 * is_plain,
-            self.change_size: 0.05,
-            self.pace_in_vain: 0.15 * (tracks["waves"] == label.VF_WAVES).any(),
+            self.standstill: 0.12 * is_plain,
+            self.change_size: 0.04,
+            self.pace_in_vain: 0.2 * (tracks["waves"] == label.VF_WAVES).any(),
+            self.sharpen: 0.1 * (tracks["waves"] == label.VF_WAVES).any(),
         }
         of_each_lead: dict[Callable[[int], None], float] = {
             self.filter: 0.3,
@@ -258,7 +293,7 @@ class Augmenter:
             self.add_jolts: 0.08,
             self.shake: 0.04 * is_plain,
         }
-        of_the_contact = {self.ruin: 0.13, self.silence_one_lead: 0.04, self.lose_contact: 0.04}
+        of_the_contact = {self.ruin: 0.15, self.silence_one_lead: 0.04, self.lose_contact: 0.04}
         self._signal -= np.median(self._signal, axis=1, keepdims=True)
         changed = [change() for change, odds in of_the_heart.items() if rng.random() < odds]
         for lead in range(len(self._signal)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter
 
 from protoserve._core.arrays import Array
 from protoserve.kinds.beat import FS
@@ -37,9 +37,9 @@ def hiss(rng: Rng, length: int) -> Array:
     return np.asarray(coloured / coloured.std())
 
 
-def step_response(rng: Rng, length: int) -> Array:
+def step_response(rng: Rng, length: int, slowest: float = 120) -> Array:
     """A jolt of an electrode, through an amplifier's high-pass filter. Its height is 1."""
-    times = np.arange(length) / log_uniform(rng, 3, 120)
+    times = np.arange(length) / log_uniform(rng, slowest / 40, slowest)
     rise = np.minimum(np.arange(length) / log_uniform(rng, 1, 12), 1)
     return np.asarray(rise * np.exp(-times) * np.cos(times * rng.choice([0, 1])))
 
@@ -56,10 +56,32 @@ def _pulse_wave(rng: Rng, length: int) -> Array:
     beat += log_uniform(rng, 0.05, 0.5) * np.roll(beat, rng.integers(30, 60))
     beat += rng.uniform(0, 0.7) * (1 - np.exp(-times / rise)) * np.exp(-1.5 * times)
     wave = np.interp(phase % 1, times[:100], beat[:100] + beat[100:], period=1)
-    wave = gaussian_filter1d(wave, rng.uniform(0.8, 3))
+    strengths = np.exp(log_uniform(rng, 0.01, 0.5) * rng.normal(size=int(phase[-1]) + 1))
+    wave = gaussian_filter1d(
+        (wave - wave.min()) * strengths[phase.astype(int)], rng.uniform(0.8, 3)
+    )
     wave = (wave - wave.mean()) / wave.std()
-    breathing = oscillation(rng, length, rng.uniform(0.15, 0.5), 0.1) * rng.uniform(0, 0.25)
-    return np.asarray(wave * np.exp(breathing / 2) + breathing)
+    breathing = oscillation(rng, length, rng.uniform(0.15, 0.8), 0.1) * log_uniform(rng, 0.03, 1)
+    return np.asarray(wave * np.exp(breathing / 4) + breathing)
+
+
+def _breathing(rng: Rng, length: int) -> Array:
+    """It may rest between breaths, where the heart's own ripple shows."""
+    wave = oscillation(rng, length, log_uniform(rng, 0.15, 0.8), 0.1)
+    rests = gaussian_filter1d(wave.clip(min=rng.uniform(-2, 0.3)), 6)
+    return np.asarray(rests + _pulse_wave(rng, length) * log_uniform(rng, 0.002, 0.1))
+
+
+def _brain_waves(rng: Rng, length: int) -> Array:
+    band = butter(1, rng.uniform(6, 12) * np.array([0.75, 1.35]), "bandpass", fs=FS)
+    wave = lfilter(*band, rng.normal(size=length))
+    return np.asarray(wave / wave.std() + hiss(rng, length) * rng.random())
+
+
+def _sway(rng: Rng, length: int) -> Array:
+    """As wide and smooth as VT, but slower and with no rhythm to it."""
+    smooth = gaussian_filter1d(rng.normal(size=length), log_uniform(rng, 7, 30))
+    return np.asarray(smooth / smooth.std())
 
 
 def _rail_to_rail(rng: Rng, length: int) -> Array:
@@ -97,16 +119,18 @@ class Noises:
 
     def without_ecg(self, rng: Rng, length: int) -> Array:
         draw = rng.random()
-        if draw < 0.47:
-            return self.of_kind(rng, length, str(rng.choice(["em", "em", "ma", "bw"])))
-        if draw < 0.62:
-            return hiss(rng, length)
-        if draw < 0.69:
+        if draw < 0.5:
+            return self.of_kind(rng, length, str(rng.choice(["em", "em", "em", "em", "ma", "bw"])))
+        if draw < 0.59:
+            return hiss(rng, length) if draw < 0.57 else _brain_waves(rng, length)
+        if draw < 0.64:
             return _rail_to_rail(rng, length)
-        if draw < 0.83:
-            slow = _pulse_wave(rng, length)
-        elif draw < 0.89:  # breathing
-            slow = oscillation(rng, length, log_uniform(rng, 0.15, 0.8), 0.1)
+        if draw < 0.81:
+            slow = _pulse_wave(rng, length) + _sway(rng, length) * log_uniform(rng, 0.02, 1.5)
+        elif draw < 0.85:
+            slow = _sway(rng, length)
+        elif draw < 0.91:
+            slow = _breathing(rng, length)
         else:  # blinks or jolts
             slow = np.zeros(length)
             gaps = np.where(
@@ -115,5 +139,5 @@ class Noises:
             for start in gaps.cumsum()[gaps.cumsum() < length].astype(int):
                 bump = np.hanning(rng.integers(20, 60))[: length - start]
                 slow[start : start + len(bump)] += 3 * bump
-            slow += hiss(rng, length) * log_uniform(rng, 0.03, 0.4)
+            slow += rng.choice([hiss, _brain_waves])(rng, length) * log_uniform(rng, 0.03, 0.5)
         return slow + hiss(rng, length) * log_uniform(rng, 0.001, 0.04)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from scipy.signal import butter, sosfilt
+from scipy.signal import butter, convolve, firwin, sosfilt
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.signal.frames import FRAME
@@ -22,7 +22,7 @@ LENGTH = 112 * FRAME  # of a strip: 28.7 s
 SIMULATED = "simulated"
 # How often a strip is drawn from each.
 WEIGHTS = {
-    SIMULATED: 48,
+    SIMULATED: 52,
     "mitdb": 22,
     "svdb": 28,
     "ludb": 11,
@@ -47,7 +47,8 @@ _DONORS = {"mitdb": 10, "svdb": 10, "resting, with wide beats": 4, "resting": 1,
 _DONORS |= {"healthy hand-held": 1}
 _WITH_ONSET = 0.8
 _AIMED = 0.55  # of the strips, which are put over ectopy, VT or VF if their record has any
-_INFANT, _TOO_FAST, _MADE_EARLY = 0.04, 0.05, 0.12  # shares of the strips that allow it
+_INFANT, _TOO_FAST, _MADE_EARLY = 0.05, 0.06, 0.12  # shares of the strips that allow it
+_AS_RESAMPLED = firwin(25, 35, window=("kaiser", 5), fs=FS)[None].astype(np.float32)
 Segments = Mapping[str, Sequence[Segment]]
 
 
@@ -153,7 +154,7 @@ class Sources:
         draw = rng.random() if is_labelled else 1
         is_early = draw < _MADE_EARLY
         if 1 - _INFANT < draw < 1 or 0.5 < draw < 0.5 + _TOO_FAST:
-            speed = log_uniform(rng, *((1.3, 2.3) if draw > 0.9 else (3.5, 7)))
+            speed = log_uniform(rng, *((1.3, 2.6) if draw > 0.9 else (3.5, 7)))
 
         length = LENGTH + 8 * FRAME * is_early
         spare = segment.length if segment.loops else segment.length - 2 - length * speed
@@ -185,6 +186,7 @@ class Sources:
 def _sped_up(strip: Segment) -> Segment:
     """As a small heart, or as a recording that is given too high a rate."""
     strip.verdict = label.UNKNOWN
+    strip.signal = convolve(strip.signal - strip.signal[:, :1], _AS_RESAMPLED, "same", "direct")
     intervals = np.diff(strip.beats["place"])
     if len(intervals) and intervals.min() < 0.19 * FS:
         bpm = 60 * FS / np.median(intervals)

@@ -24,12 +24,15 @@ _CELLS, _VIEWS = len(TRACE_CELLS), len(VIEW_STEPS) * (VIEW + SIGNAL)
 _SHORTEST_S, _LONGEST_S, _DEFAULT_S = 0.15, 3.0, 0.8
 _USUAL_RATE, _INTERVAL_RATE = 1 / 12, 1 / 40  # by which a beat moves the running means
 _LEAST_USUAL = 0.001  # that any beat counts, so that a lasting change becomes usual in the end
-_NEW, _LEAST_SAY, _P_WAVE_SAY = 6, 0.15, 2  # beats that settle what a shape is, and later ones' say
+_NEW = 6  # beats that settle what a shape is
+_LEAST_SAY, _P_WAVE_SAY, _OWN_SAY = 0.03, 0.2, 4  # that later ones have
+_NARROW_MS, _NARROW_DOUBT_MS, _NARROW_RUN = 122, 5, 4  # and beats in a row
+_NARROW_RATE, _RARELY = 1 / 1000, 0.005  # by which a beat moves their share, and a share
 _SUREST = 6  # logit
 _P_WAVE, _QRS = slice(10, 36), slice(36, 66)  # of a cut beat, for finding those like it
 _ALIKE = 0.03, 0.15  # squared distances, of the shapes' own sizes
 _KIN = 6  # figures for each of those
-_CONTRAST = 4  # figures that set a beat against those of other shapes
+_CONTRAST = 5  # figures that set a beat against those of other shapes
 _P_WAVE_CELLS = slice(-13, -3)  # of the trace, where a beat's own P wave lies
 # From a beat's centre, in samples: where P starts and ends, the QRS starts and ends, and T ends.
 _TYPICAL_BOUNDS = -27.0, -14.0, -6.0, 6.0, 42.0
@@ -99,15 +102,29 @@ def _contrast(past: Past, likeness: Tensor, measured: Tensor) -> Tensor:
     return torch.cat([own, own * count / (count + 1) - others], dim=2)
 
 
-def _ventricular(past: Past, likeness: Tensor, opinion: Tensor, p_wave: Tensor) -> Tensor:
+def _widened(past: Past, width_ms: Tensor) -> Tensor:
+    """1 for a wide beat of a heart that had narrow ones in the last quarter of an hour or so."""
+    narrow = ((_NARROW_MS - width_ms) / _NARROW_DOUBT_MS).sigmoid()
+    in_a_row = past.recent(0, _NARROW_RUN - 1) @ past.extended(narrow) / _NARROW_RUN
+    rates = torch.full_like(narrow, _NARROW_RATE)
+    share = past.running(past.fading(rates), in_a_row**12, 0)
+    return (1 - narrow) * share / (share + _RARELY)
+
+
+def _ventricular(
+    past: Past, likeness: Tensor, opinion: Tensor, p_wave: Tensor, widened: Tensor
+) -> Tensor:
     """The logit that a beat's shape is a V beat's, as it seemed while that shape was new.
 
-    So a long VT does not become the usual beat. A beat with a P wave speaks more for itself.
+    So a long VT does not become the usual beat. A beat speaks more for itself if it has a P wave,
+    if it is no wider than this heart's beats were, or if it is wider and plainly V.
     """
     chance = opinion.softmax(dim=2)[..., LABELS.index("V"), None]
     own = ((chance + 1e-6) / (1 - chance + 1e-6)).log().clamp(-_SUREST, _SUREST)
     news = (_NEW - likeness.sum(dim=2, keepdim=True)).relu()
-    return past.inherited(likeness, own, news + _LEAST_SAY + _P_WAVE_SAY * p_wave.square())
+    for_itself = (1 - widened) ** 4 + widened * chance**4
+    say = _LEAST_SAY + _P_WAVE_SAY * p_wave**4 + _OWN_SAY * for_itself
+    return past.inherited(likeness, own, news + say)
 
 
 def _padded(*columns: Tensor) -> Tensor:
@@ -125,7 +142,7 @@ class Context(nn.Module):
         self.first_look = nn.Sequential(mlp(seen, _HIDDEN, _HIDDEN), nn.ReLU())
         self.opinion = nn.Linear(_HIDDEN, len(LABELS) + 2)
         self.weighing = nn.Linear(_HIDDEN, CONTEXT)
-        self.calipers = mlp(2 * WINDOW - 1 + 16 + VIEW, 48, len(_TYPICAL_BOUNDS) + 1)
+        self.calipers = mlp(2 * WINDOW - 1 + 16 + VIEW, 96, 48, len(_TYPICAL_BOUNDS) + 1)
         self.atria = mlp(2 * _CELLS + VIEW, 48, CONTEXT - _KIN - 2)
         self.rhythm = RhythmStage(rhythm_head, timing, CONTEXT + 2 * EDGES[1] + 4, 2 * _KIN + 10)
         self.register_buffer("typical_bounds", torch.tensor(_TYPICAL_BOUNDS), persistent=False)
@@ -160,13 +177,14 @@ class Context(nn.Module):
 
         seen = [features.compress(upright), 3 * p_trace, beats.views, timing, earlier]
         contrast = _contrast(past, like_qrs[-1], measured)
-        look = self.first_look(torch.cat([*seen, qrs_kin, p_kin, contrast], dim=2))
+        widened = _widened(past, measured[..., :1])
+        look = self.first_look(torch.cat([*seen, qrs_kin, p_kin, contrast, 3 * widened], dim=2))
         opinion, ordinary, trust = self.opinion(look).split([len(LABELS), 1, 1], dim=2)
         opinions = past.extended(opinion.detach().softmax(dim=2))
 
         alike = like_qrs[-1] * (like_qrs[-1] > 0.2)
-        ventricular = _ventricular(past, alike, opinion.detach(), measured[..., 1:])
-        counts = (ordinary.sigmoid() * (-ventricular).sigmoid()).square()
+        ventricular = _ventricular(past, alike, opinion.detach(), measured[..., 1:], widened)
+        counts = ordinary.sigmoid().square() * (-ventricular).sigmoid() ** 4
         counts = (counts + _LEAST_USUAL) * beats.present
         weights = past.fading(_USUAL_RATE * counts)
         own = torch.cat([waves, intervals_s[..., -2:-1], measured], dim=2)

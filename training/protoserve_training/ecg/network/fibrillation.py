@@ -17,6 +17,7 @@ _LOWEST_HZ = 2  # the bands lie 1 Hz apart
 _SPECTRUM_FRAMES = 3
 _AT_REST = 0.03, 0.1, 0.3  # slopes, of the signal's size
 _STEEPEST = 3
+_SIZES = 3  # features of the signal's size
 
 
 def _pooled(values: Tensor) -> list[Tensor]:
@@ -34,6 +35,7 @@ class VfTraits(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.waves = nn.Linear(width, _BANDS)
+        self.quality = nn.Linear(width, _BANDS - _SIZES)
         length = _SPECTRUM_FRAMES * FRAME
         hertz = _LOWEST_HZ + torch.arange(_BANDS).float()
         angles = 2 * math.pi * torch.arange(length)[:, None] / FS * hertz
@@ -41,10 +43,8 @@ class VfTraits(nn.Module):
         self.register_buffer("hertz", hertz, persistent=False)
         self.register_buffer("sinusoids", both, persistent=False)
 
-    def forward(
-        self, frames: Tensor, slopes: Tensor, sizes: Tensor, noise: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Traits and figures. Size and noise only weigh the parts, and are no reason for VF."""
+    def forward(self, frames: Tensor, slopes: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """Traits and figures. Size and quality only weigh the parts, and are no reason for VF."""
         slopes = slopes.clamp(-_STEEPEST, _STEEPEST)  # (row, frame, sample)
         spectrum = (taps(slopes, _SPECTRUM_FRAMES) @ self.sinusoids).float().square()
         powers = _pooled(spectrum[..., :_BANDS] + spectrum[..., _BANDS:])
@@ -54,7 +54,7 @@ class VfTraits(nn.Module):
             _pooled(self.waves(frames).float().relu()),
             [(_BANDS * _shares(power) + 0.1).log() for power in powers],
             [4 * share - 1 for share in at_rest],
-            _pooled(torch.cat([sizes, noise[..., None] / 4], dim=2)),
+            _pooled(torch.cat([sizes, self.quality(frames).float().relu()], dim=2)),
         ]
         rows = [torch.cat(part, dim=2) for part in parts]
         padded = [functional.pad(row, (0, VfSpec.features - row.shape[2])) for row in rows]

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from protoserve.ecg.network.shapes import CELL, CLOSEST, STEP, VIEW
 from protoserve.ecg.signal.frames import FRAME
+from protoserve.kinds.vf import TRAITS, VfSpec
 from protoserve_training.ecg.network.fibrillation import VfTraits
 from protoserve_training.ecg.network.layers import Block, mlp, nearby_max, signed_log, taps
 from protoserve_training.ecg.network.size import against_memory, local_size, remembered
@@ -16,8 +17,9 @@ from protoserve_training.models.named_parts import NamedParts
 _FINE, _COARSE = 32, 64  # widths of the layers over cells, and over steps
 _SLOPE_LAGS, SIZE_LAG = (1, 8), 3
 _SLOPE_GAIN = 12  # a P wave, a tenth of the QRS, then makes a feature of about 1
-_SURE_LOGIT, _SIZE_RATE = 2, 0.15  # a surer beat moves the remembered size, by up to this share
+_SURE_LOGIT, _SIZE_RATE = 3, 0.15  # a surer beat moves the remembered size, by up to this share
 _REFRACTORY = CLOSEST // CELL  # cells on each side of a beat, in which there is no other
+_LATELY = (len(TRAITS) + 1) * VfSpec.features
 _RARE = -3  # the logit that training starts from
 
 
@@ -74,7 +76,7 @@ class Trunk(nn.Module):
         self.up = nn.Linear(_COARSE, cells * _FINE)
         self.top = Block(_FINE, 1)
         self.of_cells = nn.Linear(_FINE, CELL + 3)
-        self.of_frames = mlp(2 * _COARSE, 32, 2)
+        self.of_frames = mlp(2 * _COARSE + _LATELY, 48, 2)
         self.view = nn.Linear(_COARSE, VIEW)
         self.vf_traits = VfTraits(2 * _COARSE)
         self.vf_head = vf_head
@@ -102,8 +104,12 @@ class Trunk(nn.Module):
         fine = self.top(fine + self.up(coarse).unflatten(2, (-1, _FINE)).flatten(1, 2))
         of_cells = self.of_cells(fine).float() + _RARE
         frames = _grouped(coarse, FRAME // STEP)
-        noise, fast = (self.of_frames(frames).float() + _RARE).unbind(dim=2)
-        traits, figures = self.vf_traits(frames, by_frame / size[..., None], sizes, noise.detach())
+        traits, figures = self.vf_traits(frames, by_frame / size[..., None], sizes)
+        # Noise is judged by the last seconds too, but it must not teach the reasons for VF.
+        lately = traits[:, :, :-1].detach().flatten(2), traits[:, :, -1]
+        noise, fast = (self.of_frames(torch.cat([frames, *lately], dim=2)).float() + _RARE).unbind(
+            2
+        )
         p_wave, blocked, trust = of_cells[..., CELL:].unbind(dim=2)
         return Seen(
             *(of_cells[..., :CELL].flatten(1), p_wave, blocked, trust, noise, fast, plain_qrs),

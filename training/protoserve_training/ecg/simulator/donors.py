@@ -117,7 +117,7 @@ def drawn_complex(rng: Rng, wide: bool) -> Array:
     width_ms = log_uniform(rng, 4, 14)
     qrs = bump(0, width_ms) - rng.uniform(0, 0.2) * bump(-2.4 * width_ms, width_ms)
     qrs -= log_uniform(rng, 0.05, 1.5) * bump(2.4 * width_ms, width_ms)
-    t_height = rng.choice([-0.5, 1, 1]) * log_uniform(rng, 0.1, 0.8)
+    t_height = rng.choice([-0.5, 1, 1]) * log_uniform(rng, 0.1, 1.2)
     return filtered(qrs + t_height * bump(rng.uniform(200, 320), rng.uniform(30, 60)))
 
 
@@ -126,5 +126,5 @@ def drawn_donor(rng: Rng, leads: int) -> Donor:
     heights = rng.choice([-0.5, 1, 1], (leads, 1)) * log_uniform(rng, 0.07, 0.35)
     sizes = np.ptp(complexes, axis=1, keepdims=True)
     p_waves = heights * bump(0, rng.uniform(16, 30))
-    residue = rng.normal(0, log_uniform(rng, 0.002, 0.02), (leads, 10 * FS))
+    residue = rng.normal(0, log_uniform(rng, 0.002, 0.05), (leads, 10 * FS))
     return Donor(p_waves / sizes, complexes / sizes, rng.uniform(17, 26), residue)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.signal import sawtooth
 
 from protoserve._core.arrays import Array
 from protoserve.kinds.beat import FS
@@ -14,7 +15,7 @@ from protoserve_training.ecg.simulator.donors import FINE, FINE_TIMES, TIMES, Do
 from protoserve_training.ecg.simulator.rhythms import RHYTHMS, Heart, Waves
 
 _QRS_END = 9  # samples after the centre. What follows shortens with the cycle
-_DRAWN, _WIDENED, _VERY_WIDE = 0.12, 0.12, 0.08  # shares of the donors
+_DRAWN, _WIDENED, _VERY_WIDE = 0.14, 0.12, 0.1  # shares of the donors
 _FAINTEST_BLOCKED = 0.06  # a P wave's height. Block that no reader could see would teach guessing
 _CLOSEST = 0.19 * FS  # that two beats may be
 
@@ -59,7 +60,10 @@ def _atrial_waves(waves: Waves, length: int, rng: Rng) -> Array:
             rng.uniform(0, 1 / order) * np.sin(order * phase + rng.uniform(0, 2 * np.pi))
             for order in (2, 3)
         )
-        return np.asarray(envelope * (np.sin(phase) + sum(overtones)) * log_uniform(rng, 0.02, 0.2))
+        wave = np.sin(phase) + sum(overtones)
+        if rng.random() < 0.3:
+            wave = sawtooth(phase, rng.uniform(0.15, 0.85))
+        return np.asarray(envelope * wave * log_uniform(rng, 0.035, 0.2))
     if waves.kind == "VF":
         wave = oscillation(rng, length, rng.uniform(3.5, 7), rng.uniform(0.05, 0.25))
         return np.asarray(envelope * wave * log_uniform(rng, 0.12, 0.9))
@@ -105,7 +109,7 @@ class Simulator:
         aberrant = usual + (_widened(usual, rng) - usual) * rng.uniform(0.3, 0.8)
         fusion = usual + share * (ectopic - usual)
         others = self._wide(leads, rng), fusion, self._wide(leads, rng) + spikes
-        return np.stack([usual, aberrant, ectopic, *others])
+        return np.stack([usual, aberrant, ectopic, *others, _widened(usual, rng)])
 
     @staticmethod
     def _play(heart: Heart, length: int, rng: Rng) -> None:
@@ -125,7 +129,8 @@ class Simulator:
         segment = Segment("", np.zeros((leads, length), np.float32), new_beats([], []), tracks)
         heart = Heart(segment, donor.pr, rng)
         if very_wide := rng.random() < _VERY_WIDE:  # as in a failing heart, which also beats fast
-            heart.cycle = FS * log_uniform(rng, 0.44, 0.9)
+            heart.cycle = FS * log_uniform(rng, 0.44, 0.8)
+            heart.pr += rng.uniform(0, 20)  # so that the T wave before may hide the P wave
         self._play(heart, length, rng)
 
         beats = np.array(sorted(heart.ventricles)).reshape(-1, 4)

@@ -24,6 +24,7 @@ class Shape(IntEnum):
     OTHER_ECTOPIC = 3
     FUSION = 4
     PACED = 5
+    BUNDLE_BRANCH = 6
 
 
 class Atrial(NamedTuple):
@@ -152,8 +153,9 @@ def sinus(heart: Heart, end: float) -> None:
 
 def other_rate(heart: Heart, end: float) -> None:
     """The sinus node at any rate, from a standstill's edge to an infant's."""
-    heart.cycle = FS * log_uniform(heart.rng, *[(0.2, 0.5), (1.4, 3.2)][heart.rng.random() < 0.4])
-    heart.pr *= min(heart.cycle / (0.6 * FS), 1) ** 0.6
+    limits_s = heart.rng.choice([(0.2, 0.34), (0.34, 0.5), (1.4, 3.2)], p=[0.35, 0.42, 0.23])
+    heart.cycle = FS * log_uniform(heart.rng, *limits_s)
+    heart.pr *= min(heart.cycle / (0.6 * FS), 1) ** heart.rng.uniform(0, 0.8)
     while heart.now < end:
         heart.conduct()
         heart.now += max(heart.next_cycle(), 0.195 * FS)
@@ -161,12 +163,26 @@ def other_rate(heart: Heart, end: float) -> None:
 
 def changing_rate(heart: Heart, end: float) -> None:
     """As when someone stands up, runs or rests: by a few per cent a beat."""
-    goal = FS * log_uniform(heart.rng, 0.35, 1.2)
-    pace = heart.rng.uniform(0.01, 0.06)
+    goal = FS * log_uniform(heart.rng, 0.33, heart.rng.choice([0.5, 1.2]))
+    pace = heart.rng.uniform(0.012, 0.06)
+    heart.cycle = heart.cycle if heart.ventricles else min(heart.cycle, FS)
     while heart.now < end:
         heart.conduct()
         heart.cycle *= np.clip(goal / heart.cycle, 1 - pace, 1 + pace)
         heart.now += heart.next_cycle()
+
+
+def intermittent_bundle_branch_block(heart: Heart, end: float) -> None:
+    """Beats that are on time, and follow their P waves, widen for a while."""
+    rng = heart.rng
+    shapes, lasting = [Shape.USUAL, Shape.BUNDLE_BRANCH], log_uniform(rng, 2, 30)
+    heart.cycle = heart.cycle if heart.ventricles else FS * log_uniform(rng, 0.48, 1.1)
+    shapes = shapes[:: rng.choice([-1, 1])]
+    while heart.now < end:
+        heart.conduct(shape=shapes[0])
+        heart.now += heart.next_cycle()
+        if rng.random() < 1 / lasting:
+            shapes.reverse()
 
 
 def exit_block(heart: Heart, end: float) -> None:
@@ -185,7 +201,7 @@ def _atrial_run(heart: Heart, end: float, interval: float) -> None:
 
 
 def svt(heart: Heart, end: float) -> None:
-    interval = min(FS * log_uniform(heart.rng, 0.28, 0.6), 0.72 * heart.cycle)
+    interval = min(FS * log_uniform(heart.rng, 0.21, 0.65), 0.72 * heart.cycle)
     _atrial_run(heart, end, interval)
     heart.resume()
 
@@ -211,9 +227,13 @@ def _ventricular_run(heart: Heart, end: float, interval: float) -> float:
     start = heart.last_beat + max(
         min(interval, heart.cycle * heart.rng.uniform(0.6, 1.3)), _SOONEST
     )
+    first, draw = len(heart.ventricles), heart.rng.random()
     heart.run(start, end, interval, Ventricular(0, label.V, Shape.ECTOPIC))
-    if heart.rng.random() < 0.5:
+    if draw < 0.4:
         heart.sinus_alone(heart.last_beat)
+    elif draw < 0.6 and interval > 0.45 * FS:  # the atria keep step, and seem to lead
+        lead = heart.pr * heart.rng.uniform(0.7, 1.2)
+        heart.atria += [Atrial(one.time - lead) for one in heart.ventricles[first:]]
     heart.resume()
     return start
 
@@ -284,7 +304,10 @@ def af(heart: Heart, end: float) -> None:
 
 def flutter(heart: Heart, end: float) -> None:
     rng = heart.rng
-    period, lowest = FS * rng.uniform(0.17, 0.28), rng.choice([2, 2, 3, 4, 4, 5])
+    period, lowest = (
+        FS * rng.uniform(0.17, 0.28),
+        rng.choice([2, 2, 3, 3, 4, 4, 5, rng.integers(6, 25)]),
+    )
     varies = rng.choice([0, 0, 0.15, 0.6])
 
     def interval() -> float:
@@ -352,14 +375,15 @@ class Rhythm(NamedTuple):
 
 RHYTHMS = [
     Rhythm(sinus, 5, 1),
-    Rhythm(other_rate, 1, 1),
-    Rhythm(changing_rate, 1.2, 0.3, 10),
+    Rhythm(other_rate, 1.9, 1),
+    Rhythm(changing_rate, 1.6, 0.6, 14),
+    Rhythm(intermittent_bundle_branch_block, 0.7, 0.7, 10),
     Rhythm(exit_block, 0.2, 0),
-    Rhythm(svt, 1.3, 0, 1),
+    Rhythm(svt, 1.5, 0, 1),
     Rhythm(sick_sinus, 0.7, 1),
     Rhythm(junctional, 0.5, 0.2),
-    Rhythm(vt, 1.4, 0.15, 1),
-    Rhythm(idioventricular, 1.1, 0),
+    Rhythm(vt, 1.6, 0.15, 1.5),
+    Rhythm(idioventricular, 1.2, 0),
     Rhythm(vf, 0.6, 0.4),
     Rhythm(paced, 0.8, 0.6),
     Rhythm(af, 2.4, 0.3, 3),
