@@ -10,6 +10,7 @@ from protoserve_training.ecg.data import segments
 from protoserve_training.ecg.data.batches import random_batch
 from protoserve_training.ecg.data.noises import Noises
 from protoserve_training.ecg.data.sources import LENGTH, Sources
+from protoserve_training.ecg.found_beats import order_of
 from protoserve_training.ecg.joint import network_recipe
 from protoserve_training.ecg.losses import EcgObjective
 from protoserve_training.ecg.network.size import remembered
@@ -58,6 +59,16 @@ def test_every_weight_learns_from_simulated_batches(network):
         objective(**tensors(batch, "cpu")).backward()
     for name, weights in network.named_parameters():
         assert 0 < weights.grad.abs().sum() < np.inf, name
+
+
+def test_a_run_of_v_beats_that_ends_a_strip_is_often_repeated_and_alike_in_both_leads():
+    torch.manual_seed(0)
+    ranks, partner = torch.arange(60).expand(40, -1), torch.arange(40) ^ 1
+    order = order_of(ranks < 22, ranks < 8, ranks >= 15, partner)
+    assert torch.equal(order, order[partner])
+    as_recorded = [*range(-4, 8), *range(48)]
+    prolonged = [*range(3, 16), *([16, 17, 18, 19, 20] * 10)[:47]]
+    assert set(map(tuple, order.tolist())) == {tuple(as_recorded), tuple(prolonged)}
 
 
 def test_the_trunk_sees_no_further_than_its_margins(network):

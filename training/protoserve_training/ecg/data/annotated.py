@@ -93,6 +93,11 @@ def with_beats(header: Path) -> Segment:
     tracks, beats = segment.tracks, segment.beats
     if not (names != "").any():
         tracks["rhythm"][_may_be_af(segment) | _in_a_run(segment, label.S)] |= label.AF
+    places = beats["place"]
+    for gap in np.flatnonzero(np.diff(places) > pipeline().rules.pause_s * FS):
+        # On these tapes that is as often an amplifier's fault as the heart's.
+        tracks["noise"][label.frames_of(*places[gap : gap + 2])] = label.UNKNOWN
+    tracks["noise"][tracks["waves"] != label.ORGANISED] = 0
     unmarked = _in_a_run(segment, label.V | label.F) & (tracks["waves"] == label.ORGANISED)
     tracks["rhythm"][unmarked] |= label.VT
     tracks["waves"][unmarked] |= label.VT_WAVES

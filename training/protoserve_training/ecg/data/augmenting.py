@@ -23,6 +23,7 @@ from protoserve_training.ecg.data.segments import Segment, frames_of
 IF_IT_ERRS = 2  # a label of noise: it is unreadable just where the trunk gets its beats wrong
 _QUIET, _LOUD = 0.04, 0.6  # mean slopes of added noise, below and above which that is no question
 _FAINT = 0.25  # the steepest slope of noise, against a QRS's
+_DRIFT = 0.2  # a second, which no standstill has
 _FILTERS = [butter(1, hertz, "high", fs=FS) for hertz in (0.3, 0.5, 1, 1.5)]
 _FILTERS += [butter(2, hertz, fs=FS) for hertz in (18, 24, 30, 40)]
 
@@ -197,15 +198,16 @@ class Augmenter:
         for _ in range(self._rng.integers(1, 4)):
             leads, span = self._some_leads(), self._span(1.2, 8)
             height = self._rng.choice([-1, 1]) * log_uniform(self._rng, 0.5, 8)
-            slowest = self._rng.choice([FS, 20 * FS])
+            slowest = self._rng.choice([FS, 12 * FS])
+            jolt = height * step_response(self._rng, self._length, slowest)
             for lead in leads:
-                jolt = height * step_response(self._rng, self._length, slowest)
                 faint = self._noises.faint(self._rng, self._length) / 3
                 self._replace(lead, span, (jolt + faint)[: span.stop - span.start])
                 if self._rng.random() < 0.6:
                     self._signal[lead, span.stop :] -= jolt[: self._length - span.stop]
             self._lose(leads, span, label.UNKNOWN)
-            jolted = frames_of(span.start, min(span.start + FS, span.stop))
+            drifting = np.flatnonzero(np.abs(np.diff(jolt)) * FS > _DRIFT).max(initial=FS)
+            jolted = frames_of(span.start, min(span.start + drifting, span.stop))
             self._strip.noise[leads, jolted] = 1
 
     def go_flat(self) -> None:
@@ -293,7 +295,7 @@ class Augmenter:
             self.add_jolts: 0.08,
             self.shake: 0.04 * is_plain,
         }
-        of_the_contact = {self.ruin: 0.15, self.silence_one_lead: 0.04, self.lose_contact: 0.04}
+        of_the_contact = {self.ruin: 0.15, self.silence_one_lead: 0.04, self.lose_contact: 0.05}
         self._signal -= np.median(self._signal, axis=1, keepdims=True)
         changed = [change() for change, odds in of_the_heart.items() if rng.random() < odds]
         for lead in range(len(self._signal)):

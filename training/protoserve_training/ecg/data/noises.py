@@ -40,7 +40,7 @@ def hiss(rng: Rng, length: int) -> Array:
 def step_response(rng: Rng, length: int, slowest: float = 120) -> Array:
     """A jolt of an electrode, through an amplifier's high-pass filter. Its height is 1."""
     times = np.arange(length) / log_uniform(rng, slowest / 40, slowest)
-    rise = np.minimum(np.arange(length) / log_uniform(rng, 1, 12), 1)
+    rise = np.minimum(np.arange(length) / log_uniform(rng, 1, 12 + slowest / 100), 1)
     return np.asarray(rise * np.exp(-times) * np.cos(times * rng.choice([0, 1])))
 
 

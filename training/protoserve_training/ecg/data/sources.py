@@ -25,7 +25,7 @@ WEIGHTS = {
     SIMULATED: 52,
     "mitdb": 22,
     "svdb": 28,
-    "ludb": 11,
+    "ludb": 16,
     "vfdb": 10,
     "cudb": 7,
     "true alarms": 2.5,

@@ -153,9 +153,11 @@ def sinus(heart: Heart, end: float) -> None:
 
 def other_rate(heart: Heart, end: float) -> None:
     """The sinus node at any rate, from a standstill's edge to an infant's."""
-    limits_s = heart.rng.choice([(0.2, 0.34), (0.34, 0.5), (1.4, 3.2)], p=[0.35, 0.42, 0.23])
+    limits_s = heart.rng.choice([(0.2, 0.34), (0.34, 0.5), (1.4, 3.2)], p=[0.28, 0.52, 0.2])
     heart.cycle = FS * log_uniform(heart.rng, *limits_s)
     heart.pr *= min(heart.cycle / (0.6 * FS), 1) ** heart.rng.uniform(0, 0.8)
+    if heart.cycle < 0.5 * FS and heart.rng.random() < 0.4:  # its P waves ride on the T waves
+        heart.pr = heart.cycle * heart.rng.uniform(0.33, 0.5)
     while heart.now < end:
         heart.conduct()
         heart.now += max(heart.next_cycle(), 0.195 * FS)
@@ -375,7 +377,7 @@ class Rhythm(NamedTuple):
 
 RHYTHMS = [
     Rhythm(sinus, 5, 1),
-    Rhythm(other_rate, 1.9, 1),
+    Rhythm(other_rate, 2.3, 1),
     Rhythm(changing_rate, 1.6, 0.6, 14),
     Rhythm(intermittent_bundle_branch_block, 0.7, 0.7, 10),
     Rhythm(exit_block, 0.2, 0),
