@@ -211,7 +211,7 @@ def _headlines(results: Results) -> str:
         (
             "Standstill of up to five minutes",
             f"{ecg['standstill: found whole']:.0%} are found whole",
-            f"A weak lead, read alone, gives {ecg['DS2, second lead: false pauses an hour']:.0f} "
+            f"A weak lead, read alone, gives {ecg['DS2, second lead: false pauses an hour']:.1f} "
             "false pauses an hour",
         ),
         (
@@ -237,10 +237,13 @@ def _headlines(results: Results) -> str:
             f"Random words cost it {text('tweets', 'deleting random words'):.2f}",
         ),
     ]
-    if trained := results.get("ecg-trained"):
-        found, right = (trained.figures[f"vfdb and cudb: VT or VF time, {s}"] for s in ("Se", "+P"))
+    if second := results.get(_SECOND_SEED):
+        held = {name: figure for name, _, figure, _ in second.figures["held out"]}
+        found, right = (held[f"vfdb and cudb: VT or VF time, {s}"] for s in ("Se", "+P"))
         false = f"{1 - right:.0%} of the time that it reports is false"
-        lines.insert(1, ("VT or VF, cross-validated", f"{found:.0%} of the time is found", false))
+        lines.insert(
+            1, ("VT or VF in 13 unseen people", f"{found:.0%} of the time is found", false)
+        )
     return _table(["Task", "Ours", "The other half"], lines)
 
 

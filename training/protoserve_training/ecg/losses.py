@@ -173,6 +173,7 @@ def _beat_losses(network: EcgNetwork, beats: FoundBeats, batch: Labelled) -> Los
     odd |= beats.numbers == 0
     fresh = present * beats.is_fresh  # a first opinion cannot know how a long run began
     kinds = batch.kind.gather(1, beats.frames)
+    wrong_kind = _among(judged_of(found.rhythm.kinds), 1 << kinds.clamp(min=0))
 
     def twice(alone: Tensor, together: Tensor, allowed: Tensor, weight: Tensor | float) -> Tensor:
         first = _mean(_among(alone, allowed), weight * present)
@@ -183,12 +184,7 @@ def _beat_losses(network: EcgNetwork, beats: FoundBeats, batch: Labelled) -> Los
         "opinion": 0.7 * _mean(_among(judged_of(found.opinion), classes), weights * fresh)
         + 0.3 * _binary(judged_of(found.ordinary), ~odd, fresh * (ordinary | odd)),
         "rhythm": 0.5 * twice(own_rhythm, rhythm, rhythms, 1),
-        "kind": 0.05
-        * _mean(
-            _among(judged_of(found.rhythm.kinds), 1 << kinds.clamp(min=0)),
-            present * (kinds >= 0),
-            40,
-        ),
+        "kind": 0.05 * _mean(wrong_kind, present * (kinds >= 0), 40),
         "bounds": _wave_losses(found, beats, batch, classes),
         "strips": _whole_strip_losses(logits, rhythm, either, batch),
     }
