@@ -1,6 +1,6 @@
 """SESM's own evidence against Captum's attributions.
 
-    python benchmarks/faithfulness.py --data DATA [--work runs] [beats] [rhythms] [yelp]
+    python benchmarks/faithfulness.py --data DATA [--work runs] [beats] [windows] [passages] [yelp]
 
 Each method picks as many elements as the top three pieces of evidence hold. Comprehensiveness is
 the fall in the label's probability without them; sufficiency is the fall with nothing but them.
@@ -15,24 +15,27 @@ import numpy as np
 import torch
 from captum.attr import IntegratedGradients, Occlusion
 from papers import measure, run_folder
-from published import of_recipe, of_shipped_bundle, publish, this_command
+from published import kept_at, of_recipe, of_shipped_bundle, publish, this_command
 from torch import Tensor
 
 import protoserve
 from protoserve._core.arrays import Array
-from protoserve.bundle.opening import RHYTHM, VF
 from protoserve.ecg.scored import join
 from protoserve.kinds import Elements
-from protoserve.results import Results, joined
+from protoserve.results import Results
 from protoserve.tables.files import Columns
+from protoserve_export import export
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.evaluation.faithfulness import fall, random_spans, selected
+from protoserve_training.kinds import kind_of
 from protoserve_training.loop import tensors
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.opening import load_run, open_start
+from protoserve_training.recipe import load_recipe
+from protoserve_training.training import train_on
 
 _ROWS = 1000
-_RECIPES = {"yelp": "text-sesm"}
+_RECIPES = {"windows": "ecg-window", "passages": "ecg-passage", "yelp": "text-sesm"}
 Rows = dict[str, dict[str, Any]]
 
 
@@ -66,13 +69,13 @@ def _attributed(
     else:
         gradients = IntegratedGradients(probabilities)
         scores = gradients.attribute(inputs, n_steps=50, internal_batch_size=_ROWS, **shared)
-    scores = scores.sum(dim=2).detach().numpy()[:, : elements.lengths.max()]
+    scores = scores.sum(dim=2).detach().numpy()
     scores = scores if segments is None else np.where(segments.numpy() > 0, scores, -np.inf)
     return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1) < counts[:, None]
 
 
 def compare(
-    model: protoserve.Model, network: Classifier | None, inputs: Elements, label: str | None
+    model: protoserve.Model, network: Classifier, inputs: Elements, label: str | None
 ) -> dict[str, Any]:
     """For each method, its comprehensiveness and its sufficiency."""
     results = model.network.explain(inputs)
@@ -83,10 +86,9 @@ def compare(
     picks = {
         "Own evidence": ours,
         "Random spans": random_spans(ours, lengths, np.random.default_rng(0)),
+        "Occlusion": _attributed(network, results, counts, occlude=True),
+        "Integrated gradients": _attributed(network, results, counts),
     }
-    if network is not None:
-        picks["Occlusion"] = _attributed(network, results, counts, occlude=True)
-        picks["Integrated gradients"] = _attributed(network, results, counts)
     falls = {
         method: [fall(model, results, pick).mean(), fall(model, results, ~pick).mean()]
         for method, pick in picks.items()
@@ -101,16 +103,23 @@ def beats(data: Path, work: Path) -> Rows:
     return {f"Beats called {label}": compare(model, network, found, label) for label in "SV"}
 
 
-def rhythms(data: Path, work: Path) -> Rows:
-    """The strips that explain episodes in DS2 and `vfdb`. Their heads exist only as graphs."""
-    model, rows = protoserve.load("ecg"), {}
-    headers = [*annotated_records(data / "mitdb", ["DS2"]), *annotated_records(data / "vfdb", [])]
-    episodes = [one for header in headers for one in protoserve.ecg.score(header, lead=1).episodes]
-    for label, folder in (("AF", RHYTHM), ("VT", RHYTHM), ("VF", VF)):
-        strips = joined([one.example for one in episodes if one.label == label and not one.rule])
-        head = protoserve.load(model.bundle.path / folder)
-        rows[f"Strips called {label}"] = compare(head, None, strips.elements, label)
-    return rows
+def _rhythms(name: str, noun: str, labels: list[str], data: Path, work: Path) -> Rows:
+    """The bundle keeps no weights of these for torch, so they are trained again."""
+    recipe = load_recipe(name)
+    dataset, run = kind_of(recipe.data.kind).load(recipe, data, None), kept_at(work, name, recipe)
+    if not (bundle := run.with_suffix(".bundle")).exists():
+        train_on(recipe, dataset, run)
+        export(run, bundle)
+    model, network, held = protoserve.load(bundle), load_run(run)[2], dataset.validation.elements
+    return {f"{noun} called {label}": compare(model, network, held, label) for label in labels}
+
+
+def windows(data: Path, work: Path) -> Rows:
+    return _rhythms("ecg-window", "Windows", ["VT", "VF"], data, work)
+
+
+def passages(data: Path, work: Path) -> Rows:
+    return _rhythms("ecg-passage", "Passages", ["AF", "other"], data, work)
 
 
 def yelp(data: Path, work: Path) -> Rows:
@@ -123,7 +132,7 @@ def yelp(data: Path, work: Path) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (beats, rhythms, yelp)}
+    parts = {part.__name__: part for part in (beats, windows, passages, yelp)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs"))

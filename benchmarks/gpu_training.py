@@ -10,7 +10,6 @@ import os
 import sys
 import tempfile
 import time
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -31,25 +30,20 @@ from accelerate import Accelerator  # noqa: E402
 from protoserve.bundle import open_bundle  # noqa: E402
 from protoserve.kinds import Cutter  # noqa: E402
 from protoserve_training.data.examples import Dataset, Examples  # noqa: E402
-from protoserve_training.ecg.corpus import Corpus  # noqa: E402
-from protoserve_training.ecg.data.batches import random_batch  # noqa: E402
-from protoserve_training.ecg.data.noises import Noises  # noqa: E402
-from protoserve_training.ecg.joint import network_recipe, train_round  # noqa: E402
-from protoserve_training.ecg.losses import EcgObjective  # noqa: E402
-from protoserve_training.ecg.network.whole import EcgNetwork  # noqa: E402
 from protoserve_training.inference import answers  # noqa: E402
 from protoserve_training.kinds import kind_of  # noqa: E402
-from protoserve_training.loop import console, new_accelerator, tensors  # noqa: E402
+from protoserve_training.loop import console, new_accelerator  # noqa: E402
 from protoserve_training.opening import load_run  # noqa: E402
 from protoserve_training.recipe import Recipe, load_recipe  # noqa: E402
 from protoserve_training.training import train_on  # noqa: E402
 
 EPOCHS = 3
-WHOLE = "the whole ECG network"
+_SHIPPED = {"ecg": "", "ecg-window": "window", "ecg-passage": "passage"}
 
 
-def _from_prototypes(rows: int) -> Dataset:
+def _from_prototypes(folder: str, rows: int) -> Dataset:
     bundle = open_bundle("ecg")[0]
+    bundle = bundle.inner.get(folder, bundle)
     labels, cut = bundle.manifest.labels, Cutter(bundle.manifest.input)
     known = [one for one in bundle.catalogue.prototypes if one.input is not None]
     picked = (known * rows)[: max(rows, len(known))]
@@ -60,8 +54,8 @@ def _from_prototypes(rows: int) -> Dataset:
 
 
 def _made_up(recipe: Recipe, rows: int) -> Dataset:
-    if recipe.name == "ecg":
-        return _from_prototypes(rows)
+    if recipe.name in _SHIPPED:
+        return _from_prototypes(_SHIPPED[recipe.name], rows)
     make = {"symbols": generated.proteins, "series": generated.series}
     make["stretches"] = generated.series
     inputs, labels = zip(*make.get(recipe.data.kind, generated.reviews)(rows), strict=True)
@@ -96,30 +90,6 @@ def check(name: str, rows: int, device: torch.device, folder: Path) -> bool:
     return bool(learned and same >= 0.99 and apart < 1e-2)
 
 
-def check_network(rows: int, device: torch.device, folder: Path) -> bool:
-    """On simulated recordings alone."""
-    recipe = network_recipe({"training.epochs": EPOCHS, "data.scenes": rows // 10, "data.sets": []})
-    objective, began = EcgObjective(EcgNetwork(recipe.model), with_beats=True), time.perf_counter()
-    nothing = {"train": {}, "validation": {}}
-    where = Corpus(folder, recipe.data), nothing, recipe.training, new_accelerator(), folder / "at"
-    trained = train_round(objective, *where)
-    rate = EPOCHS * recipe.data.scenes / (time.perf_counter() - began)
-    first, *_, last = (epoch["loss"] for epoch in trained.history)
-    batch = random_batch(trained.sources["train"], Noises({}), 4, np.random.default_rng(0))
-    cpu, ours = (
-        trained.network.to(d)
-        .trunk(*(tensors(batch, d)[name] for name in ("samples", "memory")))
-        .qrs.cpu()
-        for d in ("cpu", device)
-    )
-    apart = float((cpu - ours).detach().abs().median())
-    print(
-        f"{WHOLE}: {rate:,.0f} examples a second, loss {first:.3f} to {last:.3f}, "
-        f"logits {apart:.0e} apart"
-    )
-    return bool(last < first and apart < 1e-2)
-
-
 def _train_in_float16(device: torch.device) -> None:
     """Accelerate offers no float16 on a CPU, and would choose bfloat16 on a newer card."""
     if device.type == "cuda":
@@ -138,7 +108,7 @@ def _train_in_float16(device: torch.device) -> None:
 def main() -> None:
     recipes = sorted(p.stem for p in (ROOT / "training/protoserve_training/recipes").glob("*.toml"))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recipes", nargs="*", default=[*recipes, WHOLE])
+    parser.add_argument("recipes", nargs="*", default=recipes)
     parser.add_argument("--cpu", action="store_true", help="try the check itself, without a GPU")
     parser.add_argument("--float16", action="store_true", help="as a T4 or V100 trains")
     parser.add_argument("--rows", type=int, default=3000)
@@ -153,8 +123,7 @@ def main() -> None:
     failed = []
     for name in options.recipes:
         with tempfile.TemporaryDirectory() as folder:
-            checking = check_network if name == WHOLE else partial(check, name)
-            failed += [name] * (not checking(options.rows, device, Path(folder)))
+            failed += [name] * (not check(name, options.rows, device, Path(folder)))
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -1,4 +1,4 @@
-"""A black box to time the beats' head against: a small 1-D CNN on the same beats."""
+"""A black box to time the beat model against: a small 1-D CNN on the same beats."""
 
 import torch
 from torch import Tensor, nn

@@ -58,16 +58,12 @@ def beats(data: Path, work: Path) -> Iterator[Row]:
     features = {"elements": inputs.numpy()}
     cnn = Cnn().eval()  # its speed does not depend on its weights
     plain = Session(
-        trace(
-            cnn, {"elements": inputs[:3]}, {"elements": {0: "batch"}}, ["logits"]
-        ).SerializeToString(),
+        trace(cnn, {"elements": inputs[:3]}, {0: "batch"}, ["logits"]).SerializeToString(),
         threads=1,
     )
     called = cnn(inputs).argmax(dim=1)
     baseline, groups = (
-        features_of(
-            results.elements.blanked(np.ones((len(results), results.elements.lengths[0]), bool))
-        ),
+        features_of(results.elements.blanked(np.ones((len(results), ELEMENTS), bool))),
         torch.arange(ELEMENTS)[None, :, None],
     )
 

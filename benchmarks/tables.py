@@ -20,7 +20,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 _PLACE = re.compile(r"(<!-- table: ([^>]+) -->\n).*?(<!-- end -->)", re.S)
 _UNMEASURED = "Not measured for today's model.\n"
-_SECOND_SEED = "ecg-second-seed"
 _TWIN_GAP = 0.01
 _TEXT_GOALS = {
     ("clinc", "accuracy"): "≥ 0.96",
@@ -60,22 +59,15 @@ def _under(results: Results, folder: str) -> Results:
 
 
 def _scorecard(name: str, rows: list[Row], results: Results) -> str:
-    columns = {"Shipped": results[name].figures}
-    if name == "ecg" and _SECOND_SEED in results:
-        columns["Second seed"] = results[_SECOND_SEED].figures["scorecard"]
-
     def line(row: Row) -> Cells:
-        values = [float(figures[row.name]) for figures in columns.values()]
-        sign = "≤" if row.figure.lower_is_better else "≥"
-        return row.name, *values, _goal(values[0], "" if row.goal is None else f"{sign} {row.goal}")
+        value, sign = results[name].figures[row.name], "≤" if row.figure.lower_is_better else "≥"
+        return (
+            row.name,
+            float(value),
+            _goal(value, "" if row.goal is None else f"{sign} {row.goal}"),
+        )
 
-    return _table(["Row", *columns, "Goal"], map(line, rows))
-
-
-def _held_out(results: Results) -> str:
-    result = results[_SECOND_SEED]
-    header = ["Row", "Last release", "Second seed", "Verdict"]
-    return _table(header, result.figures["held out"], [result])
+    return _table(["Row", "Shipped", "Goal"], map(line, rows))
 
 
 def _median(results: Results, name: str, figure: str) -> float:
@@ -141,17 +133,16 @@ def _series(results: Results) -> str:
 
 def _faithfulness(results: Results) -> str:
     own = _under(results, "faithfulness")
-    methods = ["Own evidence", "Random spans", "Occlusion", "Integrated gradients"]
     rows = {name: row for one in own.values() for name, row in one.figures.items()}
     lines = [
         [
             name,
             f"{row['chosen']:.1f} of {row['elements']:.0f}",
             *("{:.3f} / {:.3f}".format(*falls) for falls in row["falls"].values()),
-            *["–"] * (len(methods) - len(row["falls"])),
         ]
         for name, row in rows.items()
     ]
+    methods = ["Own evidence", "Random spans", "Occlusion", "Integrated gradients"]
     return _table(["Inputs", "Elements", *methods], lines, own.values()) if own else _UNMEASURED
 
 
@@ -211,7 +202,7 @@ def _headlines(results: Results) -> str:
         (
             "Standstill of up to five minutes",
             f"{ecg['standstill: found whole']:.0%} are found whole",
-            f"A weak lead, read alone, gives {ecg['DS2, second lead: false pauses an hour']:.1f} "
+            f"A weak lead, read alone, gives {ecg['DS2, second lead: false pauses an hour']:.0f} "
             "false pauses an hour",
         ),
         (
@@ -237,13 +228,10 @@ def _headlines(results: Results) -> str:
             f"Random words cost it {text('tweets', 'deleting random words'):.2f}",
         ),
     ]
-    if second := results.get(_SECOND_SEED):
-        held = {name: figure for name, _, figure, _ in second.figures["held out"]}
-        found, right = (held[f"vfdb and cudb: VT or VF time, {s}"] for s in ("Se", "+P"))
+    if trained := results.get("ecg-trained"):
+        found, right = (trained.figures[f"vfdb and cudb: VT or VF time, {s}"] for s in ("Se", "+P"))
         false = f"{1 - right:.0%} of the time that it reports is false"
-        lines.insert(
-            1, ("VT or VF in 13 unseen people", f"{found:.0%} of the time is found", false)
-        )
+        lines.insert(1, ("VT or VF, cross-validated", f"{found:.0%} of the time is found", false))
     return _table(["Task", "Ours", "The other half"], lines)
 
 
@@ -267,7 +255,6 @@ _IMAGE = {
 _TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
     **{name: (partial(_scorecard, "ecg", rows), "ecg") for name, rows in SECTIONS.items()},
     "trained": (partial(_scorecard, "ecg-trained", TRAINED_ROWS), "ecg-trained"),
-    "held out": (_held_out, _SECOND_SEED),
     "text": (partial(_models, "text"), None),
     "papers": (partial(_models, "papers"), None),
     "series": (_series, "series"),

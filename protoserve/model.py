@@ -24,6 +24,7 @@ from protoserve.results import Results
 from protoserve.results.gathering import gathered
 from protoserve.results.outputs import Outputs
 
+_SLOPES = {"slopes": np.zeros((1, 2, 2048), np.float32)}  # to try the detector on
 _SAMPLES_FACTOR = 4
 _LARGE_GRAPH_BYTES = 8 << 20
 # Elements to a call. On a CPU the batch should fit the cache; a GPU wants all that it can get.
@@ -129,7 +130,7 @@ class Model:
             name: Network(inner, graphs.pop(f"{name}/{GRAPH}"), device, 1)
             for name, inner in self.bundle.inner.items()
         }
-        self.sessions = {name: Session(graph, device, 1) for name, graph in graphs.items()}
+        self.sessions = {name: Session(graph, device, 1, _SLOPES) for name, graph in graphs.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (bundle_files(self.bundle), *self._asked)

@@ -8,7 +8,7 @@ from published import of_recipe, of_shipped_bundle, publish
 
 import protoserve
 from protoserve.errors import ProtoserveError, UsageError
-from scorecard.card import KEPT, RELEASED_TRAINED, SHIPPED, Card, Sheets, fill
+from scorecard.card import KEPT, SHIPPED, Card, Sheets, fill
 from scorecard.comparing import Comparison, compare
 from scorecard.errors_page import errors_page, shown
 from scorecard.figures import Row
@@ -49,8 +49,8 @@ def _scored(bundle: str, options: argparse.Namespace) -> tuple[Card, Sheets]:
     if options.slow:
         from scorecard import trained  # it imports torch
 
-        where = options.data, options.work
-        sheets = trained.cross_validated(*where) | trained.tuned(*where, bundle)
+        where = options.data, options.work, bundle
+        sheets = trained.cross_validated(*where) | trained.tuned(*where)
     else:
         wanted = tuple(options.only or [""])
         every = trials(options.data, options.part)
@@ -63,8 +63,7 @@ def _scored(bundle: str, options: argparse.Namespace) -> tuple[Card, Sheets]:
 
 def _baseline(card: Card, options: argparse.Namespace) -> Card:
     """The shipped bundle's kept card, where that is of the same records."""
-    trained = _TRAINED if _TRAINED.exists() else RELEASED_TRAINED
-    kept = trained if options.slow else SHIPPED
+    kept = _TRAINED if options.slow else SHIPPED
     if options.against and options.against.endswith(".json"):
         return Card.read(Path(options.against))
     if not options.against and options.part == "reporting" and kept.exists():
@@ -86,7 +85,7 @@ def _print(rows: list[Row], card: Card, baseline: Card, comparisons: list[Compar
 
 def _publish(card: Card, rows: list[Row], slow: bool) -> None:
     card.write(_TRAINED if slow else SHIPPED)
-    subjects = [of_shipped_bundle(), *map(of_recipe, ["ecg"] * slow)]
+    subjects = [of_shipped_bundle(), *map(of_recipe, ("ecg-window", "ecg") if slow else ())]
     figures = {row.name: row.value(card) for row in rows if row.records(card)}
     publish("ecg-trained" if slow else "ecg", subjects, figures, card.command)
 

@@ -14,13 +14,13 @@ from protoserve.ecg.review.groups import MOST_GROUPS, groups_of, traits_of
 from protoserve.ecg.scored import Beats
 from protoserve.signals.formats import open_recording
 from protoserve_training.ecg.corpus import NOISE_FS
-from protoserve_training.ecg.records import RHYTHMS, annotations_of
+from protoserve_training.ecg.patients import N, Q, S, annotations_of
+from protoserve_training.ecg.records import RHYTHMS
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.audit import sentence_faults
 from protoserve_training.evaluation.episodes import TICKS
 from scorecard.sheet import Scored, Sheet, score
 
-N, S, Q = map(LABELS.index, "NSQ")
 _BURST_S = 120
 _INSIDE_A_PAUSE_S = 0.25  # nearer to either end, a beat is the one that bounds it
 _SDNN_TOLERANCE = 0.05

@@ -18,7 +18,6 @@ from scorecard.trials import Trial
 Sheets = dict[str, dict[str, Sheet]]  # by set and record
 KEPT = Path(__file__).with_name("cards")
 SHIPPED, RELEASED = KEPT / "shipped.json", KEPT / "released.json"
-RELEASED_TRAINED = KEPT / "released-trained.json"
 _TRIALS_AT_ONCE = 4
 
 
@@ -41,14 +40,6 @@ class Card(BaseModel, frozen=True):
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls.model_validate_json(path.read_bytes())
-
-    def only_records_of(self, other: "Card") -> Self:
-        sets = {
-            name: {record: self.sets[name][record] for record in records}
-            for name, records in other.sets.items()
-            if name in self.sets
-        }
-        return self.model_copy(update={"sets": sets})
 
     def write(self, path: Path) -> None:
         """A line for each record, so that a change shows which ones moved."""

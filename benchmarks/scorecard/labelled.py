@@ -14,7 +14,7 @@ from scorecard.annotated import count_time, spans_of
 from scorecard.sheet import Scored, Sheet, score
 
 VERDICTS = {"N": "sinus", "A": "AF", "O": "other", "~": "unreadable"}
-SERIOUS = ("AF", "SVT", "VT", "VF", "pause", "flatline", "AV block", "idioventricular")
+SERIOUS = ("AF", "SVT", "VT", "VF", "pause", "flatline")
 ALARMS = ("asystole", "bradycardia", "tachycardia", "VT", "VF")
 # Each row's rhythms as the patch set spells them, and as our episodes do. Any that a bundle
 # cannot name still has its row.
@@ -62,7 +62,6 @@ def handheld(recording: Handheld, model: protoserve.Model) -> Sheet:
 def _count_all_as_false(sheet: Sheet, scored: Scored) -> Sheet:
     count_time(sheet, scored)
     sheet.errors("false finding", spans_of(scored.beats, *SERIOUS)[:, 0], scored)
-    sheet.errors("false AV block", spans_of(scored.beats, "AV block")[:, 0], scored)
     sheet.errors("false VT or VF", spans_of(scored.beats, "VT", "VF")[:, 0], scored)
     return sheet
 
@@ -142,7 +141,7 @@ def waves(leads: list[Resting], model: protoserve.Model) -> Sheet:
             if beat < 1 or "measures" not in row:  # the first beat's P wave is not annotated
                 continue
             true_ms, ours_ms = (
-                np.ptp(lead.bounds[beat, 2:4]) * 1000 / lead.fs,
+                np.ptp(lead.complexes[beat]) * 1000 / lead.fs,
                 row["measures"]["qrs_ms"],
             )
             sheet.counts.update({"beats": 1, "QRS error ms": round(abs(ours_ms - true_ms))})

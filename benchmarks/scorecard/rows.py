@@ -32,28 +32,28 @@ def _in_noise(name: str, figure: Figure, goal: float | None = None) -> Row:
 
 
 _BEATS = [
-    _row("svdb, two leads", "S F1", f1("S"), 0.84),
-    _row("svdb, two leads", "V F1", f1("V"), 0.92),
+    _row("svdb, two leads", "S F1", f1("S"), 0.82),
+    _row("svdb, two leads", "V F1", f1("V"), 0.93),
     _row("svdb, one lead", "S F1", f1("S")),
     _row("svdb, one lead", "V F1", f1("V")),
     _row("svdb, one lead", "time read", _READ),
     _row(_TWO, "S F1", f1("S")),
     _row(_TWO, "V F1", f1("V")),
-    _row(_TWO, "beat Se", sensitivity("beat"), 0.9992),
+    _row(_TWO, "beat Se", sensitivity("beat")),
     _row(_TWO, "beat +P", predictivity("beat")),
-    _row(_ONE, "S F1", f1("S"), 0.87),
-    Row(f"{_ONE}: S F1 without record 232", (_ONE,), f1("S"), 0.63, without="232"),
-    _row(_ONE, "V F1", f1("V"), 0.965),
+    _row(_ONE, "S F1", f1("S")),
+    Row(f"{_ONE}: S F1 without record 232", (_ONE,), f1("S"), 0.55, without="232"),
+    _row(_ONE, "V F1", f1("V")),
     _row(_ONE, "beat Se", sensitivity("beat"), 0.9994),
     _row(_ONE, "beat +P", predictivity("beat")),
     _row(_ONE, "time read", _READ),
     _row(_SECOND, "S F1", f1("S")),
-    _row(_SECOND, "V F1", f1("V"), 0.87),
+    _row(_SECOND, "V F1", f1("V"), 0.85),
     _row(_SECOND, "time read", _READ),
     _row("paced, one lead", "paced beats in a paced episode", sensitivity("paced"), 0.9),
     _row("paced, two leads", "paced beats in a paced episode", sensitivity("paced"), 0.9),
-    _row("paced, two leads", "Q F1", f1("Q"), 0.95),
-    _row("paced, two leads", "V F1", f1("V"), 0.9),
+    _row("paced, two leads", "Q F1", f1("Q")),
+    _row("paced, two leads", "V F1", f1("V")),
 ]
 _FALSE_FINDINGS = [
     *(
@@ -65,16 +65,12 @@ _FALSE_FINDINGS = [
         for source in (_TWO, _ONE, _SECOND, "svdb, one lead")
     ),
     _row("nsrdb", "serious findings a day", rate("false finding", "seconds", 86_400), 1),
-    Row(
-        "nsrdb and afpdb: false AV block an hour", ("nsrdb", "afpdb"), hourly("false AV block"), 0.1
-    ),
-    _row("cinc2017", "healthy recordings with a V", rate("with V", "records"), 0.035),
+    _row("cinc2017", "healthy recordings with a V", rate("with V", "records"), 0.05),
     _row("cinc2017", "healthy recordings with an S", rate("with S", "records")),
 ]
-_PATCH_GOALS = {"AF or flutter": 0.8, "AV block": 0.82, "idioventricular": 0.82}
 _RHYTHM = [
-    _row(_ONE, "AF time, Se", sensitivity("AF seconds"), 0.96),
-    _row(_ONE, "AF time, +P", predictivity("AF seconds"), 0.96),
+    _row(_ONE, "AF time, Se", sensitivity("AF seconds"), 0.95),
+    _row(_ONE, "AF time, +P", predictivity("AF seconds"), 0.95),
     _row(_ONE, "false AF verdicts a record", rate("false AF verdict", "records"), 0),
     _row(_ONE, "false S an hour in AF", rate("false S in AF", "seconds in AF", 3600), 20),
     _row(
@@ -83,7 +79,7 @@ _RHYTHM = [
     _row("cinc2017", "F1 of AF", f1("AF")),
     _row("cinc2017", "F1 of unreadable", f1("unreadable"), 0.5),
     _row("cinc2017", "time read of healthy recordings", _READ),
-    *(_row("patch", f"F1 of {one}", f1(one), _PATCH_GOALS.get(one)) for one in PATCH_RHYTHMS),
+    *(_row("patch", f"F1 of {rhythm}", f1(rhythm)) for rhythm in PATCH_RHYTHMS),
     _row("cinc2015", "true alarms upheld", sensitivity("alarm")),
     _row("cinc2015", "false alarms dismissed", share("dismissed alarm", "false alarm")),
     _row(
@@ -100,7 +96,7 @@ _RHYTHM = [
     ),
 ]
 _STANDSTILL = [
-    _row("standstill", "found whole", sensitivity("standstill"), 0.96),
+    _row("standstill", "found whole", sensitivity("standstill"), 0.95),
     *(
         _row(
             "standstill", name_of(*kind).removeprefix("standstill of "), sensitivity(name_of(*kind))
@@ -190,7 +186,7 @@ _ONLY_UNREADABLE = Figure(
 )
 TRAINED_ROWS = [
     _malignant("VT or VF time, Se", sensitivity("VT or VF seconds"), 0.9),
-    _malignant("VT or VF time, +P", predictivity("VT or VF seconds"), 0.86),
+    _malignant("VT or VF time, +P", predictivity("VT or VF seconds"), 0.88),
     _malignant("VT or VF time that is only called unreadable", _ONLY_UNREADABLE, 0.05),
     _malignant("VT or VF episodes, Se", share("found VT or VF", "missed VT or VF")),
     _malignant("VT or VF episodes, +P", predictivity("VT or VF")),

@@ -12,9 +12,9 @@ import numpy as np
 
 import protoserve
 from protoserve._core.arrays import Array
-from protoserve_training.ecg.records import annotations_of
+from protoserve_training.ecg.patients import N, annotations_of
 from protoserve_training.evaluation.ec57 import WINDOW_S
-from scorecard.annotated import N, read, spans_of
+from scorecard.annotated import read, spans_of
 from scorecard.sheet import Sheet, score
 
 LENGTHS_S = (5, 15, 45, 120, 300)

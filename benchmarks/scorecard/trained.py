@@ -1,52 +1,45 @@
 """The trials that need a training: VT and VF cross-validated by record, and tuning."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 from published import kept_at
 
 import protoserve
+from protoserve.bundle.opening import WINDOW
 from protoserve.ecg.annotations import LABELS, encode_annotations
 from protoserve.signals.formats import files_of
 from protoserve_export import export
-from protoserve_export.ecg import rebuild
 from protoserve_training import train
 from protoserve_training.ecg.corpus import Corpus
-from protoserve_training.ecg.joint import network_recipe
-from protoserve_training.ecg.records import annotated_records, annotations_of
+from protoserve_training.ecg.patients import annotations_of
+from protoserve_training.ecg.records import annotated_records
+from protoserve_training.ecg.window_examples import load_windows
 from protoserve_training.recipe import load_recipe
+from protoserve_training.training import train_on
 from scorecard.annotated import plain, read, sheet_of
 from scorecard.card import Sheets
 from scorecard.sheet import Sheet, score
 
-_FOLDS, _EPOCHS, _HALF_S = 3, 6, 900
+_FOLDS, _HALF_S = 3, 900
 
 
-def without_fold(
-    data: Path, work: Path, fold: int, overrides: Mapping[str, Any]
-) -> tuple[Path, Sheets]:
-    """A bundle that never saw one fold of `vfdb` and `cudb`, and its sheets of those records."""
-    held = Corpus(data, network_recipe().data).malignant("train")[fold::_FOLDS]
-    overrides = {**overrides, "data.held_out": [one.stem for one in held]}
-    folder = kept_at(work, f"fold-{fold}", network_recipe(overrides))
-    if not (bundle := folder / "bundle").exists():
-        rebuild(data, folder, bundle, overrides)
-    model = protoserve.load(bundle)
-    sheets: Sheets = {}
-    for header in held:
-        sheets.setdefault(header.parent.name, {})[header.stem] = plain(header, "1", model)
-    return bundle, sheets
-
-
-def cross_validated(data: Path, work: Path) -> Sheets:
-    """Each record gets a network that never saw it, and that trained for a part of the time."""
+def cross_validated(data: Path, work: Path, bundle: str) -> Sheets:
+    """Each record gets a window model that never saw it. No other network is trained on these."""
+    recipe, model = load_recipe("ecg-window"), protoserve.load(bundle)
+    headers, dataset = Corpus(data, recipe.data).malignant("train"), None
     sheets: Sheets = {}
     for fold in range(_FOLDS):
-        _, held = without_fold(data, work, fold, {"training.epochs": _EPOCHS})
-        for name, records in held.items():
-            sheets.setdefault(name, {}).update(records)
+        held, run = headers[fold::_FOLDS], kept_at(work, f"fold-{fold}", recipe)
+        if not (window := run.with_suffix(".bundle")).exists():
+            dataset = dataset or load_windows(recipe, data, None)
+            seen = np.flatnonzero(~np.isin(dataset.train.groups, [one.stem for one in held]))
+            train_on(recipe, dataset._replace(train=dataset.train.take(seen)), run)
+            export(run, window)
+        model.networks[WINDOW] = protoserve.load(window).network
+        for header in held:
+            sheets.setdefault(header.parent.name, {})[header.stem] = plain(header, "1", model)
     return sheets
 
 

@@ -20,7 +20,7 @@ from scorecard.sheet import Sheet
 
 Part = Literal["validation", "reporting"]
 RATIOS_DB = (12, 6, 0)
-_SETS = ["svdb", "nstdb", "cinc2017", "cinc2015", "nsrdb", "afpdb", "ludb"]
+_SETS = ["svdb", "nstdb", "cinc2017", "cinc2015", "nsrdb", "ludb"]
 _Lead = TypeVar("_Lead", Strip, Resting)
 
 
@@ -91,8 +91,7 @@ def trials(data: Path, part: Part) -> Iterator[Trial]:
     yield from _on_long_records(corpus, part)
     for recording in corpus.handheld(part):
         yield Trial("cinc2017", recording.name, partial(labelled.handheld, recording))
-    runs = {"cinc2015": labelled.alarm, "nsrdb": labelled.healthy, "afpdb": labelled.healthy}
-    for source, run in runs.items():
+    for source, run in (("cinc2015", labelled.alarm), ("nsrdb", labelled.healthy)):
         for name, leads in _by_record(corpus.strips(part, source)):
             yield Trial(source, name, partial(run, leads))
     for name, resting in _by_record(corpus.resting(part)):

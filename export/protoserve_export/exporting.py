@@ -54,7 +54,8 @@ def _columns(run: Run) -> Columns:
 
 def _disclosed_late(catalogue: Catalogue, run: Run, outcome: Outcome) -> Catalogue:
     """A run from before format 4 holds its texts whole. Only its samples tell what is common."""
-    if run.format_version >= 4 or not (disclosure := disclosure_of(run.recipe, outcome.samples)):
+    disclosure = disclosure_of(run.recipe, outcome.samples)
+    if run.format_version >= 4 or disclosure is None:
         return catalogue
     prototypes = [disclosure.shown_prototype(one, run.input) for one in catalogue.prototypes]
     return catalogue.model_copy(update={"prototypes": prototypes})

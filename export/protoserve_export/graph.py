@@ -14,7 +14,6 @@ from protoserve_training.inference import outputs_of
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.models.parts import PartEncoder
 
-_SERIES_AXES = {0: "batch", 2: "samples"}
 _HALVED = ("encoder", "embedding", "surroundings", "part_encoder")
 
 
@@ -66,7 +65,7 @@ def _matching_graph(model: Classifier, feed: dict[str, Tensor]) -> onnx.ModelPro
     explaining = Explaining(model).eval()
     with torch.no_grad():
         names = list(explaining(**feed))
-    return trace(explaining, feed, dict.fromkeys(feed, _SERIES_AXES), names)
+    return trace(explaining, feed, {0: "batch", 2: "samples"}, names)
 
 
 def halved(model: Classifier) -> Classifier:
@@ -94,4 +93,4 @@ def build_graph(model: Classifier, samples: Elements, half: bool) -> onnx.ModelP
     tables = {TABLE + name: getattr(model, name).detach() for name in model.tables}
     with torch.no_grad():
         names = list(Explaining(model).eval()(**feed))
-    return trace(_WithTables(model), feed, dict.fromkeys(feed, axes), names, tables)
+    return trace(_WithTables(model), feed, axes, names, tables)

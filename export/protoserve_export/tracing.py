@@ -25,17 +25,17 @@ class _Fed(nn.Module):
 def trace(
     module: nn.Module,
     inputs: dict[str, Tensor],
-    axes: dict[str, dict[int, str]],
+    axes: dict[int, str],
     outputs: Sequence[str],
     tables: dict[str, Tensor] | None = None,
 ) -> onnx.ModelProto:
-    """`axes` names the dimensions of each input that may vary.
+    """`axes` names the dimensions that may vary, the same in every input.
 
     `tables` are fed like inputs, so that nothing is folded into them, and then become constants.
     They can be replaced later, by ones of any length.
     """
     tables, varying = tables or {}, torch.export.Dim.DYNAMIC
-    shapes: Any = {name: dict.fromkeys(axes[name], varying) for name in inputs}
+    shapes: Any = {name: dict.fromkeys(axes, varying) for name in inputs}
     shapes |= {name: {0: torch.export.Dim.AUTO} for name in tables}
     chatter = io.StringIO()
     logging.disable(logging.WARNING)
@@ -65,11 +65,8 @@ def trace(
     graph.initializer.extend(
         numpy_helper.from_array(values.numpy(), name) for name, values in tables.items()
     )
-    names = {
-        one.type.tensor_type.shape.dim[axis].dim_param: name
-        for one in graph.input
-        for axis, name in axes[one.name].items()
-    }
+    found = graph.input[0].type.tensor_type.shape.dim
+    names = {found[axis].dim_param: name for axis, name in axes.items()}
     for value in (*graph.input, *graph.output, *graph.value_info):
         for dim in value.type.tensor_type.shape.dim:
             if dim.dim_param in names:

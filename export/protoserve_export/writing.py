@@ -8,15 +8,13 @@ from protoserve.bundle.opening import (
     CALIPERS,
     CARD,
     CATALOGUE,
-    CONTEXT,
-    CUTTING,
     DETECTOR,
     GRAPH,
-    INNER,
     MANIFEST,
+    PASSAGE,
     TOKENIZER,
-    TRUNK,
     WEIGHTS,
+    WINDOW,
     checksum,
     open_bundle,
     seal_of,
@@ -33,7 +31,7 @@ EDITS = "## Edits\n\n"  # heads the card's notes of what `edit` did
 def check_target(out: Path) -> None:
     """Refuse a place that holds anything but a bundle."""
     ours = {MANIFEST, GRAPH, CATALOGUE, CARD, TOKENIZER, WEIGHTS}
-    ours |= {TRUNK, CUTTING, CONTEXT, DETECTOR, CALIPERS, *INNER}
+    ours |= {DETECTOR, CALIPERS, WINDOW, PASSAGE}
     found = {path.name for path in out.rglob("*")}
     if out.is_file() or (found and not (MANIFEST in found and found <= ours)):
         raise UsageError(f"{out} holds something other than a bundle. Choose another --out.")

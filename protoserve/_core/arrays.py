@@ -43,9 +43,3 @@ def moving_sum(values: Array, count: int) -> Array:
 def delayed(values: Array) -> Array:
     """One step later along the last axis."""
     return np.concatenate([values[..., :1], values[..., :-1]], axis=-1)
-
-
-def latched(on: Array, off: Array, before: Array) -> Array:
-    """Along the last axis, true from each `on` until the next `off`."""
-    values = np.concatenate([on & ~off, before[..., None]], axis=-1)
-    return np.take_along_axis(values, latest(on | off), axis=-1)

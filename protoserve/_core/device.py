@@ -9,14 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from protoserve._core.arrays import Array
 from protoserve._core.precision import has_half_convolutions
 from protoserve.errors import ProtoserveError, UsageError, first_line
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-_TRIED = {"stream": 1, "lead": 1, "beat": 2, "frame": 64}  # sizes, by the name of an axis
 
 
 def core_count() -> int:
@@ -78,7 +75,7 @@ class Session:
         threads: int | None = None,
         trial: dict[str, Array] | None = None,
     ) -> None:
-        """A GPU must get through `trial`, or zeros: without cuDNN, only the first run fails."""
+        """A GPU must get through the feed `trial`: without cuDNN, only the first run fails."""
         import onnxruntime as ort
 
         if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
@@ -98,7 +95,8 @@ class Session:
                     ort.preload_dlls()
                     self._open(graph, [(_CUDA, cuda), _CPU])
                 if self.device != "cpu":
-                    self.run(self.outputs[:1], trial or self.zeros())
+                    if trial:
+                        self.run(self.outputs[:1], trial)
                     return
             except Exception as error:
                 cause = first_line(error)
@@ -115,18 +113,7 @@ class Session:
         )
         self.device = f"cuda:{self._gpu}" if _CUDA in self._session.get_providers() else "cpu"
         self.inputs: list[str] = [node.name for node in self._session.get_inputs()]
-        self.input_shapes = {node.name: node.shape for node in self._session.get_inputs()}
         self.outputs: list[str] = [node.name for node in self._session.get_outputs()]
-
-    def zeros(self) -> dict[str, Array]:
-        """A feed for a graph of numbers and flags."""
-        return {
-            node.name: np.zeros(
-                [size if isinstance(size, int) else _TRIED.get(size, 2048) for size in node.shape],
-                bool if "bool" in node.type else np.float32,
-            )
-            for node in self._session.get_inputs()
-        }
 
     def run(self, outputs: Sequence[str], feed: dict[str, Array]) -> list[Array]:
         """Only the named outputs leave the device, so constant tables stay there."""

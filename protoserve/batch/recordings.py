@@ -14,7 +14,7 @@ from protoserve._core.arrays import Array
 from protoserve.batch.job import Job, Options, beats_file, files_beside, shown
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.choice import PIPE, open_leads, piped_leads
-from protoserve.ecg.engine import reader_of
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.positions import read_positions
 from protoserve.ecg.recordings import (
     score_leads,
@@ -113,10 +113,10 @@ def _starting_at(recording: Recording, start: str) -> Recording:
 
 def opened(path: Path, options: Options, model: Model) -> tuple[Leads, Array | None]:
     """The leads, and any beats that are given for them."""
-    networks = reader_of(model)
+    networks = ecg_model(model)
     if str(path) == "-":
         pipe = cast(io.BufferedIOBase, sys.stdin.buffer)
-        most = networks.audition.leads
+        most = networks.settings.leads.count
         leads = piped_leads(pipe, options.fs, options.lead, most, options.encoding)
     else:
         leads = open_leads(path, options.fs, options.lead, networks, options.encoding)

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from protoserve._core.arrays import Array, softmax
-from protoserve.bundle.cascade import Cascade
 from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
@@ -17,8 +16,7 @@ from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, rea
 
 FORMAT_VERSION = 4
 MOST_SHOWN = 200  # prototypes on a page
-EcgSettings = Pipeline | Cascade
-Family = Literal["sesm", "parts", "gaprotonet", "phrases", "words", "stretches", "black-box"]
+Family = Literal["sesm", "gaprotonet", "phrases", "words", "stretches", "black-box"]
 
 
 class Slot(BaseModel, frozen=True):
@@ -34,7 +32,7 @@ class Manifest(BaseModel, frozen=True):
     family: Family
     labels: list[str] = Field(min_length=2)
     input: InputSpec
-    ecg: EcgSettings | None = None  # for a bundle that scores raw signals
+    ecg: Pipeline | None = None  # for a bundle that scores raw signals
     example: Any  # a made-up input, for warm-up and documentation
     columns: Columns = Columns()
     slots: list[Slot] = Field(min_length=1)

@@ -20,12 +20,10 @@ from protoserve.errors import BundleError, first_line
 from protoserve.kinds.calipers import Calipers
 
 MANIFEST, GRAPH, CATALOGUE = "manifest.json", "model.onnx", "prototypes.json"
-TOKENIZER, CARD = "tokenizer.json", "README.md"
-TRUNK, CUTTING, CONTEXT = "trunk.onnx", "cutting.onnx", "context.onnx"  # of the ECG network
-DETECTOR, CALIPERS = "detector.onnx", "calipers.npz"  # of the cascade before it
+TOKENIZER, CARD, DETECTOR = "tokenizer.json", "README.md", "detector.onnx"
+CALIPERS = "calipers.npz"
 WEIGHTS = "model.safetensors"  # for tuning; scoring never reads it
-# The folders of the bundles within an ECG bundle: the network's, and the cascade's.
-INNER = RHYTHM, VF, WINDOW, PASSAGE = "rhythm", "vf", "window", "passage"
+WINDOW, PASSAGE = "window", "passage"  # the folders of the bundles within an ECG bundle
 _SHIPPED = {"ecg": Path(__file__).parents[1] / "models" / "ecg"}
 _CURE = "Copy or export the bundle again."
 
@@ -82,7 +80,7 @@ def seal_of(manifest: dict[str, Any]) -> str:
 def _files_of(manifest: Manifest, source: str | Path) -> list[str]:
     names = list(dict.fromkeys([GRAPH, CATALOGUE, CARD, *manifest.checksums]))
     for name in names:
-        if not re.fullmatch(rf"(({'|'.join(INNER)})/)?\w[\w.-]*", name):
+        if not re.fullmatch(rf"(({WINDOW}|{PASSAGE})/)?\w[\w.-]*", name):
             raise BundleError(f"{source}: {name} is missing. {_CURE}")
     return names
 
@@ -160,7 +158,7 @@ def open_bundle(source: str | Path) -> tuple[Bundle, dict[str, bytes]]:
         graphs[DETECTOR] = format1.DETECTOR.read_bytes()
     inner = {
         name: open_bundle(path / name)[0]
-        for name in INNER
+        for name in (WINDOW, PASSAGE)
         if {f"{name}/{MANIFEST}", f"{name}/{GRAPH}"} <= files.keys()
     }
     if manifest.format_version <= 2 and manifest.ecg:

@@ -20,7 +20,7 @@ def _verdict(name: str, summary: dict[str, Any]) -> list[str]:
         return []
     groups = by_label(summary["episodes"])
     more = [f"AF burden {percent(summary['af_burden'])}"] * bool(groups["AF"])
-    more += [f"{label} found" for label in (*_EVERY_ONE, "AV block") if groups[label]]
+    more += [f"{label} found" for label in _EVERY_ONE if groups[label]]
     more.append(f"not examined: {', '.join(summary['not_examined'])}")
     return ["; ".join([f"{name}: verdict: {_VERDICTS[summary['verdict']]}", *more])]
 

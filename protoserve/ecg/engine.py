@@ -5,29 +5,65 @@ part of the state, so that a long file can have a block in each at the same time
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve._core.streams import Ragged
-from protoserve.bundle.cascade import Cascade
-from protoserve.ecg.cascade.reader import CascadeReader
-from protoserve.ecg.findings import positions
-from protoserve.ecg.network.reader import NetworkReader
-from protoserve.ecg.padding import explained
-from protoserve.ecg.reader import Cut, Reader, Sources
+from protoserve.ecg.beats.context import BeatContext, ContextState
+from protoserve.ecg.beats.timeline import (
+    Interruptions,
+    Timeline,
+    TimelineState,
+    extend_timeline,
+    start_timeline,
+)
+from protoserve.ecg.findings import Findings, positions
+from protoserve.ecg.networks import EcgModel, explained
+from protoserve.ecg.qrs.detector import DetectorState, QrsDetector
+from protoserve.ecg.qrs.frames import Framer, FramerState, Frames
+from protoserve.ecg.qrs.locating import Found, QrsLocator, corrected, organised
+from protoserve.ecg.qrs.unreadable import (
+    Unreadable,
+    UnreadableState,
+    follow_unreadable,
+    no_unreadable,
+)
 from protoserve.ecg.rhythm.episodes import Episode
-from protoserve.ecg.rhythm.flatline import flatlines
+from protoserve.ecg.rhythm.fibrillation import NO_VOTES, AfDetector, AfState
+from protoserve.ecg.rhythm.flatline import Still, StillState, flatlines, follow_stills, still_frames
 from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.ecg.rhythm.silence import Silence, SilenceState, follow_silences
 from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled, TrackerState
-from protoserve.ecg.signal.frames import Frames
-from protoserve.ecg.signal.unreadable import Unreadable
-from protoserve.errors import UsageError
-from protoserve.model import Model
+from protoserve.ecg.rhythm.ventricular import VentricularDetector, VentricularState
+from protoserve.kinds.beat import CutBeats
+from protoserve.kinds.window import ORGANISED
 from protoserve.results import Results
 from protoserve.signals.resample import Samples
+
+
+class Sources(NamedTuple):
+    """What never changes, for each stream. Those of a step share all but names and given beats."""
+
+    fs: list[float]
+    leads: list[tuple[str, ...]]  # "" for one that has no name
+    given: list[Array | None]  # the caller's beats, as rising sample numbers
+    rate_limits: list[RateLimits | None]  # None for an adult's
+
+
+class SignalState(NamedTuple):
+    framer: FramerState
+    detector: DetectorState
+    ventricular: VentricularState | None
+    unreadable: UnreadableState
+    still: StillState
+
+
+class BeatState(NamedTuple):
+    timeline: TimelineState
+    context: ContextState
+    fibrillation: AfState | None
 
 
 class EpisodeState(NamedTuple):
@@ -39,9 +75,30 @@ class State(NamedTuple):
     """Every array's first axis is the stream. Each stage gives its own arrays' shapes."""
 
     sources: Sources
-    signal: Any  # these two are the reader's
-    beats: Any
+    signal: SignalState
+    beats: BeatState
     episodes: EpisodeState
+
+
+class Located(NamedTuple):
+    """After the first round."""
+
+    frames: Frames
+    found: Found
+    interruptions: Interruptions
+    unreadable: dict[int, list[Unreadable]]  # by stream: the stretches that have ended
+    stills: list[Still]
+    findings: Findings
+
+
+class Cut(NamedTuple):
+    """After the second."""
+
+    located: Located
+    timeline: Timeline
+    beats: CutBeats
+    findings: Findings
+    votes: Array  # (stream, class): the passage model's probabilities, summed over beats
 
 
 class Output(NamedTuple):
@@ -55,42 +112,114 @@ class Output(NamedTuple):
     votes: Array
 
 
-def reader_of(model: Model) -> Reader:
-    settings = model.manifest.ecg
-    if settings is None:
-        raise UsageError(
-            f"this model takes {model.manifest.input.noun}, not a raw ECG. Use an ECG bundle."
-        )
-    if isinstance(settings, Cascade):
-        return CascadeReader(model, settings)
-    return NetworkReader(model, settings)
+def _ventricular_detector(model: EcgModel) -> VentricularDetector | None:
+    settings = model.settings
+    if model.window is None or settings.watching is None:
+        return None
+    return VentricularDetector(model.window, settings.watching, settings.detection.frames_before)
+
+
+def _af_detector(model: EcgModel) -> AfDetector | None:
+    if model.passage is None or model.settings.fibrillation is None:
+        return None
+    return AfDetector(model.passage, model.settings.fibrillation)
 
 
 def start(
-    model: Reader,
+    model: EcgModel,
     fs: float,
     leads: tuple[str, ...],
     given: Array | None = None,
     rate_limits: RateLimits | None = None,
 ) -> State:
     """The state of one stream that has had no samples."""
-    signal, beats = model.start(fs, len(leads), given)
-    episodes = EpisodeState(SilenceState([None]), EpisodeTracker(model.settings.rules, fs).start())
+    settings = model.settings
+    count = len(leads)
+    ventricular = _ventricular_detector(model)
+    fibrillation = _af_detector(model)
+    signal = SignalState(
+        Framer(settings, fs).start(count),
+        QrsDetector(model.detector, settings.detection).start(count),
+        ventricular.start(count) if ventricular else None,
+        no_unreadable(),
+        StillState(np.full(1, -1)),
+    )
+    beats = BeatState(
+        start_timeline(settings.history, fs, count, given),
+        BeatContext(settings.history).start(count),
+        fibrillation.start(count) if fibrillation else None,
+    )
+    episodes = EpisodeState(SilenceState([None]), EpisodeTracker(settings.rules, fs).start())
     return State(Sources([float(fs)], [leads], [given], [rate_limits]), signal, beats, episodes)
 
 
-def step(model: Reader, state: State, samples: Samples) -> tuple[State, Output]:
+def step(model: EcgModel, state: State, samples: Samples) -> tuple[State, Output]:
     """Advance every stream by its samples."""
-    signal, located = model.locate(state.sources, state.signal, samples)
-    beats, cut = model.cut_out(state.sources, state.beats, located)
+    signal, located = locate(model, state.sources, state.signal, samples)
+    beats, cut = cut_out(model, state.sources, state.beats, located)
     episodes, output = classify(model, state.sources, state.episodes, cut)
     return State(state.sources, signal, beats, episodes), output
 
 
+def locate(
+    model: EcgModel, sources: Sources, state: SignalState, samples: Samples
+) -> tuple[SignalState, Located]:
+    """The detector and the window model: where the beats are, and what cannot be read."""
+    settings = model.settings
+    framer, frames = Framer(settings, sources.fs[0]).step_over(state.framer, samples)
+    qrs_detector = QrsDetector(model.detector, settings.detection)
+    detector, reading = qrs_detector.step_over(state.detector, frames)
+
+    ventricular = state.ventricular
+    verdicts = organised(reading)
+    findings: Findings = []
+    if ventricular and (stage := _ventricular_detector(model)):
+        names = np.array(sources.leads)
+        ventricular, verdicts, findings = stage.step_over(ventricular, frames, reading, names)
+        reading = corrected(reading, verdicts)
+    found = QrsLocator(settings).locate(frames, reading, verdicts, sources.given)
+
+    margin = settings.detection.frames_before
+    decided = slice(margin, margin + frames.width)
+    best_quality = reading.quality[..., decided].min(axis=1)
+    unreadable, breaks = follow_unreadable(state.unreadable, best_quality, frames)
+    alarms = (verdicts.rhythm[:, decided] != ORGANISED) & frames.present()
+    interruptions = Interruptions(frames.edges(), breaks.starts, np.pad(alarms, ((0, 0), (0, 1))))
+    detected = np.array([given is None for given in sources.given])[:, None]
+    is_still = still_frames(reading)[:, decided] & frames.present() & ~alarms & detected
+    still, stills = follow_stills(state.still, is_still, frames, settings.rules)
+    located = Located(frames, found, interruptions, breaks.ended, stills, findings)
+    return SignalState(framer, detector, ventricular, unreadable, still), located
+
+
+def cut_out(
+    model: EcgModel, sources: Sources, state: BeatState, located: Located
+) -> tuple[BeatState, Cut]:
+    """The passage model: each beat with the usual beat, the intervals and any AF around it."""
+    settings = model.settings.history
+    frames = located.frames
+    names = np.array(sources.leads)
+    kept, timeline = extend_timeline(
+        state.timeline, located.found, located.interruptions, settings, frames.fs
+    )
+    context, beats = BeatContext(settings).step_over(state.context, timeline, frames, names)
+    if not (state.fibrillation and (stage := _af_detector(model))):
+        votes = np.tile(NO_VOTES, (len(names), 1))
+        return BeatState(kept, context, None), Cut(located, timeline, beats, [], votes)
+
+    usual = context.template.wave
+    fibrillation, heard = stage.step_over(state.fibrillation, timeline, beats, usual, frames, names)
+    rhythms = beats.rhythms.copy()
+    rhythms[..., 1] = heard.probability[:, None]
+    cut = Cut(located, timeline, replace(beats, rhythms=rhythms), heard.findings, heard.votes)
+    return BeatState(kept, context, fibrillation), cut
+
+
 def classify(
-    model: Reader, sources: Sources, state: EpisodeState, cut: Cut
+    model: EcgModel, sources: Sources, state: EpisodeState, cut: Cut
 ) -> tuple[EpisodeState, Output]:
-    """The beats' labels with their evidence, and the episodes that follow."""
+    """The beat model: labels with their evidence, and the episodes that follow."""
+    assert model.beat is not None
     rules = model.settings.rules
     frames = cut.located.frames
     timeline = cut.timeline

@@ -12,14 +12,14 @@ from protoserve._core.arrays import Array
 from protoserve._core.states import Packed, pack, unpack
 from protoserve.ecg import engine
 from protoserve.ecg.findings import positions
-from protoserve.ecg.reader import Reader, Sources
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.qrs.frames import FRAME, Framer
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.ecg.scored import Beats, join
-from protoserve.ecg.signal.frames import FRAME
 from protoserve.ecg.summary.stretches import About, Stretch
 from protoserve.errors import InputError
-from protoserve.kinds.beat import BeatSpec
+from protoserve.kinds.beat import no_cut_beats
 from protoserve.signals import scheduler
 from protoserve.signals.resample import Samples
 
@@ -46,7 +46,7 @@ def described(beats: Beats, about: About) -> Beats:
     return replace(beats, stretches=[one._replace(about=about) for one in beats.stretches])
 
 
-def beats_by_stream(output: engine.Output, sources: Sources) -> list[Beats]:
+def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beats]:
     frames = output.frames
     every = output.beats
     silences: dict[int, list[tuple[int, float]]] = {}
@@ -79,7 +79,7 @@ def beats_by_stream(output: engine.Output, sources: Sources) -> list[Beats]:
 
 
 class Feed:
-    def __init__(self, model: Reader, state: engine.State, waiting: Array | None = None) -> None:
+    def __init__(self, model: EcgModel, state: engine.State, waiting: Array | None = None) -> None:
         """`state` is of this stream alone."""
         self.model = model
         self.sources = state.sources
@@ -96,12 +96,12 @@ class Feed:
             self.rate_limits,
             state.beats.timeline.beats.valid.shape,
         )
-        self._framer = model.framer(self.fs)
+        self._framer = Framer(model.settings, self.fs)
 
     @classmethod
     def new(
         cls,
-        model: Reader,
+        model: EcgModel,
         fs: float,
         leads: Sequence[str],
         given: Array | None = None,
@@ -122,9 +122,8 @@ class Feed:
         return self.received + count >= self._framer.next_due(self.stepped)
 
     def nothing(self) -> Beats:
-        spec = self.model.beat.bundle.manifest.input
-        assert isinstance(spec, BeatSpec)
-        none = self.model.beat.explain(spec.beats.none(len(self.leads)))
+        assert self.model.beat is not None
+        none = self.model.beat.explain(no_cut_beats(len(self.leads)))
         samples = np.zeros(0, np.int64)
         stretch = Stretch(
             self.fs,
@@ -143,7 +142,9 @@ class Feed:
         return Beats(none.bundle, none.bias, *columns, stretches=[stretch])
 
 
-def _step(model: Reader, state: engine.State, samples: Samples) -> tuple[engine.State, list[Beats]]:
+def _step(
+    model: EcgModel, state: engine.State, samples: Samples
+) -> tuple[engine.State, list[Beats]]:
     state, output = engine.step(model, state, samples)
     return state, beats_by_stream(output, state.sources)
 
@@ -164,7 +165,7 @@ def advance(feeds: Sequence[Feed], chunks: Sequence[Array], closing: Sequence[bo
         first = feeds[next(iter(turns))]
         step = partial(_step, first.model)
         results = scheduler.advance(
-            step, list(turns.values()), first.fs, first.model.beat.session.device
+            step, list(turns.values()), first.fs, first.model.detector.device
         )
         moved.update(zip(turns, results, strict=True))
 

@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.kinds.rhythm import NOISE
 from protoserve.results import Results
-
-NO_VOTES = np.zeros(NOISE + 1)  # for the verdicts, which are the first of the rhythms
 
 
 class Finding(NamedTuple):

@@ -15,7 +15,6 @@ from protoserve._core.arrays import Array
 from protoserve._core.threads import ahead
 from protoserve.ecg import engine
 from protoserve.ecg.choice import LeadChoice, named_leads, open_leads
-from protoserve.ecg.engine import reader_of
 from protoserve.ecg.feeds import (
     Feed,
     advance,
@@ -24,7 +23,8 @@ from protoserve.ecg.feeds import (
     described,
     given_beats,
 )
-from protoserve.ecg.reader import Cut, Reader, Sources
+from protoserve.ecg.networks import EcgModel, ecg_model
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.rhythm.limits import RateLimits, checked_limits
 from protoserve.ecg.scored import Beats, join
@@ -32,6 +32,7 @@ from protoserve.ecg.spikes import with_spikes
 from protoserve.ecg.stream import PAIR, by_lead, is_paired
 from protoserve.ecg.summary.stretches import About
 from protoserve.errors import InputWarning, UsageError
+from protoserve.kinds.beat import CutBeats
 from protoserve.model import Model
 from protoserve.signals.leads import Leads
 from protoserve.signals.resample import Samples
@@ -42,6 +43,13 @@ _TRACE_LAG_S = 3
 _State = TypeVar("_State")
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
+
+
+class CutRecording(NamedTuple):
+    cut: CutBeats
+    samples: Array
+    rr_previous_s: Array  # NaN across an unreadable stretch
+    unreadable: list[Unreadable]
 
 
 class ShortRecording(NamedTuple):
@@ -60,8 +68,8 @@ def _folded(
         yield output
 
 
-def _steps(model: Reader, sources: Sources, blocks: Iterable[Array]) -> Iterator[Samples]:
-    size = block_size(sources.fs[0], model.beat.session.device)
+def _steps(model: EcgModel, sources: engine.Sources, blocks: Iterable[Array]) -> Iterator[Samples]:
+    size = block_size(sources.fs[0], model.detector.device)
     received = 0
     for samples in in_steps(blocks, size, len(sources.leads[0])):
         received += int(samples.counts[0])
@@ -71,12 +79,12 @@ def _steps(model: Reader, sources: Sources, blocks: Iterable[Array]) -> Iterator
 
 
 def _cuts(
-    model: Reader,
+    model: EcgModel,
     state: engine.State,
     blocks: Iterable[Array],
     overlap: bool,
-    keep: Callable[[Array], None],
-) -> Iterator[Cut]:
+    keep: Callable[[Array], None] = lambda signal: None,
+) -> Iterator[engine.Cut]:
     """With `overlap`, each round of the step has a thread. `keep` is given each step's signal."""
     staged = ahead if overlap else iter
 
@@ -85,8 +93,37 @@ def _cuts(
         return step
 
     samples = map(kept, _steps(model, state.sources, blocks))
-    located = _folded(partial(model.locate, state.sources), state.signal, samples)
-    return staged(_folded(partial(model.cut_out, state.sources), state.beats, staged(located)))
+    located = _folded(partial(engine.locate, model, state.sources), state.signal, samples)
+    return staged(
+        _folded(partial(engine.cut_out, model, state.sources), state.beats, staged(located))
+    )
+
+
+def cut_blocks(
+    blocks: Iterable[Array],
+    fs: float,
+    leads: Sequence[str],
+    model: EcgModel,
+    given: Array | None = None,
+) -> CutRecording:
+    """A recording's beats as scoring would give them to the beat model, which training makes."""
+    pieces = []
+    unreadable: list[Unreadable] = []
+    for cut in _cuts(model, engine.start(model, fs, tuple(leads), given), blocks, overlap=False):
+        table = cut.timeline.beats
+        cells = cut.timeline.cells()
+        pieces.append((cut.beats, table.sample[cells], table.rr_previous_s[cells]))
+        unreadable += cut.located.unreadable.get(0, [])
+    cuts, samples, rr_s = zip(*pieces, strict=True)
+    beats = CutBeats.join(cuts)
+    return CutRecording(beats, np.concatenate(samples), np.concatenate(rr_s), unreadable)
+
+
+def cut_signal(
+    signal: Array, fs: float, model: EcgModel, given: Array | None = None
+) -> CutRecording:
+    """Of one lead."""
+    return cut_blocks([signal[:, None]], fs, [""], model, given)
 
 
 def score_chunks(
@@ -99,7 +136,7 @@ def score_chunks(
     about: Callable[[], About] = About,
 ) -> Iterator[Beats]:
     """`chunks` are (sample, lead). More is known `about` a file once it has been read."""
-    networks = reader_of(model)
+    networks = ecg_model(model)
     state = engine.start(networks, fs, tuple(leads), given_beats(beats), limits)
     fingerprint = Fingerprint(len(leads))
 
@@ -139,7 +176,7 @@ def score_live_leads(
     leads: Leads, model: Model, beats: ArrayLike | None, limits: RateLimits | None
 ) -> Iterator[Beats]:
     """Each block is answered as soon as it is read."""
-    feed = Feed.new(reader_of(model), leads.fs, leads.names, given_beats(beats), limits)
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats), limits)
     about = about_leads(leads)
     for block in leads.blocks():
         yield described(advance([feed], [block], [False])[0], about)
@@ -150,7 +187,7 @@ def score_live_leads(
 def read_if_short(
     leads: Leads, beats: ArrayLike | None, model: Model, limits: RateLimits | None
 ) -> ShortRecording | None:
-    feed = Feed.new(reader_of(model), leads.fs, leads.names, given_beats(beats), limits)
+    feed = Feed.new(ecg_model(model), leads.fs, leads.names, given_beats(beats), limits)
     samples = next(_steps(feed.model, feed.sources, leads.blocks()))
     return ShortRecording(feed, samples.values[0].T, leads) if samples.closing[0] else None
 
@@ -181,7 +218,7 @@ def score_blocks(
     limits = checked_limits(rate_limits)
     if isinstance(source, str | PathLike):
         model = loaded(model)
-        leads = open_leads(Path(source), fs, lead, reader_of(model), encoding)
+        leads = open_leads(Path(source), fs, lead, ecg_model(model), encoding)
         return score_leads(leads, model, beats, limits)
     if fs is None:
         raise UsageError("a signal needs its sampling rate. Pass fs.")

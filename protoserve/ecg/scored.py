@@ -1,6 +1,5 @@
 """Explained beats, with what is known about the signal that they came from."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -14,7 +13,8 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.findings import positions
-from protoserve.ecg.review.amending import Amended, amended, amended_beats, intervals_of, no_beat_at
+from protoserve.ecg.qrs.unreadable import Unreadable
+from protoserve.ecg.review.amending import Amended, amended, amended_beats, intervals_of
 from protoserve.ecg.review.corrections import (
     Correction,
     Corrections,
@@ -23,11 +23,10 @@ from protoserve.ecg.review.corrections import (
 )
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.tracker import Labelled
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
 from protoserve.ecg.summary.tables import TableName, table_of
-from protoserve.errors import InputError, InputWarning, UsageError
+from protoserve.errors import UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import CutBeats
 from protoserve.results import Results, joined
@@ -97,18 +96,14 @@ class Beats(Results):
         """New beats with a person's labels, and the summary and episodes that follow from them.
 
         `corrections` gives a label, or "artefact", by sample; or it is a corrections file.
-        A file may be from another model: any of its corrections that has no beat draws a warning.
         """
         if isinstance(corrections, str | PathLike):
-            fixed = corrected(self, read_corrections(Path(corrections)))
-            for note in set(fixed.stretches[-1].about.notes) - set(self.stretches[-1].about.notes):
-                warnings.warn(note, InputWarning, stacklevel=2)
-            return fixed
+            return corrected(self, read_corrections(Path(corrections)))
         if not hasattr(corrections, "items"):
             raise UsageError('relabel takes labels by sample, such as {51251: "N"}, or a file.')
         pairs = corrections.items()
         each = [correction_of({"sample": at, "label": to}, f"sample {at}") for at, to in pairs]
-        return corrected(self, Corrections(each), strict=True)
+        return corrected(self, Corrections(each))
 
     def table(
         self,
@@ -159,7 +154,7 @@ def _rows_of(original: Beats, beats: Amended) -> Beats:
     assert isinstance(stand_in, CutBeats)
     return replace(
         original,
-        elements=type(cut).join([cut, stand_in]).take(beats.rows),
+        elements=CutBeats.join([cut, stand_in]).take(beats.rows),
         outputs=Outputs.join([original.outputs, blank]).take(beats.rows),
         leading=positions(beats.samples, fs),
         corrected=beats.corrected,
@@ -170,8 +165,7 @@ def uncorrected(beats: Beats) -> Beats:
     return beats if beats.original is None else beats.original
 
 
-def corrected(beats: Beats, corrections: Corrections, strict: bool = False) -> Beats:
-    """A correction that has no beat is named in a warning or, if `strict`, refused."""
+def corrected(beats: Beats, corrections: Corrections) -> Beats:
     original = uncorrected(beats)
     whole, settings = merged(original.stretches), original.bundle.manifest.ecg
     assert settings is not None
@@ -179,8 +173,6 @@ def corrected(beats: Beats, corrections: Corrections, strict: bool = False) -> B
         raise UsageError("relabel needs all the beats that `score` gave. Pick rows afterwards.")
     corrections.check(whole.about.fingerprint)
     amends = amended_beats(whole, [*beats.corrections, *corrections.each], settings.rules)
-    if strict and amends.lost:
-        raise InputError(f"{no_beat_at(amends.lost)} Give a beat's sample.")
     rows = _rows_of(original, amends)
     true = Labelled.of(rows[amends.labels != ARTEFACT], intervals_of(whole, amends, settings))
     stretches = [stretch.trace_alone() for stretch in original.stretches]

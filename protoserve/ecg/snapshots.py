@@ -22,16 +22,17 @@ from protoserve._core.arrays import Array
 from protoserve._core.states import leaves, mapped, paths
 from protoserve.bundle.manifest import FORMAT_VERSION
 from protoserve.ecg import engine
+from protoserve.ecg.choice import MOST_LEADS
 from protoserve.ecg.feeds import Feed, advance, given_beats
 from protoserve.ecg.findings import Finding, one_row, positions
-from protoserve.ecg.reader import MOST_LEADS, Reader
+from protoserve.ecg.networks import EcgModel
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
 from protoserve.ecg.rhythm.growing import OpenEpisode
 from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.rhythm.silence import SilenceState
 from protoserve.errors import InputError, UsageError
 from protoserve.kinds._arrays import Arrays
-from protoserve.kinds.beat import BeatSpec
+from protoserve.kinds.beat import no_cut_beats
 from protoserve.model import Network
 from protoserve.results import Results
 
@@ -75,7 +76,8 @@ class Restored(NamedTuple):
     episodes: list[Episode]
 
 
-def _version(model: Reader) -> str:
+def _version(model: EcgModel) -> str:
+    assert model.beat is not None
     return model.beat.bundle.manifest.version
 
 
@@ -168,7 +170,7 @@ def model_version(data: bytes) -> str:
     return str(_opened(data)[1]["model"])
 
 
-def restore(data: bytes, model: Reader) -> Restored:
+def restore(data: bytes, model: EcgModel) -> Restored:
     arrays, stated = _opened(data)
     if (version := stated["model"]) != _version(model):
         raise InputError(
@@ -208,8 +210,7 @@ def _filled(blank: engine.State, arrays: dict[str, Array]) -> engine.State:
 def _explained(network: Network, arrays: dict[str, Array], about: _About) -> Results:
     manifest = network.bundle.manifest
     kind = manifest.input.kind
-    spec = manifest.input
-    blank = spec.beats.none(len(about.leads)) if isinstance(spec, BeatSpec) else network.cut([])
+    blank = no_cut_beats(len(about.leads)) if manifest.ecg else network.cut([])
     assert isinstance(blank, Arrays)
     samples = _like(arrays[f"{kind}.sample"], np.zeros(0, np.int64), None)
     columns = {}
@@ -224,13 +225,14 @@ def _explained(network: Network, arrays: dict[str, Array], about: _About) -> Res
     return replace(network.explain(type(blank)(**columns)), leading=positions(samples, about.fs))
 
 
-def _restored(about: _About, arrays: dict[str, Array], model: Reader) -> Restored:
+def _restored(about: _About, arrays: dict[str, Array], model: EcgModel) -> Restored:
     given = given_beats(arrays.get("given"))
     blank = Feed.new(model, about.fs, about.leads, given, checked_limits(about.rate_limits))
     state = _filled(blank.state, arrays)
+    networks = filter(None, (model.beat, model.window, model.passage))
     examples = {
         kind: _explained(network, arrays, about)
-        for network in (model.beat, *model.rhythms)
+        for network in networks
         if f"{(kind := network.bundle.manifest.input.kind)}.sample" in arrays
     }
 
@@ -258,6 +260,6 @@ def _try_out(feed: Feed) -> None:
     unfinished = timeline.found[0] - timeline.finished[0]
     _require(0 <= feed.stepped < _LONGEST and not feed.is_due(0))
     _require(timeline.finished[0] >= 0 and 0 <= unfinished <= timeline.beats.place.shape[1])
-    _require(feed.model.could_be(state.signal))
+    _require((state.signal.detector.slopes > 0).all())
     flat_line = np.zeros((int(_TRIAL_S * feed.fs), len(feed.leads)))
     advance([Feed(feed.model, state, feed.waiting)], [flat_line], [False])

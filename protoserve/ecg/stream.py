@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 
 from protoserve._core.arrays import Array
 from protoserve.ecg import snapshots
-from protoserve.ecg.choice import LeadChoice, named_leads
-from protoserve.ecg.engine import reader_of
+from protoserve.ecg.choice import MOST_LEADS, LeadChoice, named_leads
 from protoserve.ecg.feeds import Feed, advance, given_beats
-from protoserve.ecg.reader import MOST_LEADS
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats
@@ -56,7 +55,7 @@ class Stream:
     ) -> None:
         leads = named_leads(lead) or [""]
         limits = checked_limits(rate_limits)
-        self._feed = Feed.new(reader_of(loaded(model)), fs, leads, given_beats(beats), limits)
+        self._feed = Feed.new(ecg_model(loaded(model)), fs, leads, given_beats(beats), limits)
         self._log = Log()
         self._closed = False
 
@@ -86,7 +85,7 @@ class Stream:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise UsageError("restore takes the bytes that `snapshot` gave.")
         model = loaded(model)
-        feed, episodes = snapshots.restore(bytes(data), reader_of(model))
+        feed, episodes = snapshots.restore(bytes(data), ecg_model(model))
         stream = cls(feed.fs, model=model)
         stream._feed = feed
         stream._log = Log(episodes)

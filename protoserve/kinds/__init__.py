@@ -39,21 +39,17 @@ __all__ = [
     "span_dicts",
     "spec_of",
 ]
-OF_THE_CASCADE = ("window", "window_traits", "passage", "passage_traits")
-_NO_KINDS = ("calipers", "cascade")
 
 
 def _known(kind: str) -> str:
     names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
-    names = [name for name in names if name not in _NO_KINDS]
-    if kind not in (*names, *OF_THE_CASCADE):
+    if kind not in names:
         raise ValueError(f"there is no kind {kind!r}; there are {', '.join(names)}")
     return kind
 
 
 def spec_of(kind: str) -> type[Spec]:
-    package = f"{__name__}.cascade" if kind in OF_THE_CASCADE else __name__
-    spec: type[Spec] = import_module(f"{package}.{_known(kind)}").SPEC
+    spec: type[Spec] = import_module(f"{__name__}.{_known(kind)}").SPEC
     return spec
 
 

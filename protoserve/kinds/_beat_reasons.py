@@ -1,38 +1,31 @@
 """A beat's evidence gathered by what a reader knows, with what can be measured of each."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._elements import Measure
+from protoserve.kinds.calipers import Calipers
 
 REASONS = ("p_wave", "qrs", "st_t", "timing", "rhythm")
+REGIONS = np.array([0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4])  # each element's place in `REASONS`
 _PARTS = slice(10, 36), slice(35, 58), slice(60, 100)  # samples of the first three
 _TINY = 1e-20
 
 
-class Widths(NamedTuple):
-    """Of each beat in one lead. A P wave's figure is the probability that there is one."""
-
-    qrs_ms: Array
-    usual_qrs_ms: Array
-    p_wave: Array
-    usual_p_wave: Array
-
-
-def gathered_supports(masks: Array, supports: Array, regions: Array) -> Measure:
+def gathered_supports(masks: Array, supports: Array) -> Measure:
     """A head's support is shared equally among the elements that it selects, so the sum holds.
 
-    `masks` are (beat, slot, element), `supports` (beat, slot), and `regions` places in `REASONS`.
+    `masks` are (beat, slot, element), and `supports` (beat, slot).
     """
-    counts = masks.astype(np.float32) @ np.eye(len(REASONS), dtype=np.float32)[regions]
+    counts = masks.astype(np.float32) @ np.eye(len(REASONS), dtype=np.float32)[REGIONS]
     shares = counts / counts.sum(axis=2, keepdims=True).clip(min=1)
     return Measure(REASONS, np.einsum("bs,bsr->br", supports, shares), np.ones(len(masks), bool))
 
 
-def wave_measures(waves: Array, usual: Array, widths: Widths) -> dict[str, Array]:
+def wave_measures(waves: Array, usual: Array, calipers: Calipers) -> dict[str, Array]:
     """Of one lead. A change is the size of the difference from the usual beat, over its size."""
+    width_ms, p_wave = calipers.measure(waves)
+    usual_width_ms, usual_p_wave = calipers.measure(usual)
     qrs_size = np.ptp(usual[:, _PARTS[1]], axis=1)
 
     def change(part: slice) -> Array:
@@ -41,6 +34,9 @@ def wave_measures(waves: Array, usual: Array, widths: Widths) -> dict[str, Array
         return np.asarray(((waves[:, part] - usual[:, part]).std(axis=1) / size).clip(max=99))
 
     return {
-        **widths._asdict(),
+        "qrs_ms": width_ms,
+        "usual_qrs_ms": usual_width_ms,
+        "p_wave": p_wave,
+        "usual_p_wave": usual_p_wave,
         **{f"{name}_change": change(part) for name, part in zip(REASONS, _PARTS, strict=False)},
     }

@@ -28,7 +28,6 @@ class Spec(BaseModel, frozen=True):
     cells: ClassVar[Cells | None] = None  # None if no table holds such inputs
     text_names: ClassVar[tuple[str, ...]] = ()  # of the texts that an input is made of
     positions: ClassVar[int | None] = None  # how many elements, if each has a fixed meaning
-    features: ClassVar[int] = 0  # the room in each one's row, if they are named parts
     portions: ClassVar[dict[str, slice]] = {}  # of those elements, whose coverage is reported
     truncates: ClassVar[bool] = True
     id_prefix: ClassVar[str] = ""  # keeps its prototypes apart from others in one bundle

@@ -6,14 +6,14 @@ Everything is relative to the patient's usual beat and rhythm, so units, gain an
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
 from protoserve.kinds._arrays import Arrays, check_fields, lead_name, sized
-from protoserve.kinds._beat_reasons import Widths, gathered_supports, wave_measures
+from protoserve.kinds._beat_reasons import REGIONS, gathered_supports, wave_measures
 from protoserve.kinds._beat_words import CLASSES, NAMES, reasons_words
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
 from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list
@@ -24,7 +24,7 @@ WINDOW = 100  # samples
 CENTRE = 45  # the sample that the QRS complex is centred on
 STRETCH = 10  # samples to an element
 STRETCHES = WINDOW // STRETCH
-TIMING, EARLIER = -2, -1  # the two rhythm elements
+TIMING, EARLIER = STRETCHES, STRETCHES + 1  # the two rhythm elements
 ELEMENTS = STRETCHES + 2
 HISTORY = 32  # intervals up to the beat
 _TIMING = ("interval_s", "next_s", "usual_s", "interval_measured", "next_measured")
@@ -53,28 +53,6 @@ class CutBeats(Arrays):
     share: Array  # of the evidence that the lead gives: an equal one, unless a lead is unreadable
 
     elements = ELEMENTS
-    edges: ClassVar[Array] = STRETCH * np.arange(STRETCHES + 1)  # of the wave's elements
-    regions: ClassVar[Array] = np.array([0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4])  # places in `NAMES`
-    sizes: ClassVar[dict[str, tuple[int, int]]] = {
-        "wave": (WINDOW, WINDOW),
-        "usual": (WINDOW, WINDOW),
-        "spread": (STRETCHES, STRETCHES),
-        "intervals": (2, HISTORY + 1),
-        "usual_s": (2, 2),
-        "place": (6, 6),
-        "rhythms": (2, 2),
-        "measured_s": (2, 2),
-    }
-    fed: ClassVar[tuple[str, ...]] = ("wave", "usual", "spread", "intervals", "usual_s", "rhythms")
-
-    @classmethod
-    def none(cls, leads: int) -> Self:
-        columns = {
-            name: np.zeros((0, leads, most), float if name == "place" else np.float32)
-            for name, (_, most) in cls.sizes.items()
-        }
-        names = np.zeros((0, leads), str)
-        return cls(**columns, lead=names, share=np.zeros((0, leads), np.float32))
 
     @property
     def lead_count(self) -> int:
@@ -106,34 +84,29 @@ class CutBeats(Arrays):
         return np.asarray(np.where(high >= -low, height, -height))
 
     def feed(self) -> dict[str, Array]:
-        return {name: getattr(self, name)[:, 0] for name in self.fed}
+        return {name: getattr(self, name)[:, 0] for name in _FED}
 
     def blanked(self, where: Array) -> Self:
         """What says nothing is the patient's usual beat, on time, in a steady rhythm."""
         where = where[:, None]
         recent_s = self.usual_s[..., :1]
         steady = where[..., [EARLIER] * (HISTORY - 1) + [TIMING] * 2]
-        ordinary = where[..., :TIMING].repeat(np.diff(self.edges), axis=2)
         return replace(
             self,
-            wave=np.where(ordinary, self.usual, self.wave),
+            wave=np.where(where[..., :STRETCHES].repeat(STRETCH, axis=2), self.usual, self.wave),
             intervals=np.where(steady, recent_s, self.intervals),
             usual_s=np.where(where[..., [EARLIER]], recent_s, self.usual_s),
             rhythms=np.where(where[..., [EARLIER]], np.float32(0), self.rhythms),
         )
 
-    def widths(self, lead: int, calipers: Calipers | None) -> Widths:
-        assert calipers is not None
-        qrs_ms, p_wave = calipers.measure(self.wave[:, lead])
-        usual_qrs_ms, usual_p_wave = calipers.measure(self.usual[:, lead])
-        return Widths(qrs_ms, usual_qrs_ms, p_wave, usual_p_wave)
-
     def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
-        p_waves, complexes = (masks @ (region == self.regions) for region in (0, 1))
+        assert calipers is not None
+        p_waves, complexes = (masks @ (region == REGIONS) for region in (0, 1))
         known = self.measured_s[:, 0] > 0
         intervals_s = np.where(known, self.measured_s[:, 0], self.intervals[:, 0, -2:])
         timing = np.column_stack([intervals_s, self.usual_s[:, 0, 0], known])[rows]
-        widths_ms, present = np.hsplit(np.column_stack(self.widths(0, calipers))[rows], 2)
+        both = [calipers.measure(self.wave[:, 0]), calipers.measure(self.usual[:, 0])]
+        widths_ms, present = np.stack(both, axis=2)[:, rows]
         around = self.rhythms[rows, 0]
         return {
             "rhythm": Measure(_TIMING, timing, masks[:, TIMING] | masks[:, EARLIER]),
@@ -142,10 +115,10 @@ class CutBeats(Arrays):
             "p_wave": Measure(("present", "usually_present"), present, p_waves),
         }
 
-    def reader_measures(self, calipers: Calipers | None) -> dict[str, Array]:
+    def reader_measures(self, calipers: Calipers) -> dict[str, Array]:
         """Of two leads, the wider QRS counts, the clearer P wave, and the greater change."""
         leads = [
-            wave_measures(self.wave[:, lead], self.usual[:, lead], self.widths(lead, calipers))
+            wave_measures(self.wave[:, lead], self.usual[:, lead], calipers)
             for lead in range(self.lead_count)
         ]
         waves = {
@@ -168,18 +141,18 @@ class CutBeats(Arrays):
 
     def layout(self) -> Layout:
         start, step, earlier, previous, following, limit = self.place[:, 0].T[..., None]
-        edges = start + step * self.edges
+        edges = start + step * STRETCH * np.arange(STRETCHES + 1)
         edges = edges.clip(0, limit)
         starts = np.hstack([edges[:, :-1], previous, earlier])
         ends = np.hstack([edges[:, 1:], following, np.maximum(previous, earlier + 1)])
-        regions = np.broadcast_to(self.regions, starts.shape)
+        regions = np.broadcast_to(REGIONS, starts.shape)
         return Layout(
             starts.round().astype(np.int64), ends.round().astype(np.int64), regions, NAMES
         )
 
     def source(self, row: int) -> dict[str, Any]:
         def in_lead(lead: int) -> dict[str, Any]:
-            source = {name: getattr(self, name)[row, lead].tolist() for name in self.sizes}
+            source = {name: getattr(self, name)[row, lead].tolist() for name in SIZES}
             return source | ({"lead": str(self.lead[row, lead])} if self.lead[row, lead] else {})
 
         if self.lead_count == 1:
@@ -187,16 +160,26 @@ class CutBeats(Arrays):
         return in_lead(0) | {"second": in_lead(1) | {"share": float(self.share[row, 1])}}
 
 
+SIZES = {
+    "wave": (WINDOW, WINDOW),
+    "usual": (WINDOW, WINDOW),
+    "spread": (STRETCHES, STRETCHES),
+    "intervals": (2, HISTORY + 1),
+    "usual_s": (2, 2),
+    "place": (6, 6),
+    "rhythms": (2, 2),
+    "measured_s": (2, 2),
+}
+_FED = ("wave", "usual", "spread", "intervals", "usual_s", "rhythms")
 _NEEDED = ("wave", "usual", "intervals")
 # A beat that was cut by the caller has no neighbours to point at, so rhythm spans its window.
 _OWN_WINDOW = np.array([0, 1, 0, 0, WINDOW, WINDOW], dtype=np.float64)
 
 
-def _parse_lead(beat: Any, other: str, row: int, spec: "BeatSpec") -> dict[str, Array]:
+def _parse_lead(beat: Any, other: str, row: int, typical_spread: float) -> dict[str, Array]:
     """`other` is the one further field that this lead may have."""
-    sizes, typical_spread = spec.beats.sizes, spec.typical_spread
-    check_fields(beat, set(_NEEDED), [*sizes, "lead", other], "a cut beat", row)
-    given = {name: sized(beat[name], name, sizes[name], row) for name in sizes if name in beat}
+    check_fields(beat, set(_NEEDED), [*SIZES, "lead", other], "a cut beat", row)
+    given = {name: sized(beat[name], name, SIZES[name], row) for name in SIZES if name in beat}
     for name in given.keys() & {"intervals", "usual_s"}:
         if not 0.01 <= given[name].min() <= given[name].max() <= 600:
             raise InputError(f"{name} must be seconds, from 0.01 to 600.", row)
@@ -204,7 +187,6 @@ def _parse_lead(beat: Any, other: str, row: int, spec: "BeatSpec") -> dict[str, 
     usual_s = given.get("usual_s", np.full(2, intervals.mean()))
     spread = given.get("spread", np.full(STRETCHES, typical_spread * np.ptp(given["usual"])))
     columns = {
-        **{name: np.zeros(most) for name, (_, most) in sizes.items()},
         **given,
         "spread": np.abs(spread),
         "intervals": np.append(np.full(HISTORY + 1 - len(intervals), usual_s[0]), intervals),
@@ -219,21 +201,30 @@ def _parse_lead(beat: Any, other: str, row: int, spec: "BeatSpec") -> dict[str, 
     return single | {"lead": np.array(lead_name(beat, row))}
 
 
-def _parse_beat(beat: Any, row: int, spec: "BeatSpec") -> CutBeats:
-    leads = [_parse_lead(beat, "second", row, spec)]
+def _parse_beat(beat: Any, row: int, typical_spread: float) -> CutBeats:
+    leads = [_parse_lead(beat, "second", row, typical_spread)]
     share = np.ones(1, np.float32)
     if "second" in beat:
-        leads.append(_parse_lead(beat["second"], "share", row, spec))
+        leads.append(_parse_lead(beat["second"], "share", row, typical_spread))
         second = sized([beat["second"].get("share", 0.5)], "share", (1, 1), row)
         second = second.clip(0, 1).astype(np.float32)
         share = np.append(1 - second, second)
     columns = {name: np.stack([lead[name] for lead in leads])[None] for name in leads[0]}
-    return spec.beats(**columns, share=share[None])
+    return CutBeats(**columns, share=share[None])
 
 
-def _parse_beats(inputs: Sequence[Any], spec: "BeatSpec") -> CutBeats:
-    beats = [_parse_beat(beat, row, spec) for row, beat in enumerate(inputs)]
-    return spec.beats.join(beats or [spec.beats.none(1)])
+def _parse_beats(inputs: Sequence[Any], typical_spread: float) -> CutBeats:
+    beats = [_parse_beat(beat, row, typical_spread) for row, beat in enumerate(inputs)]
+    return CutBeats.join(beats or [no_cut_beats(1)])
+
+
+def no_cut_beats(leads: int) -> CutBeats:
+    columns = {
+        name: np.zeros((0, leads, most), float if name == "place" else np.float32)
+        for name, (_, most) in SIZES.items()
+    }
+    names = np.zeros((0, leads), str)
+    return CutBeats(**columns, lead=names, share=np.zeros((0, leads), np.float32))
 
 
 class BeatSpec(Spec, frozen=True):
@@ -247,7 +238,6 @@ class BeatSpec(Spec, frozen=True):
     typical_spread: float = 0.02  # of the usual beat's height, where the true spread is unknown
     hears_rhythms: bool = True  # whether the graph heeds `rhythms`, and how a fast rate began
 
-    beats: ClassVar[type[CutBeats]] = CutBeats
     noun = "one heartbeat of a single-lead ECG"
     positions = ELEMENTS
     portions = {"the_wave": slice(STRETCHES)}
@@ -255,7 +245,7 @@ class BeatSpec(Spec, frozen=True):
     medical = True
 
     def cutting(self, tokenizer: str | None) -> Callable[[Sequence[Any]], Elements]:
-        return partial(_parse_beats, spec=self)
+        return partial(_parse_beats, typical_spread=self.typical_spread)
 
     def example(self) -> Any:
         wave = np.exp(-(((np.arange(WINDOW) - CENTRE) / 2) ** 2)).round(3).tolist()
@@ -263,7 +253,7 @@ class BeatSpec(Spec, frozen=True):
 
     def json_form(self, longest_text: int) -> dict[str, Any]:
         def form(**others: dict[str, Any]) -> dict[str, Any]:
-            lists = {name: json_list(NUMBER, *size) for name, size in self.beats.sizes.items()}
+            lists = {name: json_list(NUMBER, *size) for name, size in SIZES.items()}
             return {
                 "type": "object",
                 "properties": {**lists, "lead": {"type": "string", "maxLength": 200}, **others},
@@ -277,7 +267,8 @@ class BeatSpec(Spec, frozen=True):
         self, elements: Elements, masks: Array, supports: Array, calipers: Calipers | None
     ) -> dict[str, Measure]:
         assert isinstance(elements, CutBeats)
-        reasons = gathered_supports(masks, supports, elements.regions)
+        assert calipers is not None
+        reasons = gathered_supports(masks, supports)
         figures = elements.reader_measures(calipers)
         values = np.column_stack(list(figures.values())).astype(float).round(3)
         return {"reasons": reasons, "measures": Measure(list(figures), values, reasons.present)}

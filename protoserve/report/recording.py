@@ -45,8 +45,6 @@ def _lean(row: dict[str, Any]) -> dict[str, Any]:
     """A row with only the digits that its picture shows."""
     if "wave" in (row["input"] or ()):
         row["input"] = _lean_beat(row["input"])
-    elif "traits" in (row["input"] or ()):
-        del row["input"]["traits"]
     for evidence in row["evidence"]:
         del evidence["contribution"], evidence["weight"]
         evidence["support"] = round(evidence["support"], 3)
@@ -62,13 +60,14 @@ def _examples(episodes: Sequence[Episode]) -> list[dict[str, Any]]:
         counts[kind := (episode.label, episode.rule is None)] += 1
         if counts[kind] <= (_MOST_BY_RULE if episode.rule else _MOST_BY_NETWORK):
             for row in episode.example.to_dicts(inputs=True):
-                why = None if episode.rule else network_reasons(episode.label, episode.example)
+                spec = episode.example.bundle.manifest.input
+                why = None if episode.rule else network_reasons(episode.label, row, spec)
                 examples.append({**episode.figures(), "why": why, "explanation": _lean(row)})
     return examples
 
 
 def _prototypes(examples: list[dict[str, Any]], bundle: Bundle) -> list[dict[str, Any]]:
-    """All the beats', and those of the rhythms that are named."""
+    """All the beat model's, and those of the other networks that are named."""
     evidence = (piece for one in examples for piece in one["explanation"]["evidence"])
     named = {near["id"] for piece in evidence for near in piece["prototypes"]}
     named |= {prototype.id for prototype in bundle.catalogue.prototypes}

@@ -13,6 +13,8 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Manifest
 from protoserve.ecg.annotations import ARTEFACT
 from protoserve.ecg.findings import Finding
+from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.amending import amended, amended_beats, intervals_of, needs_the_signal
 from protoserve.ecg.review.corrections import Correction, Sample
 from protoserve.ecg.rhythm.episodes import LABELS, Episode
@@ -21,8 +23,6 @@ from protoserve.ecg.rhythm.limits import RateLimitsField, checked_limits
 from protoserve.ecg.rhythm.tracker import TICKS, Labelled
 from protoserve.ecg.rhythm.wording import SUSTAINED_S
 from protoserve.ecg.scored import summary_of
-from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.landmarks import landmarks
 from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import About, Stretch
@@ -97,7 +97,7 @@ class Record(BaseModel):
     unreadable: list[tuple[Sample, Sample, Reason]] = Field(fail_fast=True)
     silences: list[tuple[Sample, float]] = Field(max_length=10_000)
     findings: list[
-        tuple[Literal["VF", "VT", "AV block", "AF", "flatline"], Seconds, Seconds, Seconds | None]
+        tuple[Literal["VF", "VT", "AF", "flatline"], Seconds, Seconds, Seconds | None]
     ] = Field(max_length=10_000)
     votes: tuple[float, float, float, float]
     rate_limits: RateLimitsField = None

@@ -30,13 +30,13 @@ class Resemblance(BaseModel):
 class Rhythm(BaseModel):
     interval_s: float = Field(description="From the beat before to this one.")
     next_s: float = Field(description="From this beat to the next, up to 2 s.")
-    usual_s: float = Field(description="The mean interval over about 80 beats.")
+    usual_s: float = Field(description="The mean interval over the last 80 beats.")
     interval_measured: float = Field(1, description="1, or 0 if `interval_s` only stands in.")
     next_measured: float = Field(1, description="The same for `next_s`.")
 
 
 class Around(BaseModel):
-    """The probabilities of rhythms, as the beat was told them."""
+    """The other networks' probabilities, as the beat model was told them."""
 
     VT: float = Field(description="Of VT or VF.")
     AF: float
@@ -74,13 +74,13 @@ class Evidence(BaseModel):
     qrs: Complex | None = Field(None, description="On evidence that selects the QRS.")
     p_wave: PWave | None = Field(None, description="On evidence that selects what lies before.")
     beats: Passage | None = Field(None, description="On evidence about a passage of beats.")
-    intervals: Figures | None = Field(None, description="A rhythm's typical `change`.")
-    p_waves: Figures | None = Field(None, description="Whether they are `present` or `blocked`.")
+    intervals: Figures | None = Field(None, description="A passage's typical `change`.")
+    p_waves: Figures | None = Field(None, description="A passage's `likeness` before the QRS.")
     ectopy: Figures | None = Field(None, description="A passage's `foreign` of its `beats`.")
     usual_qrs: Figures | None = Field(None, description="The `stroke_ms` of a passage's QRS.")
     rate: Figures | None = Field(None, description="Beats or waves `per_minute`.")
-    width: Figures | None = Field(None, description="A rhythm's `qrs_ms`, or `stroke_ms`.")
-    baseline: Figures | None = Field(None, description="The share of a strip `at_rest`.")
+    width: Figures | None = Field(None, description="The `stroke_ms` of a window's waves.")
+    baseline: Figures | None = Field(None, description="The share of a window `at_rest`.")
     regularity: Figures | None = Field(None, description="The `likeness` of a window's waves.")
     noise: Figures | None = Field(None, description="A window's `sway`, or intervals `lost`.")
     lead: str | None = Field(None, description="The ECG lead that it was found in.")

@@ -15,8 +15,8 @@ from pydantic import (
     WithJsonSchema,
 )
 
+from protoserve.ecg.qrs.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.ecg.rhythm.limits import RateLimitsField
-from protoserve.ecg.signal.rate import HIGHEST_FS, LOWEST_FS
 from protoserve.kinds import json_list
 from protoserve.results.explanation import Explanation
 from protoserve.tables.times import start_in

@@ -8,8 +8,8 @@ import numpy as np
 import orjson
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.engine import reader_of
 from protoserve.ecg.feeds import Feed
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats
@@ -42,7 +42,7 @@ class LiveStream:
         self._version = model.version
         leads = PAIR if options.leads > 1 else [""]
         limits = checked_limits(options.rate_limits)
-        self.feed = Feed.new(reader_of(model), options.fs, leads, rate_limits=limits)
+        self.feed = Feed.new(ecg_model(model), options.fs, leads, rate_limits=limits)
         self._bookmark = Bookmark()
         if options.resume:
             try:

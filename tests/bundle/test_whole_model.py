@@ -26,20 +26,16 @@ def copy(tmp_path):
 
 def test_the_pipelines_numbers_come_from_the_manifest(copy, ecg):
     values = json.loads((copy / "manifest.json").read_text())
-    values["ecg"]["rules"]["pause_s"] = 0.3
+    values["ecg"]["detection"]["beat_logit"] = 1000
     (copy / "manifest.json").write_text(json.dumps({**values, "seal": seal_of(values)}))
     assert protoserve.load(copy).version != ecg.version
-    assert len(protoserve.ecg.score(SIGNAL, FS, model=copy).summary["pauses"]) > 10
+    with pytest.warns(protoserve.InputWarning, match="no beats"):
+        protoserve.ecg.score(SIGNAL, FS, model=copy)
 
 
-def test_at_most_forty_numbers_lie_outside_the_graphs(ecg):
-    numbers = re.findall(r"[:,\[]-?\d", ecg.manifest.ecg.model_dump_json())
-    assert 30 < len(numbers) <= 40
-
-
-def test_the_trunk_is_checked_like_any_other_file(copy):
-    (copy / "trunk.onnx").write_bytes((copy / "trunk.onnx").read_bytes()[:-9])
-    with pytest.raises(BundleError, match=r"trunk\.onnx"):
+def test_the_detector_is_checked_like_any_other_file(copy):
+    (copy / "detector.onnx").write_bytes((copy / "detector.onnx").read_bytes()[:-9])
+    with pytest.raises(BundleError, match=r"detector\.onnx"):
         protoserve.load(copy)
 
 
@@ -66,9 +62,7 @@ def test_no_source_file_compares_a_kinds_name():
     assert [path.name for path in sources if asking.search(path.read_text())] == []
 
 
-def test_a_cascades_calipers_come_from_its_bundle(tmp_path):
-    stored = FIXTURES.parent / "v3" / "ecg" / "bundle"
-    copy = shutil.copytree(stored, tmp_path / "bundle")
+def test_the_calipers_come_from_the_bundle(copy):
     with np.load(copy / "calipers.npz") as file:
         layers = [file[name] for name in file.files]
     layers[-1][-1, 0] += np.log(1.5)  # the bias of the width's logarithm
@@ -88,4 +82,4 @@ def test_a_cascades_calipers_come_from_its_bundle(tmp_path):
             ]
         )
 
-    assert widths_ms(copy) == pytest.approx(1.5 * widths_ms(stored), abs=2)
+    assert widths_ms(copy) == pytest.approx(1.5 * widths_ms("ecg"), abs=2)

@@ -17,7 +17,7 @@ def test_the_terminal_leads_with_the_verdict_and_lists_every_dangerous_episode(f
     lines = cli("score", file, "--fs", 360, "-o", file.with_suffix(".parquet")).stderr.splitlines()
     dangerous = [one for one in scored(file).episodes if one.label in ("VF", "VT")]
     assert "verdict: other" in lines[0]
-    assert lines[0].endswith("VF found; VT found; not examined: ST, QT")
+    assert lines[0].endswith("VF found; VT found; not examined: ST, QT, conduction")
     assert lines[2].startswith("  VF: 7 episodes")
     assert sum(line.startswith("    ") for line in lines) == len(dangerous) >= 14
 

@@ -7,7 +7,7 @@ import wfdb
 from hearts import FS, episodes, laid, scored
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FIXTURES, assert_adds_up, assert_one_line_error, cli, examples
+from support import assert_adds_up, assert_one_line_error, cli, examples
 
 import protoserve
 from protoserve.ecg.review.corrections import Correction, Corrections
@@ -150,18 +150,6 @@ def test_a_wrong_correction_is_named(steady, wrong, words):
 def test_a_typed_file_reads_like_a_saved_one(steady, tmp_path, text):
     (tmp_path / "fixes.csv").write_text(text.format(steady.samples[3] + 4), newline="")
     assert np.flatnonzero(steady.relabel(tmp_path / "fixes.csv").labels == "V").tolist() == [3]
-
-
-def test_corrections_from_the_cascade_apply_and_one_without_a_beat_is_named(record, tmp_path):
-    signal, file = record("119", 60), tmp_path / "a.corrections.csv"
-    old = scored(signal, model=FIXTURES.parent / "v3" / "ecg" / "bundle")
-    between = int(old.samples[4:6].mean())
-    rows = [f"{at},F" for at in [*old.abnormal().samples, between]]
-    file.write_text("\n".join(["sample,label", *rows]))
-    with pytest.warns(protoserve.InputWarning, match=f"no beat at sample {between} to relabel"):
-        fixed = scored(signal).relabel(file)
-    assert fixed.summary["counts"]["F"] == len(old.abnormal()) > 10
-    assert str(between) in fixed.summary["warnings"][0]
 
 
 def test_a_file_reaches_every_output_and_no_other_recording(record, tmp_path):

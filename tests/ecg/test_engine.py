@@ -135,8 +135,8 @@ def test_padding_for_a_gpu_changes_nothing(signals, wholes, monkeypatch):
     def padded(count, session):
         return count and 1 << (count - 1).bit_length()
 
-    monkeypatch.setattr("protoserve.ecg.padding.padded_size", padded)
-    monkeypatch.setattr("protoserve.ecg.network.graphs.padded_size", padded)
+    monkeypatch.setattr("protoserve.ecg.networks.padded_size", padded)
+    monkeypatch.setattr("protoserve.ecg.qrs.detector.padded_size", padded)
     beats = score(signals[1][0], 360)
     assert_same([beats], beats.episodes, wholes[1])
 
@@ -174,12 +174,12 @@ def forged(saved, name, change):
     [
         ("state.signal.framer.samples", lambda values: values * np.nan),
         ("state.signal.framer.samples", lambda values: values[..., 1:]),
-        ("state.signal.trunk.memory", lambda values: values - 5),
+        ("state.signal.detector.slopes", lambda values: values * np.nan),
         ("state.signal.framer.resampler.received", lambda values: -values),
         ("state.beats.timeline.found", lambda values: values + 10**12),
         ("state.beats.timeline.found", lambda values: values.astype(float)),
         ("waiting", lambda values: np.zeros((10**5, 1))),
-        ("vf.samples", lambda values: values[:0]),
+        ("window_traits.samples", lambda values: values[:0]),
     ],
 )
 def test_a_snapshot_with_a_true_checksum_is_still_checked(saved, name, change):

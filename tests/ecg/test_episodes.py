@@ -42,8 +42,7 @@ def found(ecg, labels, intervals_s, cuts=()):
     [
         ("NNVVVN", [1, 1, 0.5, 0.5, 0.5, 1], [("VT", 2.5, 1, 3, 120)]),
         ("NNVVN", [0.5], []),
-        ("NVVVVVN", [0.75], [("idioventricular", 1.5, 3, 5, 80)]),
-        ("NVVNVVN", [0.75], []),
+        ("NVVVVVN", [0.75], []),
         ("NVV_VN", [0.5], []),
         ("NSSSSN", [1, 0.4, 0.4, 0.4, 0.4, 1], [("SVT", 1.4, 1.2, 4, 150)]),
         ("NNVNVNVNN", [1], [("bigeminy", 2, 5, 6, 60)]),

@@ -49,8 +49,8 @@ def test_a_changing_sinus_rate_is_neither_s_nor_fibrillation(data, record, rhyth
     assert episodes(beats, "AF", "SVT") == []
 
 
-def test_the_strips_of_episodes_explain_again_in_their_own_bundles(record, eventful, ecg):
-    for folder, beats, label in (("vf", eventful, "VF"), ("rhythm", record("201", 60), "AF")):
+def test_a_window_and_a_passage_explain_again_in_their_own_bundles(record, eventful, ecg):
+    for folder, beats, label in (("window", eventful, "VF"), ("passage", record("201", 60), "AF")):
         told = episodes(scored(beats), label)[0].to_dict(inputs=True)["explanation"]
         again = protoserve.load(ecg.bundle.path / folder).explain([told["input"]])[0]
         assert again.logits == pytest.approx(told["logits"], abs=0.05)

@@ -13,7 +13,7 @@ SINUS = [("N", 0.8)] * 30
 def test_af_says_how_irregular_it_is_and_that_no_p_wave_repeats(record):
     (af,) = episodes(scored(record("201", 120)), "AF")
     for words in (
-        "It looks like fibrillation.",
+        "includes irregular flutter",
         "irregular intervals (typically",
         "no clearly repeating P",
     ):
@@ -26,8 +26,7 @@ def test_vf_is_told_by_its_traits_and_in_seconds(eventful):
     assert "waves a minute" in vf.sentence
     assert "sample" not in vf.sentence
     names = {piece.spans[0].name for piece in vf.explanation.evidence}
-    assert set() < names <= {"waves", "rate", "baseline"}
-    assert vf.explanation.label == "VF"
+    assert names == {"rate", "width", "baseline", "regularity", "noise"}
 
 
 @pytest.mark.parametrize(("count", "name"), [(6, "Non-sustained VT"), (90, "Sustained VT")])

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import examples
 
 from protoserve.ecg import Stream, score
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.scored import join
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.figures import summarise
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import UsageError

@@ -57,11 +57,9 @@ def assert_cuda_implements(path):
     assert used - implemented == set()
 
 
-@pytest.mark.parametrize(
-    "name", ["trunk", "cutting", "context", "model", "rhythm/model", "vf/model"]
-)
-def test_cuda_has_a_kernel_for_all_in_the_shipped_graphs(ecg, name):
-    assert_cuda_implements(ecg.bundle.path / f"{name}.onnx")
+@pytest.mark.parametrize("folder", ["", "window", "passage"])
+def test_cuda_has_a_kernel_for_all_in_the_shipped_graphs(ecg, folder):
+    assert_cuda_implements(ecg.bundle.path / folder / "model.onnx")
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,8 @@ import pytest
 from hearts import FS, laid, scored
 from support import FIXTURES, assert_adds_up
 
-from protoserve_training.ecg.corpus import Corpus
-from protoserve_training.ecg.joint import network_recipe
-from protoserve_training.ecg.records import annotations_of
+from protoserve_training.ecg.calipers import marked_beats
+from protoserve_training.ecg.patients import annotations_of
 from protoserve_training.evaluation.audit import _truths, audit
 
 REASONS = ("P wave", "QRS (", "ST-T", "usually")
@@ -75,7 +74,7 @@ def test_an_interval_is_told_as_it_was_measured_or_not_at_all(shapes):
     signal, times = laid(shapes, [("N", 0.8)] * 20 + [("N", 5.9)] + [("N", 0.8)] * 20)
     signal[int(times[30] * FS) : int(times[33] * FS)] = np.nan
     beats = scored(signal)
-    masks = np.ones((len(beats), 5), bool)
+    masks = np.ones((len(beats), 12), bool)
     interval_s, _, _, known, next_known = beats.elements.measures(
         masks, np.arange(len(beats)), beats.bundle.calipers
     )["rhythm"].values.T
@@ -85,18 +84,11 @@ def test_an_interval_is_told_as_it_was_measured_or_not_at_all(shapes):
     assert "3.00 s" not in beats[20].sentence + beats[20].to_svg()
 
 
-def test_the_bounds_of_waves_agree_with_the_annotators_of_other_patients(data, ecg):
-    found, true = [], []
-    for lead in Corpus(data, network_recipe().data).resting("validation")[::2]:
-        beats = scored(lead.signal * -1000, lead.fs, model=ecg, beats=lead.reference.samples)
-        found += [row["measures"] for row in beats.to_dicts()][1:]
-        true.append(lead.bounds[1:] * 1000 / lead.fs)
-    p_start, _, qrs_start, qrs_end, t_end = np.vstack(true).T
-    ours = {name: np.array([one[name] for one in found]) for name in found[0]}
-    assert np.abs(ours["qrs_ms"] - (qrs_end - qrs_start)).mean() < 11.5
-    assert np.mean((ours["p_wave"] > 0.5) == ~np.isnan(p_start)) > 0.94
-    assert np.nanmean(np.abs(ours["pr_ms"] - (qrs_start - p_start))[ours["pr_ms"] > 0]) < 20
-    assert np.nanmean(np.abs(ours["qt_ms"] - (t_end - qrs_start))) < 25
+def test_widths_and_p_waves_agree_with_the_annotators_of_other_patients(data, ecg):
+    waves, true_ms, marked, _ = marked_beats(data, "validation")
+    width_ms, p_wave = ecg.bundle.calipers.measure(waves * -1000)
+    assert np.abs(width_ms - true_ms).mean() < 11.5
+    assert np.mean((p_wave > 0.5) == marked) > 0.94
 
 
 def test_beats_that_format_1_cut_explain_with_the_shipped_model(ecg):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from protoserve.kinds.cascade._passage_measures import measure_passages
-from protoserve.kinds.cascade.passage import BEATS, CENTRE, WAVE, Passages
+from protoserve.kinds._passage_measures import measure_passages
+from protoserve.kinds.passage import BEATS, CENTRE, WAVE, Passages
 
 _IRREGULARITY = 0
 

@@ -1,7 +1,6 @@
 import generated
 import numpy as np
 import pytest
-from published import all_results
 from support import FIXTURES, cli
 
 from protoserve_training import evaluate
@@ -77,12 +76,12 @@ def test_evaluate_prints_accuracy_and_faithfulness_for_any_bundle(tmp_path, name
 
 
 @pytest.mark.release
-def test_evaluate_gives_the_shipped_models_published_figures(data):
-    figures, published = evaluate("ecg", data / "mitdb"), all_results()["ecg"].figures
+def test_the_shipped_model_gives_the_figures_on_its_card(data, ecg):
+    figures, card = evaluate("ecg", data / "mitdb"), ecg.manifest.metrics["test"]
     assert figures["records"] == SETS["DS2"]
-    for label in "SV":
+    for label in "NSV":
         assert figures["classes"][label]["f1"] == pytest.approx(
-            published[f"DS2, two leads: {label} F1"], abs=0.003
+            card["classes"][label]["f1"], abs=0.003
         )
     assert figures["classes"]["V"]["f1"] >= 0.965
     assert figures["classes"]["S"]["f1"] >= 0.785
@@ -94,7 +93,7 @@ def test_the_shipped_bundle_is_small_and_holds_averages_of_several_training_pati
     assert sum(path.stat().st_size for path in ecg.bundle.path.rglob("*.*")) < 5_000_000
     for slot in ecg.manifest.slots:
         prototypes = [ecg.prototypes[name] for name in slot.prototypes]
-        assert len(prototypes) == 12
+        assert len(prototypes) == 10
         assert all(prototype.averaged for prototype in prototypes)
         assert len({prototype.references[0][:3] for prototype in prototypes}) >= 3
         assert {name[:3] for p in prototypes for name in p.references} <= {

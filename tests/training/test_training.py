@@ -10,9 +10,11 @@ import torch
 from support import BIN, ROOT, assert_one_line_error, cli, free_port, wait_for
 
 import protoserve
+from protoserve.ecg.annotations import LABELS
 from protoserve.errors import InputError, UsageError
 from protoserve_export import export
 from protoserve_training import train
+from protoserve_training.ecg.beat_examples import load_ecg
 from protoserve_training.kinds import kind_of
 from protoserve_training.loop import fit, new_accelerator
 from protoserve_training.opening import load_run
@@ -184,20 +186,30 @@ def test_words_start_from_a_glove_file_or_a_pretrained_table(reviews, tmp_path):
     assert dataset.cutter(["great"]).feed()["elements"].tolist() == [[4]]
 
 
-@pytest.mark.parametrize("kind", ["beat", "window_traits", "passage_traits"])
-def test_a_recipe_of_the_cascade_opens_and_says_what_replaces_it(tmp_path, kind):
-    recipe = tmp_path / "old.toml"
-    recipe.write_text(f'[data]\nkind = "{kind}"\nfalse_beats = 2\n[model]\nfamily = "sesm"')
-    assert load_recipe(recipe).data.kind == kind
-    with pytest.raises(UsageError, match=r"protoserve_export\.ecg"):
-        train(recipe, tmp_path, tmp_path / "run")
+def test_false_detections_are_learned_as_q_but_never_shown_as_examples(data):
+    def training_beats(copies):
+        settings = {
+            "data.records": ["108", "119"],
+            "data.validation_records": ["119"],
+            "data.synthetic_records": 0,
+            "data.false_beats": copies,
+        }
+        return load_ecg(load_recipe("ecg", settings), data / "mitdb", None).train
+
+    real, more = training_beats(0), training_beats(2)
+    added = more.take(np.arange(len(real), len(more)))
+    assert 0 < len(added) < 0.1 * len(real)
+    assert set(added.labels) == {LABELS.index("Q")}
+    assert set(added.references) == {""}
 
 
 def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(data, tmp_path):
     settings = {
         "data.records": ["106", "119", "209"],
         "data.validation_records": ["119"],
+        "data.synthetic_records": 2,
         "training.epochs": 2,
+        "training.teachers": 1,
         "training.batch_size": 64,
     }
     assert (
@@ -205,7 +217,7 @@ def test_the_ecg_recipe_trains_on_one_folder_of_records_with_the_shipped_stages(
         > 0.9
     )
     export(tmp_path / "run", tmp_path / "bundle")
-    assert set(protoserve.load(tmp_path / "bundle").networks) == {"rhythm", "vf"}
+    assert set(protoserve.load(tmp_path / "bundle").networks) == {"window", "passage"}
     done = cli(
         "evaluate", tmp_path / "bundle", "--data", data / "mitdb", "--records", "119", "--json"
     )
@@ -223,4 +235,4 @@ def test_the_gpu_checks_training_half_runs_every_recipe_from_the_source_tree():
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("examples a second") == 11
+    assert done.stdout.count("examples a second") == 12

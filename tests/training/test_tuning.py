@@ -31,8 +31,8 @@ def test_tuning_learns_a_correction_and_keeps_the_rest(record, ecg, tmp_path):
 
 
 def test_what_cannot_be_tuned_is_named(tmp_path):
-    for start in ("v1/sesm", "v1/ecg", "v3/ecg"):
+    for start in ("sesm", "ecg"):
         with pytest.raises(UsageError, match=r"format 1.*cannot be tuned"):
-            train("ecg", tmp_path, tmp_path / "run", start=FIXTURES.parent / start / "bundle")
+            train("ecg", tmp_path, tmp_path / "run", start=FIXTURES / start / "bundle")
     with pytest.raises(InputError, match=r"NAME\.corrections\.csv"):
         train("ecg", tmp_path, tmp_path / "run", start="ecg")

@@ -64,9 +64,7 @@ def batches_of(lengths: Array, size: int) -> Callable[[np.random.Generator], lis
     return partial(shuffled_batches, lengths, size)
 
 
-def _optimizer(
-    objective: nn.Module, settings: Training, method: type[torch.optim.AdamW]
-) -> torch.optim.Optimizer:
+def _optimizer(objective: nn.Module, settings: Training) -> torch.optim.Optimizer:
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in objective.named_parameters():
         if parameter.requires_grad:
@@ -74,7 +72,7 @@ def _optimizer(
             peak = settings.encoder_learning_rate if tuned else settings.learning_rate
             decay = settings.weight_decay if parameter.ndim > 1 else 0.0
             groups.setdefault((peak, decay), []).append(parameter)
-    return method(
+    return torch.optim.AdamW(
         [{"params": p, "peak": peak, "weight_decay": decay} for (peak, decay), p in groups.items()],
         fused=True,
     )
@@ -140,7 +138,6 @@ def fit(
     settings: Training,
     accelerator: Accelerator,
     resume: Path | None = None,
-    method: type[torch.optim.AdamW] = torch.optim.AdamW,
 ) -> list[dict[str, Any]]:
     """Minimise `objective(**batch)`, and leave it with the weights of the epoch to keep.
 
@@ -148,7 +145,7 @@ def fit(
     `score` is better. Randomness restarts from (seed, epoch), so no generator needs saving.
     """
     objective.to(accelerator.device)
-    optimizer = _optimizer(objective, settings, method)
+    optimizer = _optimizer(objective, settings)
     best: dict[str, Tensor] = {}
     history: list[dict[str, Any]] = []
     main, world = accelerator.is_main_process, accelerator.num_processes

@@ -6,7 +6,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_model
 
 from protoserve.bundle import find_bundle, open_bundle
-from protoserve.bundle.cascade import Cascade
 from protoserve.bundle.opening import WEIGHTS, checksum
 from protoserve.errors import BundleError, UsageError, first_line
 from protoserve_training.families import family_of
@@ -32,20 +31,13 @@ def load_run(folder: Path) -> tuple[Run, Outcome, Classifier]:
     return run, run.outcome, model.eval()
 
 
-def _refuse_the_cascade(source: str | Path, settings: object) -> None:
-    if isinstance(settings, Cascade):
-        raise UsageError(
-            f"{source}: an ECG model of format 1, 2 or 3 cannot be tuned. Start from `ecg`, with "
-            "all the recordings that you have corrected."
-        )
-
-
 def open_start(source: str | Path) -> Start:
     """`source` is a run's folder, a bundle's, or "ecg"."""
     if source != "ecg" and Path(source, RUN).is_file():
         folder = Path(source)
         run, outcome, model = load_run(folder)
-        _refuse_the_cascade(source, run.ecg)
+        if run.ecg and run.format_version == 1:
+            raise UsageError(f"{source}: format 1 cannot be tuned. Start from `ecg`, or a new run.")
         catalogue, stages, below = (
             outcome.catalogue,
             stages_folder(folder),
@@ -55,10 +47,10 @@ def open_start(source: str | Path) -> Start:
     else:
         bundle = open_bundle(stages := find_bundle(source))[0]
         manifest, catalogue = bundle.manifest, bundle.catalogue
-        _refuse_the_cascade(source, manifest.ecg)
         if WEIGHTS not in manifest.checksums:
             raise UsageError(
-                f"{source}: a bundle in format 1, int8 or fp16 cannot be tuned. Start from its run."
+                f"{source}: a bundle in format 1, int8 or fp16 cannot be tuned. Start from its "
+                "run, or for ECG from `ecg`."
             )
         recipe = Recipe.model_validate(manifest.provenance["recipe"])
         data = recipe.data.model_copy(update=_told(bundle.card))

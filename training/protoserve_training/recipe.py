@@ -56,16 +56,14 @@ class Data(Section):
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     records: list[str] = []  # ECG: those to use; empty means all that are annotated
     validation_records: list[str] = []
-    held_out: list[str] = []  # ECG: records of `vfdb` and `cudb` that are not trained on
     # ECG: the further public sets to use, where the data is a folder of sets. One of every
     # `folds` of their records is held out: the last, unless `fold` names another.
     sets: list[PublicSet] = []
     folds: Annotated[int, Field(ge=2)] = 8
     fold: NonNegativeInt | None = None
-    scenes: NonNegativeInt = 0  # ECG: strips in an epoch, or simulated ones that tuning rehearses
-    # Stored recipes and runs of the ECG cascade state these two. Nothing reads them.
-    synthetic_records: NonNegativeInt = 0
-    false_beats: NonNegativeInt = 0
+    scenes: NonNegativeInt = 0  # ECG: spoiled and made-up stretches of signal to add
+    synthetic_records: NonNegativeInt = 0  # ECG: re-timed copies of each training record
+    false_beats: NonNegativeInt = 0  # ECG: copies of each false detection, to be learned as Q
     fs: PositiveFloat | None = None  # the rate of series, and of recordings that state none
     window_s: Annotated[float, Field(gt=0, le=86_400)] | None = None  # series, from recordings
     window_fs: PositiveFloat | None = None  # windows: their rate; None for the first recording's
@@ -129,8 +127,6 @@ class Sesm(ModelSettings):
 
     def check(self, kind: str, twin: bool) -> None:
         spec = spec_of(kind)
-        if spec.features:
-            raise ValueError(f'data.kind = "{kind}" takes model.family = "parts"')
         if spec in (PhrasesSpec, WordsSpec, StretchesSpec):
             raise ValueError(f'model.family = "{kind}" and data.kind = "{kind}" go together')
         if self.key_elements and len(spec.text_names) != 1:
@@ -145,20 +141,6 @@ class Sesm(ModelSettings):
     def perturbations(self, twin: bool) -> Perturbations:
         completeness = 0.0 if twin else self.completeness  # a twin selects nothing
         return Perturbations(self.element_dropout, self.feature_noise, completeness)
-
-
-class Parts(ModelSettings):
-    """A head for each named part of a beat."""
-
-    family: Literal["parts"]
-    width: PositiveInt = 32
-    prototypes: PositiveInt = 12
-    average_over: PositiveInt = 16
-    labelling_epochs: PositiveInt = 3  # of the whole network, before it marks unmarked beats
-
-    def check(self, kind: str, twin: bool) -> None:
-        if twin or not spec_of(kind).features:
-            raise ValueError('model.family = "parts" is for the recipe `ecg`, and has no twin')
 
 
 class Encoder(ModelSettings):
@@ -247,9 +229,7 @@ class Recipe(Section):
     name: str
     twin: bool = False
     data: Data
-    model: Annotated[
-        Sesm | Parts | GAProtoNet | Phrases | Words | Stretches, Field(discriminator="family")
-    ]
+    model: Annotated[Sesm | GAProtoNet | Phrases | Words | Stretches, Field(discriminator="family")]
     training: Training = Training()
 
     @model_validator(mode="after")
@@ -297,7 +277,7 @@ def load_recipe(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         return Recipe.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
-        families = ("sesm", "parts", "gaprotonet", "phrases", "words", "stretches")
+        families = ("sesm", "gaprotonet", "phrases", "words", "stretches")
         key = ".".join(str(part) for part in problem["loc"] if part not in families)
         cause = "there is no such setting" if "extra" in problem["type"] else problem["msg"]
         raise UsageError(f"recipe {source}: {key}: {cause}. See docs/training.md.") from None

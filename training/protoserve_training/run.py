@@ -9,9 +9,9 @@ from safetensors.torch import save_model
 
 from protoserve._core.atomic import whole, write_whole
 from protoserve.bundle import format1, format2
-from protoserve.bundle.cascade import Cascade
-from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue, EcgSettings
-from protoserve.bundle.opening import CALIPERS, DETECTOR, TRUNK, WEIGHTS, migrated
+from protoserve.bundle.manifest import FORMAT_VERSION, Catalogue
+from protoserve.bundle.opening import CALIPERS, DETECTOR, WEIGHTS, migrated
+from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import BundleError, first_line
 from protoserve.kinds import Cutter, InputSpec
 from protoserve_training.loop import whole_tensors
@@ -38,7 +38,7 @@ class Run(BaseModel, frozen=True):
     input: InputSpec
     columns: list[str] = []  # that its inputs were read from, if those go by name
     tagged: bool = False
-    ecg: EcgSettings | None = None
+    ecg: Pipeline | None = None
     tokenizer: str | None = None
     word_table: tuple[int, int] | None = None
     encoder_config: dict[str, Any] | None = None
@@ -78,8 +78,8 @@ def read_stages(folder: Path, run: Run) -> dict[str, bytes]:
     if run.format_version == 1:
         return implied | {DETECTOR: format1.DETECTOR.read_bytes()}
     top = stages_folder(folder)
-    if not (first := top / (DETECTOR if isinstance(run.ecg, Cascade) else TRUNK)).is_file():
-        raise BundleError(f"{first} is missing. Copy the whole run, or train again.")
+    if not (top / DETECTOR).is_file():
+        raise BundleError(f"{top / DETECTOR} is missing. Copy the whole run, or train again.")
     files = sorted(path for path in top.rglob("[!.]*") if path.is_file())
     return implied | {path.relative_to(top).as_posix(): path.read_bytes() for path in files}
 

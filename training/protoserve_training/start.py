@@ -9,7 +9,6 @@ import torch
 
 from protoserve._core.arrays import Array, softmax
 from protoserve.bundle.manifest import Catalogue
-from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve_training.data.examples import Examples
@@ -30,7 +29,7 @@ class Start:
 
     @property
     def stages(self) -> StageFiles:
-        assert isinstance(self.run.ecg, Pipeline)
+        assert self.run.ecg is not None
         return StageFiles(self.run.ecg, self.stages_folder)
 
     def copy_into(self, model: Classifier) -> None:

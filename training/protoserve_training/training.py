@@ -97,7 +97,7 @@ def _earlier(start: Start) -> Earlier:
     )
 
 
-def run_of(recipe: Recipe, dataset: Dataset, start: Start | None = None) -> Run:
+def _describe(recipe: Recipe, dataset: Dataset, start: Start | None) -> Run:
     def counts(examples: Examples) -> dict[str, int]:
         own = examples.take(np.flatnonzero(examples.references != ""))
         real = np.bincount(own.labels, minlength=len(dataset.labels))
@@ -151,7 +151,7 @@ def train_on(
         if unknown := set(getattr(recipe.training, key)) - set(dataset.labels):
             raise UsageError(f"training.{key}: the data has no label {min(unknown)!r}.")
     accelerator = new_accelerator(trackers, out / "logs")
-    run = run_of(recipe, dataset, start)
+    run = _describe(recipe, dataset, start)
     if finished := _earlier_outcome(out, run):
         console.print(f"{out} is already trained.")
         return finished.validation

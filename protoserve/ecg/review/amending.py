@@ -6,24 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.bundle.manifest import EcgSettings
-from protoserve.bundle.pipeline import Rules
+from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.annotations import ARTEFACT, within
 from protoserve.ecg.findings import Finding
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.review.corrections import Correction
 from protoserve.ecg.review.episode_edits import REJECTED, edited, shared
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.silence import Silence
 from protoserve.ecg.rhythm.tracker import EpisodeTracker, Labelled, in_ticks
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.errors import InputError
-from protoserve.kinds import listed
 from protoserve.results import Results
 
 MARKED = "marked"  # the reason of a stretch that a person calls unreadable
-_MOST_NAMED = 20
 
 
 class Amended(NamedTuple):
@@ -34,7 +31,6 @@ class Amended(NamedTuple):
     corrected: Array  # the person's label, or ""
     labels: Array
     corrections: Sequence[Correction]  # with the samples of the beats that they mean
-    lost: Sequence[int]  # the samples of corrections that have no beat
 
 
 def _nearest(samples: Array, wanted: Array, reach: float) -> Array:
@@ -45,10 +41,7 @@ def _nearest(samples: Array, wanted: Array, reach: float) -> Array:
     return np.where(np.abs(best - wanted) <= reach, best, -1).astype(np.int64)
 
 
-def _placed(
-    whole: Stretch, corrections: Sequence[Correction], rules: Rules
-) -> tuple[list[Correction], list[int]]:
-    """With the samples of those that relabel a beat where there is none."""
+def _placed(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> list[Correction]:
     wanted = np.array([one.sample for one in corrections], int)
     reach = rules.same_beat_s * whole.fs
     if (wanted >= whole.received).any():
@@ -57,7 +50,6 @@ def _placed(
             "corrections that were made for this recording."
         )
     placed: list[Correction] = []
-    lost: list[int] = []
     added: list[int] = []
     for one, beat in zip(corrections, _nearest(whole.samples, wanted, reach).tolist(), strict=True):
         if one.action not in ("relabel", "add"):
@@ -70,12 +62,11 @@ def _placed(
             placed.append(one)
             added.append(one.sample)
         else:
-            lost.append(one.sample)
-    return placed, lost
-
-
-def no_beat_at(samples: Sequence[int]) -> str:
-    return f"there is no beat at sample {listed(list(map(str, samples)), _MOST_NAMED)} to relabel."
+            raise InputError(
+                f"there is no beat at sample {one.sample} to relabel. Give a beat's sample, and "
+                "score with the leads and the model that the corrections were made on."
+            )
+    return placed
 
 
 def _united(spans: Sequence[Unreadable]) -> list[Unreadable]:
@@ -117,7 +108,7 @@ def _beatless(corrections: Sequence[Correction]) -> Array:
 
 def amended_beats(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> Amended:
     """Of two corrections of one beat, the later holds. Marked noise or VF has only artefacts."""
-    placed, lost = _placed(whole, corrections, rules)
+    placed = _placed(whole, corrections, rules)
     said = {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
     added = np.array([one.sample for one in placed if one.action == "add"], np.int64)
     order = np.argsort(samples := np.append(whole.samples, added), kind="stable")
@@ -125,7 +116,7 @@ def amended_beats(whole: Stretch, corrections: Sequence[Correction], rules: Rule
     corrected = np.array([said.get(at, "") for at in samples.tolist()], dtype=str)
     corrected = np.where(within(samples, _beatless(placed)), ARTEFACT, corrected)
     labels = np.where(corrected == "", np.append(whole.labels, "")[rows], corrected)
-    return Amended(samples, rows, corrected, labels, placed, lost)
+    return Amended(samples, rows, corrected, labels, placed)
 
 
 def _between(starts: Array, ends: Array, spans: Array) -> Array:
@@ -135,7 +126,7 @@ def _between(starts: Array, ends: Array, spans: Array) -> Array:
     )
 
 
-def intervals_of(whole: Stretch, beats: Amended, settings: EcgSettings) -> Array:
+def intervals_of(whole: Stretch, beats: Amended, settings: Pipeline) -> Array:
     """`rr_previous_s` of the true beats. Those that follow one another as before keep theirs."""
     true = beats.labels != ARTEFACT
     samples, rows = beats.samples[true], beats.rows[true]
@@ -145,7 +136,7 @@ def intervals_of(whole: Stretch, beats: Amended, settings: EcgSettings) -> Array
     unknown = np.append(unknown, len(whole.samples))  # nothing is known after the last beat
     gaps_s = (ends - starts) / whole.fs
     doubtful = _between(starts, ends - 1, np.column_stack([edges[unknown], edges[unknown + 1]]))
-    broken = doubtful & (gaps_s >= settings.longest_next_s)
+    broken = doubtful & (gaps_s >= settings.history.longest_next_s)
     broken |= _between(starts, ends, _edges(whole.unreadable))
     as_before = (rows[:-1] >= 0) & (np.diff(rows) == 1)
     gaps_s = np.where(broken, np.nan, gaps_s)
@@ -183,7 +174,7 @@ def _standing(whole: Stretch, beats: Amended, rules: Rules) -> Iterator[Finding]
 
 
 def _silences(
-    whole: Stretch, samples: Array, unreadable: list[Unreadable], settings: EcgSettings
+    whole: Stretch, samples: Array, unreadable: list[Unreadable], settings: Pipeline
 ) -> Iterator[tuple[int, float]]:
     """Each runs from what is now the last beat before its end, and stops at a marked stretch."""
     shortest = (settings.rules.open_pause_s or np.inf) * whole.fs
@@ -195,7 +186,7 @@ def _silences(
 
 
 def amended(
-    whole: Stretch, beats: Amended, true: Labelled, none: Results, settings: EcgSettings
+    whole: Stretch, beats: Amended, true: Labelled, none: Results, settings: Pipeline
 ) -> Stretch:
     """`true` are those of `beats` that are no artefacts. `none` has no rows."""
     unreadable = _united([*whole.unreadable, *_marked(beats.corrections)])
@@ -211,12 +202,6 @@ def amended(
         true, findings, end_s
     )
     episodes = edited(episodes, beats.corrections, true, none, whole.fs)
-    notes = list(whole.about.notes)
-    if beats.lost:
-        notes.append(
-            f"{no_beat_at(beats.lost)} The other corrections apply. Another model or lead may have "
-            "found a beat there: if it is one, add it."
-        )
     return whole._replace(
         unreadable=unreadable,
         samples=true.samples,
@@ -224,5 +209,5 @@ def amended(
         rr_previous_s=true.rr_previous_s,
         episodes=Log(episodes).in_order(),
         silences=silences,
-        about=whole.about._replace(corrections=len(beats.corrections), notes=notes),
+        about=whole.about._replace(corrections=len(beats.corrections)),
     )

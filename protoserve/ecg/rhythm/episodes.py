@@ -17,9 +17,7 @@ LABELS = (
     "VT",
     "pause",
     "flatline",
-    "AV block",
     "AF",
-    "idioventricular",
     "SVT",
     "bradycardia",
     "tachycardia",
@@ -58,7 +56,8 @@ class Episode:
         """What it is, with the rule's numbers or the network's reasons."""
         if self.rule:
             return self.facts
-        reasons = network_reasons(self.label, self.example)
+        (row,) = self.example.to_dicts()
+        reasons = network_reasons(self.label, row, self.example.bundle.manifest.input)
         return f"{self.facts} {reasons}"
 
     @property

@@ -10,10 +10,12 @@ import numpy as np
 
 from protoserve._core.arrays import Array, runs
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.beats.timeline import Timeline
 from protoserve.ecg.findings import Finding, Findings, one_row
-from protoserve.ecg.signal.frames import Frames
-from protoserve.ecg.signal.timeline import Timeline
+from protoserve.ecg.qrs.detector import OUTPUTS, Reading
+from protoserve.ecg.qrs.frames import Frames
 from protoserve.results import Results
+from protoserve.signals.resample import Quality
 
 FLATLINE = "flatline"
 
@@ -28,6 +30,16 @@ class Still(NamedTuple):
     stream: int
     start: int
     end: int
+
+
+def still_frames(reading: Reading) -> Array:
+    """(stream, frame): no lead has a beat or anything as steep, and not all are missing."""
+    streams, leads, frames = reading.quality.shape
+    beats = (reading.peaks > -np.inf).reshape(streams, leads, frames, OUTPUTS).any(axis=3)
+    beats &= reading.quality == Quality.READABLE
+    missing = reading.quality == Quality.MISSING
+    still = (reading.quiet | (reading.quality == Quality.FLAT) | missing) & ~beats
+    return np.asarray(still.all(axis=1) & ~missing.all(axis=1))
 
 
 def follow_stills(

@@ -49,14 +49,6 @@ def _run(label: str, beat: int, codes: Array, rr_s: Array, rules: Rules) -> Rule
     return Rule(label, words, goes_on.astype(int), fast & (_streak(goes_on) >= intervals))
 
 
-def _slow_run(codes: Array, rr_s: Array, rules: Rules) -> Rule:
-    ventricular = codes == V
-    goes_on = ventricular & _earlier(ventricular, 1) & (rr_s > 60 / rules.fast_bpm)
-    words = f"{rules.run_beats} or more V beats in a row, under {rules.fast_bpm:g} a minute"
-    sure = _streak(goes_on) >= rules.run_beats - 1
-    return Rule("idioventricular", words, goes_on.astype(int), sure)
-
-
 def _pattern(label: str, period: int, codes: Array, linked: Array, rules: Rules) -> Rule:
     beats = rules.bigeminy_cycles * period
     holds = _streak(linked) >= beats - 1
@@ -93,8 +85,6 @@ def rules_over(
     new = set(codes[:, old:].ravel().tolist())
     if V in new:
         yield _run("VT", V, codes, rr_s, rules)
-        if rules.slow_runs:
-            yield _slow_run(codes, rr_s, rules)
         yield _pattern("bigeminy", 2, codes, linked, rules)
         yield _pattern("trigeminy", 3, codes, linked, rules)
     if S in new:

@@ -6,9 +6,9 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
+from protoserve.ecg.beats.timeline import Timeline
 from protoserve.ecg.findings import Finding, one_row
 from protoserve.ecg.rhythm.rules import pause_words
-from protoserve.ecg.signal.timeline import Timeline
 from protoserve.results import Results
 
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from protoserve._core.arrays import Array, runs
-from protoserve.bundle.manifest import EcgSettings
-from protoserve.bundle.pipeline import Rules
+from protoserve.bundle.pipeline import Pipeline, Rules
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import most_serious
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.ecg.summary.rates import moving_rates
 from protoserve.ecg.summary.stretches import Stretch
 from protoserve.ecg.summary.variability import variability, why_withheld
@@ -95,7 +94,7 @@ def _warnings(summary: dict[str, Any], unreadable: list[Unreadable], rules: Rule
     return found
 
 
-def summarise(whole: Stretch, classes: list[str], settings: EcgSettings) -> dict[str, Any]:
+def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[str, Any]:
     rules = settings.rules
     samples, labels, rr_previous_s = whole.samples, whole.labels, whole.rr_previous_s
     length, fs, unreadable = whole.received, whole.fs, whole.unreadable
@@ -109,7 +108,7 @@ def summarise(whole: Stretch, classes: list[str], settings: EcgSettings) -> dict
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
-    judged = settings.tells_af  # a bundle that cannot tell AF gives no verdict
+    judged = settings.fibrillation is not None  # a bundle that cannot tell AF gives no verdict
     heart_rate = _heart_rate(rr_previous_s, rates)
     summary = {
         "verdict": verdict(whole, analysable_s, heart_rate["mean"], rules) if judged else None,
@@ -117,7 +116,7 @@ def summarise(whole: Stretch, classes: list[str], settings: EcgSettings) -> dict
         "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
         if judged
         else None,
-        "not_examined": list(settings.not_examined),
+        "not_examined": ["ST", "QT", "conduction"],
         "lead": whole.leads[0] or None,
         "leads": [lead or None for lead in whole.leads],
         "fs": fs,

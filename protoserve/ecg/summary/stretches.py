@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.ecg.findings import NO_VOTES
+from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import Episode, Log
+from protoserve.ecg.rhythm.fibrillation import NO_VOTES
 from protoserve.ecg.rhythm.limits import RateLimits
-from protoserve.ecg.signal.unreadable import Unreadable
 from protoserve.signals.clock import Clock
 
 
@@ -40,7 +40,7 @@ class Stretch(NamedTuple):
     labels: Array
     rr_previous_s: Array
     episodes: Sequence[Episode] = ()  # those that began or grew here
-    votes: Array = NO_VOTES  # each verdict's probability, summed over beats
+    votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
     silences: Sequence[tuple[int, float]] = ()  # from a beat to no other, as far as each has got
     about: About = About()
     rate_limits: RateLimits | None = None  # if they were set for this recording

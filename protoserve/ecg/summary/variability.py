@@ -11,7 +11,7 @@ from protoserve.ecg.summary.stretches import Stretch, beats_of
 _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
 _LEAST_S |= {"sd1_ms": 20, "sd2_ms": 50, "lf_hf": 120}
 _BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
-_NOT_SINUS = ("AF", "VT", "VF", "AV block", "paced")
+_NOT_SINUS = ("AF", "VT", "VF", "paced")
 _SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
 _AROUND, _STRAY = 5, np.log(1.4)  # intervals on each side, and the ratio to their median
 _MOST_PACED = 0.2  # of the time

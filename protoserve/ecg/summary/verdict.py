@@ -9,7 +9,7 @@ from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.rhythm.wording import SUSTAINED_S
 from protoserve.ecg.summary.stretches import Stretch
-from protoserve.kinds.rhythm import NOISE, OTHER, SINUS
+from protoserve.kinds.passage import NOISE, OTHER, SINUS
 
 
 def fibrillation_s(whole: Stretch) -> float:
@@ -25,7 +25,7 @@ def fibrillation_s(whole: Stretch) -> float:
 
 
 def _sounds_other(whole: Stretch, mean_bpm: float | None, rules: Rules) -> bool:
-    """The network takes a rate that is not an adult's for another rhythm."""
+    """The passage model takes a rate that is not an adult's for another rhythm."""
     own = whole.rate_limits
     if own and mean_bpm and own.allow(mean_bpm) and not adult_limits(rules).allow(mean_bpm):
         return False

@@ -318,7 +318,7 @@
   const percent = (share) => `${Math.round(share * 100)}%`;
   // By the name of a span that stands for a trait of the whole input: its figures in words.
   const TRAITS = {
-    rate: ({ rate }) => `About ${Math.round(rate.per_minute)} a minute`,
+    rate: ({ rate }) => `About ${rate.per_minute} a minute`,
     width: ({ width }) => `${width.stroke_ms} ms a stroke`,
     baseline: ({ baseline }) => `At rest ${percent(baseline.at_rest)} of the time`,
     regularity: ({ regularity }) => `Waves ${percent(regularity.likeness)} alike`,
@@ -327,12 +327,6 @@
     "P wave": ({ p_waves }) => `It repeats with a correlation of ${p_waves.likeness.toFixed(2)}`,
     ectopy: ({ ectopy }) => `${ectopy.foreign} of ${ectopy.beats} beats have another shape`,
     "usual QRS": () => "Its shape",
-    waves: () => "Their shape, and whether a QRS stands out",
-    atria: ({ p_waves }) =>
-      p_waves.blocked > 0.5
-        ? "A P wave that no QRS follows"
-        : `A P wave before ${percent(p_waves.present)} of the beats`,
-    complexes: ({ width }) => `${Math.round(width.qrs_ms)} ms wide`,
   };
   const isTrait = (span) => Object.hasOwn(TRAITS, span.name ?? "");
   const place = (beat) => beat.place ?? [0, 1, 0, 0, BEAT.window, BEAT.window];
@@ -473,11 +467,8 @@
     return { svg: svg + moved(0, top + height + 2, marks.svg), height: top + height + marks.height };
   }
 
-  const pWaveMark = (x, blocked) =>
-    note(x, 146, blocked ? "P blocked" : "P", { ...MIDDLE, ...(blocked && { ...BOLD, fill: colour.against }) });
-
   /** A stretch of ECG on paper. Its `values` lie `step` samples apart, from the sample `start`. */
-  function stretchPanel({ values, start, step, pWaves = [] }, lead, evidence, width) {
+  function stretchPanel({ values, start, step }, lead, evidence, width) {
     const x = scale(0, values.length - 1, 18, width),
       y = scale(...extent(values), 140, 10),
       index = (sample) => (sample - start) / step;
@@ -487,19 +478,12 @@
       moved(18, 0, paper(width - 18, 150, (width - 18) / seconds)) +
       path(curve(values, x, y), colour.text, 1.1) +
       highlights(evidence, values, index, x, y, seconds > 10 ? 1.4 : 2.4) +
-      pWaves.map((at) => pWaveMark(x(Math.abs(at)), at < 0)).join("") +
       leadName(22, 13, lead) +
       note(width - 4, 13, `${seconds.toFixed(1)} s`, END);
     return { svg: svg + moved(0, 152, marks.svg), height: 152 + marks.height };
   }
 
-  const windowShape = ({ samples, place: [start, step] = [0, 1], p_waves = [] }) => ({
-    values: samples,
-    start,
-    step,
-    paper: true,
-    pWaves: p_waves.filter(Boolean),
-  });
+  const windowShape = ({ samples, place: [start, step] = [0, 1] }) => ({ values: samples, start, step, paper: true });
 
   const PASSAGE = { centre: 40, longest: 3 * BEAT.fs };
   const placesOf = ({ places, intervals }) =>
@@ -715,7 +699,7 @@
       legend: "Numbers are heads. Dashed: the usual beat. A bar under a beat is its interval; the tick, the usual one.",
     },
     {
-      noun: "strip",
+      noun: "window",
       is: (input) => input?.samples,
       shape: windowShape,
       panels: (window, ...rest) => [stretchPanel(windowShape(window), window.lead, ...rest)],

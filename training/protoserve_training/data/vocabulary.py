@@ -15,7 +15,7 @@ from protoserve.kinds.text import TextSpec
 from protoserve.tables.textfile import open_bytes
 from protoserve_training.data.disclosure import disclosure_of
 from protoserve_training.models.encoder import pretrained
-from protoserve_training.recipe import Encoder, Parts, Recipe, Stretches
+from protoserve_training.recipe import Encoder, Recipe, Stretches
 
 _DEFAULT_LENGTH = 256
 _MOST_WORDS = 50_000
@@ -78,7 +78,7 @@ def text_cutter(
 ) -> tuple[Cutter, Tensor | None]:
     """The cutter, and for SESM the word table to start from."""
     settings, length = recipe.model, tokens or recipe.data.max_length or _DEFAULT_LENGTH
-    assert not isinstance(settings, Stretches | Parts)
+    assert not isinstance(settings, Stretches)
     name = settings.encoder if isinstance(settings, Encoder) else settings.embeddings
     if not isinstance(settings, Encoder) and (name is None or Path(name).is_file()):
         disclosure = disclosure_of(recipe, texts)

@@ -24,8 +24,7 @@ from protoserve_training.ecg.records import annotated_records, expand
 from protoserve_training.ecg.strips import Strip, is_reported, read_strips, strip_headers
 from protoserve_training.recipe import Data
 
-Learned = Literal["train", "validation"]
-Part = Literal[Learned, "reporting"]
+Part = Literal["train", "validation", "reporting"]
 HANDHELD_FS, NOISE_FS = 300, 360
 _REPORTED_NOISE_S = 600
 _Item = TypeVar("_Item")
@@ -47,7 +46,7 @@ class Resting(NamedTuple):
     signal: Array
     fs: float
     reference: Reference  # every beat is N, whatever it is
-    bounds: Array  # (beat, 5): where P starts and ends, the QRS starts and ends, T ends; or NaN
+    complexes: Array  # (beat, 2): the bounds of each QRS
     p_waves: Array  # their peaks
     diagnoses: str
 
@@ -61,14 +60,6 @@ def _unpacked(folder: Path) -> Iterator[Path]:
             with zipfile.ZipFile(archive) as packed:
                 packed.extractall(scratch)
         yield Path(scratch) if archives else folder
-
-
-def _bounds(samples: Array, symbols: Array, peaks: Array) -> Array:
-    """A wave is three marks: its start, its peak and its end."""
-    bounds = samples[peaks[:, None] + np.array([-4, -2, -1, 1, 4])].astype(float)
-    bounds[symbols[peaks - 3] != "p", :2] = np.nan
-    bounds[symbols[peaks + 3] != "t", -1] = np.nan
-    return np.asarray(bounds)
 
 
 def _resting(header: Path) -> Iterator[Resting]:
@@ -91,7 +82,7 @@ def _resting(header: Path) -> Iterator[Resting]:
                 signal,
                 record.fs,
                 Reference(beats, normal, nowhere, nowhere, record.fs),
-                _bounds(np.pad(marks.sample, 4), np.pad(symbols, 3, "edge"), peaks + 4),
+                marks.sample[peaks[:, None] + np.array([-1, 1])],
                 marks.sample[symbols[1:-1] == "p"],
                 " ".join(record.comments).lower(),
             )
@@ -118,7 +109,7 @@ class Corpus:
         fold = folds - 1 if self.settings.fold is None else self.settings.fold
         return [item for i, item in enumerate(items) if (i % folds == fold) == (part != "train")]
 
-    def annotated(self, part: Learned) -> list[Path]:
+    def annotated(self, part: Literal["train", "validation"]) -> list[Path]:
         """The headers of records with a label on every beat."""
         settings, folder = self.settings, self.folder
         folder = folder / "mitdb" if (folder / "mitdb").is_dir() else folder
@@ -138,15 +129,14 @@ class Corpus:
             headers += self._part(annotated_records(self.folder / "svdb", ["svdb-train"]), part)
         return headers
 
-    def malignant(self, part: Learned) -> list[Path]:
-        """`vfdb` and `cudb` are too small to split, so they are held out only by name."""
+    def malignant(self, part: Literal["train", "validation"]) -> list[Path]:
+        """`vfdb` and `cudb` are too small to split, so all of them is trained on."""
         headers = []
         if self.has("vfdb"):
             headers += annotated_records(self.folder / "vfdb", ["vfdb"])
         if self.has("cudb"):
             headers += annotated_records(self.folder / "cudb", [])
-        held = self.settings.held_out
-        return [one for one in headers if (one.stem in held) == (part == "validation")]
+        return headers if part == "train" else []
 
     def strips(self, part: Part, *sources: str) -> list[Strip]:
         """Every lead of the records of those sets that have no label on each beat."""
@@ -160,6 +150,14 @@ class Corpus:
             for person in people if part == "reporting" else self._part(people, part):
                 strips += [strip for header in person for strip in read_strips(source, header)]
         return strips
+
+    def timings(self, part: Literal["train", "validation"]) -> list[Path]:
+        """The headers of `afdb`, whose signals are not needed."""
+        return (
+            self._part(annotated_records(self.folder / "afdb", []), part)
+            if self.has("afdb")
+            else []
+        )
 
     def handheld(self, part: Part) -> list[Handheld]:
         if not self.has("cinc2017"):

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from protoserve.ecg.annotations import Reference, read_annotations
 from protoserve.errors import InputError
-from protoserve.signals.formats import open_recording
 
 # MIT-BIH as de Chazal, O'Dwyer and Reilly (2004) divide it. 201 and 202 are one person.
 _DS1 = "101 106 108 109 112 114 115 116 118 119 122 124 201 203 205 207 208 209 215 220 223 230"
@@ -55,7 +53,3 @@ def annotated_records(folder: Path, names: Sequence[str]) -> list[Path]:
                 "data, name the records to use."
             )
     return headers
-
-
-def annotations_of(header: Path) -> Reference:
-    return read_annotations(header.with_suffix(".atr"), open_recording(header).fs)

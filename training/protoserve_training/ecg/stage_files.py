@@ -1,45 +1,49 @@
-"""The graphs before the beats' own head, as they travel from a folder through a run to a bundle."""
+"""The stages before the beat model, as they travel from a folder through a run to a bundle."""
 
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from protoserve._core.device import Session
-from protoserve.bundle import find_bundle, read_manifest
-from protoserve.bundle.opening import CONTEXT, CUTTING, RHYTHM, TRUNK, VF
+from protoserve.bundle import find_bundle, format2, read_manifest
+from protoserve.bundle.opening import CALIPERS, DETECTOR, PASSAGE, WINDOW
 from protoserve.bundle.pipeline import Pipeline
-from protoserve.ecg.network.reader import Stages
+from protoserve.ecg.networks import EcgModel
 from protoserve.model import load
 
 
 @dataclass(frozen=True)
 class StageFiles:
     settings: Pipeline
-    folder: Path
+    folder: Path  # with the detector and, as far as they are trained, the other networks
 
     @property
     def files(self) -> dict[str, bytes]:
         """By their names in a bundle."""
-        inner = [path for name in (RHYTHM, VF) for path in (self.folder / name).glob("[!.]*")]
-        paths = [*(self.folder / name for name in (TRUNK, CUTTING, CONTEXT)), *sorted(inner)]
-        return {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+        inner = [path for name in (WINDOW, PASSAGE) for path in (self.folder / name).glob("[!.]*")]
+        paths = [self.folder / DETECTOR, *sorted(inner)]
+        files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+        own = self.folder / CALIPERS  # which a folder of format 2 lacks
+        return files | {CALIPERS: (own if own.exists() else format2.CALIPERS).read_bytes()}
 
-    def running(self) -> Stages:
-        names = TRUNK, CUTTING, CONTEXT
-        graphs = {name: Session((self.folder / name).read_bytes(), threads=1) for name in names}
-        heads = {name: load(self.folder / name, device="cpu", threads=1) for name in (RHYTHM, VF)}
-        return Stages(self.settings, graphs, {name: one.network for name, one in heads.items()})
+    def running(self) -> EcgModel:
+        networks = (
+            load(path, device="cpu", threads=1).network if path.is_dir() else None
+            for path in (self.folder / WINDOW, self.folder / PASSAGE)
+        )
+        detector = Session((self.folder / DETECTOR).read_bytes(), threads=1)
+        return EcgModel(self.settings, detector, *networks)
 
 
 def shipped_stages() -> StageFiles:
     folder = find_bundle("ecg")
     settings = read_manifest(folder).ecg
-    assert isinstance(settings, Pipeline)
+    assert settings is not None
     return StageFiles(settings, folder)
 
 
 def pipeline() -> Pipeline:
-    """The numbers for a bundle whose network is trained anew."""
+    """The numbers for a bundle whose stages are all trained anew."""
     return Pipeline.model_validate(
         tomllib.loads(Path(__file__).with_name("pipeline.toml").read_text())
     )

@@ -1,7 +1,6 @@
-"""Examples for tuning the beats' head: a user's recordings, and made-up ones against forgetting."""
+"""Examples for tuning the beat model: a user's recordings, and made-up ones against forgetting."""
 
 import hashlib
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,22 +8,27 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype
-from protoserve.ecg.annotations import ARTEFACT, LABELS
+from protoserve.ecg.annotations import ARTEFACT, LABELS, read_annotations
 from protoserve.ecg.choice import open_leads
-from protoserve.ecg.network.reader import Stages
-from protoserve.ecg.review.amending import amended_beats, no_beat_at
+from protoserve.ecg.networks import EcgModel
+from protoserve.ecg.recordings import cut_blocks, cut_signal
+from protoserve.ecg.review.amending import amended_beats
 from protoserve.ecg.review.corrections import read_corrections
 from protoserve.ecg.review.fingerprint import Fingerprint
 from protoserve.ecg.summary.stretches import Stretch
-from protoserve.errors import InputError, InputWarning
+from protoserve.errors import InputError
 from protoserve.kinds.beat import CENTRE, FS, WINDOW, CutBeats
 from protoserve.signals.formats import CORRECTIONS, name_of, parts_of, recordings_in, resolve
 from protoserve.signals.leads import Leads
 from protoserve_training.data.examples import Dataset, Examples
-from protoserve_training.ecg.beat_examples import annotated, cut_blocks, in_each_lead
-from protoserve_training.ecg.data.noises import Noises
-from protoserve_training.ecg.simulator.donors import TIMES, donor_from, ectopic_from
-from protoserve_training.ecg.simulator.laying import Simulator
+from protoserve_training.ecg.beat_examples import MILD, RHYTHMS
+from protoserve_training.ecg.corpus import Corpus
+from protoserve_training.ecg.noises import Noises
+from protoserve_training.ecg.patients import TIMES, Patient, Q, drawn_patient
+from protoserve_training.ecg.retiming import retimed
+from protoserve_training.ecg.rhythms import any_rhythm
+from protoserve_training.ecg.scene import Scene
+from protoserve_training.ecg.studio import spoiled
 from protoserve_training.recipe import Recipe
 from protoserve_training.start import Start
 
@@ -33,14 +37,17 @@ TUNING = {
     "training.epochs": 3,
     "training.learning_rate": 1e-3,
     "training.weight_decay": 0.0,
+    "training.teachers": 0,
+    "training.logit_offsets": {},
     "data.scenes": 500,
 }
-_REHEARSED_S = 80
+_MOST_BEATS = 20_000  # of a label, shared out among the recordings
+_REHEARSED_BEATS = 100
 _TURN, _HELD_OUT = 20, 5  # every fifth turn of so many beats is for validation
 _Labelled = tuple[CutBeats, Array, Array]  # with their samples and classes
 
 
-def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Labelled:
+def _corrected(leads: Leads, file: Path, start: Start, stages: EcgModel) -> _Labelled:
     """Where the person said nothing, the model's own label stands."""
     corrections, fingerprint = read_corrections(file), Fingerprint(len(leads.each))
 
@@ -49,7 +56,7 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Label
             fingerprint.push(block)
             yield block
 
-    cut, samples, rr_previous_s = cut_blocks(blocks(), leads.fs, leads.names, stages)
+    cut, samples, rr_previous_s, _ = cut_blocks(blocks(), leads.fs, leads.names, stages)
     if not len(cut):
         return cut, samples, samples
     views = cut.views()
@@ -64,16 +71,19 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: Stages) -> _Label
         beats = amended_beats(whole, of_beats, stages.settings.rules)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    if beats.lost:
-        warnings.warn(f"{file}: {no_beat_at(beats.lost)}", InputWarning, stacklevel=1)
-    labels = [
-        LABELS.index("Q" if one == ARTEFACT else one) for one in beats.labels[beats.rows >= 0]
-    ]
+    labels = [Q if one == ARTEFACT else LABELS.index(one) for one in beats.labels[beats.rows >= 0]]
     kept = np.ones(len(samples), bool)
     for one in corrections.each:
         if one.action == "unreadable":
             kept[slice(*np.searchsorted(samples, [one.sample, one.end or 0]))] = False
     return cut.take(kept), samples[kept], np.array(labels)[kept]
+
+
+def _annotated(leads: Leads, file: Path, stages: EcgModel) -> _Labelled:
+    reference = read_annotations(file, leads.fs)
+    given, first = np.unique(reference.samples, return_index=True)
+    cut, samples, *_ = cut_blocks(leads.blocks(), leads.fs, leads.names, stages, given)
+    return cut, samples, reference.labels[first][: len(cut)]
 
 
 def _label_files(data: Path) -> dict[Path, Path]:
@@ -92,46 +102,59 @@ def _label_files(data: Path) -> dict[Path, Path]:
 
 
 def _own(
-    files: dict[Path, Path], fs: float | None, start: Start, stages: Stages
+    files: dict[Path, Path], fs: float | None, start: Start, stages: EcgModel
 ) -> tuple[Examples, Array]:
     """An example for each beat in each lead that is read there, and which are for validation."""
-    pieces, held = [], []
+    pieces, held, rng = [], [], np.random.default_rng(0)
     for path, file in files.items():
         try:
             leads = open_leads(path, fs, None, stages)
         except InputError as error:
             raise InputError(str(error).replace("--fs", "--set data.fs=RATE")) from None
         cut, samples, labels = (
-            annotated(leads, file, stages)
+            _annotated(leads, file, stages)
             if file.suffix == ".atr"
             else _corrected(leads, file, start, stages)
         )
-        examples, rows = in_each_lead(name_of(path), cut, samples, labels, len(files))
-        pieces.append(examples)
-        held.append(rows // _TURN % _HELD_OUT == _HELD_OUT - 1)
+        chances = _MOST_BEATS / len(files) / np.bincount(labels)[labels]
+        views, name = cut.views(), name_of(path)
+        for lead, share, lead_name in zip(views.each, views.shares.T, leads.names, strict=True):
+            references = np.array([f"{name}/{lead_name}@{at}" for at in samples.tolist()], str)
+            rows = np.flatnonzero((share > 0) & (rng.random(len(cut)) < chances))
+            pieces.append(Examples(lead, labels, references, np.full(len(cut), name)).take(rows))
+            held.append(rows // _TURN % _HELD_OUT == _HELD_OUT - 1)
     return Examples.join(pieces), np.concatenate(held)
 
 
-def _simulator(prototypes: Sequence[Prototype]) -> Simulator:
-    """Of the prototypes' waves, which are all that a bundle keeps of its training data."""
+def _remembered(prototypes: Sequence[Prototype]) -> list[Patient]:
+    """A patient for each prototype, which is all that a bundle keeps of its training data."""
 
     def shape(wave: list[float]) -> Array:
-        return np.interp(TIMES, np.arange(WINDOW) - CENTRE, wave)[None]
+        return np.asarray(np.interp(TIMES, np.arange(WINDOW) - CENTRE, wave)[None])
 
-    people = (donor_from(shape(one.input["usual"]), np.zeros((1, FS))) for one in prototypes)
-    ectopic = (ectopic_from(shape(one.input["wave"])) for one in prototypes if one.label == "V")
-    return Simulator(list(filter(None, people)), [lead for leads in ectopic for lead in leads])
+    nobody = drawn_patient(np.random.default_rng(0))
+    return [
+        nobody._replace(
+            normal=shape(one.input["usual"]),
+            ventricular=shape(one.input["wave"])[: one.label == "V"],
+        )
+        for one in prototypes
+    ]
 
 
-def _rehearsals(recipe: Recipe, start: Start, stages: Stages) -> Iterator[Examples]:
-    """Their labels are never read: they hold the model to its old answers."""
-    rng, simulator = np.random.default_rng(0), _simulator(start.catalogue.prototypes)
+def _rehearsals(recipe: Recipe, start: Start, stages: EcgModel) -> Iterator[Examples]:
+    rng, remembered = np.random.default_rng(0), _remembered(start.catalogue.prototypes)
+    donors = [patient for patient in remembered if len(patient.ventricular)]
+    corpus = Corpus(Path(), recipe.data.model_copy(update={"sets": []}))
+    noises = Noises(corpus, "train", stages.settings)
     for _ in range(recipe.data.scenes):
-        signal = simulator.segment(_REHEARSED_S * FS, 1, rng).signal[0]
-        signal = signal + Noises({}).faint(rng, len(signal))
-        cut = cut_blocks([signal[:, None]], FS, [""], stages).cut
+        drawn = not remembered or rng.random() < 0.25
+        lender = drawn_patient(rng) if drawn else remembered[rng.integers(len(remembered))]
+        patient = retimed(lender, donors, any_rhythm(RHYTHMS, _REHEARSED_BEATS, rng), noises, rng)
+        scene = spoiled(Scene(patient, None, 0, noises, rng), MILD, rng)
+        cut = cut_signal(scene.signal, FS, stages, scene.places.round().astype(int)).cut
         blank = np.full(len(cut), "")
-        yield Examples(cut, np.zeros(len(cut), int), blank, blank)
+        yield Examples(cut, scene.labels[: len(cut)], blank, blank)
 
 
 def load_tuning(recipe: Recipe, data: Path, validation: Path | None, start: Start) -> Dataset:

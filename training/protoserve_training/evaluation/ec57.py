@@ -14,7 +14,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import LABELS, Reference, read_annotations, within
 from protoserve.ecg.choice import LeadChoice, open_leads
-from protoserve.ecg.engine import reader_of
+from protoserve.ecg.networks import ecg_model
 from protoserve.ecg.recordings import score_leads
 from protoserve.ecg.scored import Beats, join
 from protoserve.model import Model
@@ -89,7 +89,7 @@ def compared(beats: Beats, reference: Reference) -> Compared:
 
 def compare(model: Model, header: Path, lead: LeadChoice, given: bool) -> Compared:
     """With `given`, the reference positions stand in for the detector."""
-    leads = open_leads(header, None, lead, reader_of(model))
+    leads = open_leads(header, None, lead, ecg_model(model))
     reference = read_annotations(header.with_suffix(".atr"), leads.fs)
     beats = join(list(score_leads(leads, model, reference.samples if given else None)))
     return compared(beats, reference)

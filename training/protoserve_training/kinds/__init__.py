@@ -7,7 +7,6 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from protoserve.errors import UsageError
 from protoserve.kinds import Elements
 from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset
@@ -16,17 +15,10 @@ from protoserve_training.recipe import Recipe
 Feed = dict[str, Tensor]
 
 
-def _not_trained_alone(recipe: Recipe, data: Data, validation: Data) -> Dataset:
-    raise UsageError(
-        f'data.kind = "{recipe.data.kind}" is not trained on its own. The recipe `ecg` trains the '
-        "beats' labels, and `python -m protoserve_export.ecg` the whole ECG network."
-    )
-
-
 @dataclass(frozen=True)
 class Kind:
     # A recipe, its data and any validation data.
-    load: Callable[[Recipe, Data, Data], Dataset] = _not_trained_alone
+    load: Callable[[Recipe, Data, Data], Dataset]
     # The spec, the model's width, and the shape of any word table.
     embedding: Callable[[Any, int, tuple[int, int] | None], nn.Module] = nn.Identity
     # For a spec, what turns the graph's inputs into the model's `elements` and `segments`. It

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from protoserve.kinds import Elements
 from protoserve.kinds.beat import CENTRE, ELEMENTS, STRETCH, STRETCHES, BeatSpec, CutBeats
+from protoserve_training.ecg.beat_examples import load_ecg
 from protoserve_training.kinds import Feed, Kind
 from protoserve_training.models.embedding import StretchEmbedding
 
@@ -112,4 +113,4 @@ def _average(members: Elements) -> Any:
     return {name: mean.round(3).tolist() for name, mean in means.items()}
 
 
-KIND = Kind(embedding=_embedding, features=lambda spec: partial(features, spec), average=_average)
+KIND = Kind(load_ecg, _embedding, lambda spec: partial(features, spec), _average)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from protoserve.kinds.cascade.passage import CENTRE, WAVE
+from protoserve.kinds.passage import CENTRE, WAVE
+from protoserve_training.ecg.passage_examples import load_passages
 from protoserve_training.kinds import Feed, Kind
 from protoserve_training.kinds.beat import compress, gain_of
 
@@ -55,4 +56,4 @@ class BeatEmbedding(nn.Module):
         return vectors
 
 
-KIND = Kind(embedding=BeatEmbedding, features=lambda _: features)
+KIND = Kind(load_passages, BeatEmbedding, lambda _: features)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protoserve.kinds.beat import FS
-from protoserve.kinds.cascade.window import ELEMENTS, STRETCH
+from protoserve.kinds.window import ELEMENTS, STRETCH
+from protoserve_training.ecg.window_examples import load_windows
 from protoserve_training.kinds import Feed, Kind
 
 _PATCH = 4  # samples
@@ -84,4 +85,4 @@ class WindowEmbedding(nn.Module):
         return vectors
 
 
-KIND = Kind(embedding=WindowEmbedding, features=lambda _: features)
+KIND = Kind(load_windows, WindowEmbedding, lambda _: features)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from protoserve.kinds import Spec
-from protoserve.kinds.cascade._named_traits import FEATURES
+from protoserve.kinds._named_traits import FEATURES
 
 
 class TokenEmbedding(nn.Module):

@@ -18,7 +18,6 @@ from protoserve_training.data.examples import Examples
 from protoserve_training.inference import evidence_batches, gather, summed
 from protoserve_training.kinds import kind_of
 from protoserve_training.models.evidence import Classifier, unit
-from protoserve_training.models.named_parts import NamedParts
 from protoserve_training.models.sesm import Sesm
 from protoserve_training.objective import supports
 from protoserve_training.prototypes.picking import neighbours, pick
@@ -56,7 +55,7 @@ def real_sample(train: Examples, most_per_class: int) -> Examples:
 
 
 def _selected_spans(
-    model: Sesm | NamedParts, members: Elements, shown: Elements, head: int
+    model: Sesm, members: Elements, shown: Elements, head: int
 ) -> list[dict[str, Any]]:
     """The elements that most members select, placed in the input that is shown."""
     layout = shown.layout()
@@ -69,12 +68,7 @@ def _selected_spans(
 
 
 def _prototype(
-    model: Sesm | NamedParts,
-    members: Examples,
-    head: int,
-    number: int,
-    names: list[str],
-    cut: Cutter,
+    model: Sesm, members: Examples, head: int, number: int, names: list[str], cut: Cutter
 ) -> Prototype:
     averaged, elements = model.settings.average_over > 1, members.elements
     shown = kind_of(cut.spec.kind).average(elements) if averaged else elements.source(0)
@@ -90,7 +84,7 @@ def _prototype(
 
 
 def choose_prototypes(
-    model: Sesm | NamedParts, train: Examples, names: list[str], cut: Cutter
+    model: Sesm, train: Examples, names: list[str], cut: Cutter
 ) -> tuple[list[Prototype], list[HeadStatistics]]:
     """Fill the model's prototype table."""
     pool, settings = real_sample(train, _MOST_PER_CLASS), model.settings
@@ -99,7 +93,7 @@ def choose_prototypes(
     )
     support = _true_supports(model, contributions, pool.labels)
     prototypes = []
-    for head in range(len(model.classifier)):
+    for head in range(settings.heads):
         vectors, unused = unit(parts[:, head]).numpy(), weights[:, head].numpy() > 0
         for number, row in enumerate(pick(support, head, vectors, pool, settings.prototypes)):
             rows = neighbours(row, vectors, unused, pool, settings.average_over)

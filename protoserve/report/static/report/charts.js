@@ -24,8 +24,7 @@ protoserve.extend(
     const LEFT = (protoserveReport.CHART_LEFT = 78),
       GAINS = [20, 10, 5, 2.5, 1.25];
     const labelHue = (label) => (label === "N" ? colour.muted : hue("NSVFQ".indexOf(label) & 7));
-    const gravity = (label) =>
-      ["VF", "VT", "pause", "flatline", "AV block"].includes(label) ? colour.against : colour.for;
+    const gravity = (label) => (["VF", "VT", "pause", "flatline"].includes(label) ? colour.against : colour.for);
     const quantile = (values, share) => {
       const some = Float32Array.from(
         { length: Math.min(values.length, 2000) },

@@ -111,7 +111,7 @@
         .filter((name) => found[name])
         .map((name) => `${name}\u00a0${count(found[name])}`)
         .join(", ");
-    const grave = ["VF", "VT", "pause", "flatline", "AV block"].filter((label) =>
+    const grave = ["VF", "VT", "pause", "flatline"].filter((label) =>
       summary.episodes.some((episode) => episode.label === label),
     );
     return [
@@ -123,7 +123,7 @@
           ` · AF burden ${(summary.af_burden * 100).toFixed(1)}%`,
           grave.length > 0 && make("b", { className: "grave" }, ` · ${grave.join(", ")} found`),
         ),
-      summary.verdict && aside(`Not examined: ${summary.not_examined.join(", ")}. AF includes flutter.`),
+      summary.verdict && aside(`Not examined: ${summary.not_examined.join(", ")}. AF includes irregular flutter.`),
       ...summary.warnings.map((words) => warning(`Warning: ${words}`)),
       tiles([
         ["Analysable", duration(summary.analysable_s), `of ${duration(summary.duration_s)}`],

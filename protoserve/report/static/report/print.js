@@ -41,7 +41,7 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
     const { from, to, name, words = wordsOf(finding, clock) } = finding;
     const rows = Math.min(
         Math.ceil((to - from + 1) / SECONDS),
-        ["pause", "flatline", "AV block", "VT", "VF", "chosen"].includes(name) ? MOST_ROWS : 1,
+        ["pause", "flatline", "VT", "VF", "chosen"].includes(name) ? MOST_ROWS : 1,
       ),
       whole = rows * SECONDS;
     const start = Math.max(Math.min(Math.max((from + to - whole) / 2, 0), from - 0.5, recording.duration - whole), 0);

@@ -1,0 +1,1 @@
+"""Located beats to cut beats, each set against the patient's own usual beat and rhythm."""

@@ -1,1 +1,0 @@
-"""From a signal to explained beats and rhythms, by the graphs of one network."""

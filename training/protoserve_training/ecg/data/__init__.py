@@ -1,1 +1,0 @@
-"""The ECG network's training data: labelled signal from every set, and its augmentation."""

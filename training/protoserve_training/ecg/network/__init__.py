@@ -1,1 +1,0 @@
-"""The ECG network: a trunk over each lead's signal, and a stage over its beats."""
