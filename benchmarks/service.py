@@ -26,7 +26,7 @@ from support import BIN, Server, serving
 
 Socket = aiohttp.ClientWebSocketResponse
 CLIENTS, STREAM_S, PACKET_S = 32, 30, 0.5
-EARLIER = 61 * 250  # samples. A stream that has had so many has a snapshot in its replies
+EARLIER = 61 * 250  # samples. A stream that has had so many has been sent a snapshot
 SIGNAL = resample_poly(get_toy_ecg()[0], 25, 36).astype(np.float32)  # 250 Hz
 
 
@@ -117,17 +117,13 @@ async def _lateness(url: str, count: int, earlier: int) -> np.ndarray:
 
 
 def streams(counts: list[int]) -> None:
-    kinds = {
-        "new streams": ("", 0),
-        "in their second minute": ("", EARLIER),
-        "the same, with repeat_snapshot=false": ("&repeat_snapshot=false", EARLIER),
-    }
+    kinds = {"new streams": 0, "in their second minute": EARLIER}
     figures = []
     gc.disable()  # these clients' pauses would count as the server's
     with serving(PROTOSERVE_WORKERS=2) as server:
         time.sleep(5)  # /readyz speaks for one worker only
-        for count, (kind, (query, earlier)) in product(counts, kinds.items()):
-            lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250{query}", count, earlier))
+        for count, (kind, earlier) in product(counts, kinds.items()):
+            lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250", count, earlier))
             middle, most = np.quantile(lags, [0.5, 0.99])
             print(f"{count} {kind}: {middle:.2f} s late, and 99 % under {most:.2f} s", flush=True)
             figures.append({"streams": count, "kind": kind, "median": middle, "99 %": most})

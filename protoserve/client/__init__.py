@@ -194,7 +194,7 @@ class Client:
         base = self._http.base_url
         url = base.copy_with(scheme=base.scheme.replace("http", "ws")).join("ecg/stream")
         options = {"fs": fs, "leads": leads, "top": top, "abnormal": abnormal, **self._named}
-        options |= {"repeat_snapshot": False} | _limits(rate_limits)
+        options |= _limits(rate_limits)
         return RemoteStream(str(url), self._headers, options, self._timeout_s)
 
     def _upload(self, route: str, path: Path, fields: dict[str, Any]) -> tuple[Any, str]:

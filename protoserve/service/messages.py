@@ -134,10 +134,7 @@ class ScanOptions(_Request):
 class StreamOptions(_BeatRequest):
     fs: Rate
     leads: int = Field(1, ge=1, le=2, description="With 2, samples are pairs; in binary, in turn.")
-    resume: str | None = Field(None, max_length=LONGEST_RESUME, description="From the last reply.")
-    repeat_snapshot: bool = Field(
-        True, description="If false, `resume` leaves out a snapshot that an earlier reply had."
-    )
+    resume: str | None = Field(None, max_length=LONGEST_RESUME, description="With its snapshot.")
 
 
 class StreamMessage(BaseModel):

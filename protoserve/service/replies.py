@@ -119,7 +119,7 @@ class LiveStream:
     def _reply(
         self, rows: list[Row], news: dict[str, Any], bookmark: Bookmark, ending: Ending | None
     ) -> str:
-        with_snapshot = self.options.repeat_snapshot or bookmark.resend_from != self._sent_from
+        with_snapshot = bookmark.resend_from != self._sent_from
         self._sent_from = bookmark.resend_from
         reply = {
             "beats": [orjson.Fragment(text) for _, text in rows],

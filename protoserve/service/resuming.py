@@ -13,7 +13,7 @@ from protoserve.ecg.feeds import Feed
 from protoserve.ecg.snapshots import model_version, restore, snapshot
 from protoserve.errors import InputError
 
-_TOKEN = re.compile(r"([0-9]{1,14})\.([0-9]{1,14})\.([\w-]*)", re.ASCII)
+_TOKEN = re.compile(r"(?:[0-9]{1,14}\.){3}([\w-]*)", re.ASCII)
 
 
 class Bookmark(NamedTuple):
@@ -23,7 +23,7 @@ class Bookmark(NamedTuple):
     resend_from: int = 0  # the samples that the snapshot has had
 
     def token(self, with_snapshot: bool) -> str:
-        return f"{self.answered}.{self.after}.{self.snapshot * with_snapshot}"
+        return f"{self.answered}.{self.after}.{self.resend_from}.{self.snapshot * with_snapshot}"
 
     def renewed(self, feed: Feed) -> Self:
         encoded = base64.urlsafe_b64encode(snapshot(feed)).rstrip(b"=").decode()
@@ -31,9 +31,9 @@ class Bookmark(NamedTuple):
 
 
 def _snapshot_in(token: str) -> bytes:
-    if not (parts := _TOKEN.fullmatch(token)) or len(parts[3]) % 4 == 1:
+    if not (parts := _TOKEN.fullmatch(token)) or len(parts[1]) % 4 == 1:
         raise InputError("send it just as a reply gave it.")
-    return base64.urlsafe_b64decode(f"{parts[3]}==")
+    return base64.urlsafe_b64decode(f"{parts[1]}==")
 
 
 def version_in(token: str) -> str | None:
@@ -51,5 +51,10 @@ def resumed(token: str, new: Feed) -> tuple[Feed, Bookmark]:
         raise InputError(
             "it is from a stream with another rate, other leads or other limits. Send the same."
         )
-    answered, after, encoded = token.split(".")
+    answered, after, resend_from, encoded = token.split(".")
+    if int(resend_from) != feed.received:
+        raise InputError(
+            "it lacks its snapshot. Append what followed the last dot in the latest reply that "
+            "had anything there."
+        )
     return feed, Bookmark(int(answered), int(after), encoded, feed.received)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from protoserve._core.arrays import Array
 from protoserve.ecg.feeds import advance
@@ -21,6 +22,8 @@ _PERIOD_S = 0.2  # from one round's start to the next, so that each has many str
 _FULL_ROUND = 200  # streams. With more, the first would wait long for the last
 _log = logging.getLogger("bentoml.protoserve")
 Answer = list[str] | Refusal
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 
 class Turn(NamedTuple):
@@ -34,44 +37,62 @@ def _failure() -> Refusal:
     return Refusal(500, "this stream could not be scored. Open a new one.")
 
 
-def _scored(turns: Sequence[Turn]) -> Sequence[Beats | Refusal]:
-    """If the streams fail together, each is tried alone, so that one spoils no other."""
+def _spoiling_no_other(
+    work: Callable[[Sequence[Item]], Sequence[Made]], items: Sequence[Item]
+) -> Sequence[Made | Refusal]:
+    """If the items fail together, each is tried alone."""
     try:
-        feeds = [turn.stream.feed for turn in turns]
-        return advance(feeds, [one.samples for one in turns], [bool(one.ending) for one in turns])
+        return work(items)
     except Exception:
-        return [_failure()] if len(turns) == 1 else [_scored([turn])[0] for turn in turns]
+        if len(items) == 1:
+            return [_failure()]
+    return [_spoiling_no_other(work, [item])[0] for item in items]
 
 
-def _rows(turns: Sequence[Turn], news: dict[int, Beats], metrics: Metrics) -> dict[int, list[Row]]:
-    """By turn. Rows of one form are made together."""
+def _scored(turns: Sequence[Turn]) -> Sequence[Beats]:
+    feeds = [turn.stream.feed for turn in turns]
+    return advance(feeds, [one.samples for one in turns], [bool(one.ending) for one in turns])
+
+
+def _rows(metrics: Metrics, news: Sequence[tuple[LiveStream, Beats]]) -> list[list[Row]]:
+    """Rows of one form are made together. Nothing is counted until all are made."""
+    explain_episodes(news)
     forms: dict[Hashable, list[int]] = {}
-    for i, beats in news.items():
+    for i, (stream, beats) in enumerate(news):
         if len(beats):
-            forms.setdefault(turns[i].stream.form, []).append(i)
+            forms.setdefault(stream.form, []).append(i)
     rows: dict[int, list[Row]] = {}
+    counted = []
     for alike in forms.values():
-        streams = [turns[i].stream for i in alike]
-        parts = [news[i] for i in alike]
+        streams, parts = zip(*(news[i] for i in alike), strict=True)
         every = join(parts)
-        metrics.record(streams[0].name, every.classes, observed(every))
         rows.update(zip(alike, rows_of(every, streams, parts), strict=True))
-    return rows
+        counted.append((streams[0].name, every.classes, observed(every)))
+    for figures in counted:
+        metrics.record(*figures)
+    for stream, beats in news:
+        for label in stream.begun(beats):
+            metrics.episodes.labels(stream.name, label).inc()
+    return [rows.get(i, []) for i in range(len(news))]
+
+
+def _answer(turn: Turn, beats: Beats | None, rows: list[Row] | Refusal) -> Answer:
+    if isinstance(rows, Refusal):
+        return rows
+    try:
+        return turn.stream.replies(beats, rows, turn.ending)
+    except Exception:
+        return _failure()
 
 
 def answer_round(turns: Sequence[Turn], metrics: Metrics) -> list[Answer]:
     caught_up = [turn.stream.unanswered >= 0 for turn in turns]
-    scored = _scored(turns)
+    scored = _spoiling_no_other(_scored, turns)
     news = {i: one for i, one in enumerate(scored) if caught_up[i] and isinstance(one, Beats)}
-    rows = _rows(turns, news, metrics)
-    explain_episodes([(turns[i].stream, beats) for i, beats in news.items()])
-    for i, beats in news.items():
-        for label in turns[i].stream.begun(beats):
-            metrics.episodes.labels(turns[i].stream.name, label).inc()
+    made = _spoiling_no_other(partial(_rows, metrics), [(turns[i].stream, news[i]) for i in news])
+    rows = dict(zip(news, made, strict=True))
     return [
-        outcome
-        if isinstance(outcome, Refusal)
-        else turn.stream.replies(news.get(i), rows.get(i, []), turn.ending)
+        outcome if isinstance(outcome, Refusal) else _answer(turn, news.get(i), rows.get(i, []))
         for i, (turn, outcome) in enumerate(zip(turns, scored, strict=True))
     ]
 

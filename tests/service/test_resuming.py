@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -21,6 +22,15 @@ def conversation(server, options, samples, done):
     return replies if done else replies[:-1]
 
 
+def kept_token(replies):
+    """As the manual says to keep it."""
+    token = ""
+    for reply in replies:
+        snapshot = token.rpartition(".")[2]
+        token = reply["resume"] + snapshot * reply["resume"].endswith(".")
+    return token
+
+
 @pytest.mark.parametrize("with_input", [False, True])
 def test_resuming_from_any_reply_gives_the_files_beats_once(server, record, eventful, with_input):
     signal = np.concatenate([record("104", 150), eventful, record("208", 100)]).astype("<f4")
@@ -29,7 +39,7 @@ def test_resuming_from_any_reply_gives_the_files_beats_once(server, record, even
     for cut in range(40_000, len(signal), 45_000):
         heard = conversation(server, options, signal[start:cut], done=False)
         replies += heard[: len(heard) // 2 + 1]
-        options["resume"], start = replies[-1]["resume"], replies[-1]["resend_from"]
+        options["resume"], start = kept_token(replies), replies[-1]["resend_from"]
         assert cut - start > 0
     replies += conversation(server, options, signal[start:], done=True)
 
@@ -46,9 +56,9 @@ def test_resuming_from_any_reply_gives_the_files_beats_once(server, record, even
         assert episode in [{key: one[key] for key in episode} for one in told]
 
 
-def test_a_snapshot_is_sent_once_if_the_client_asks(server, record):
+def test_a_snapshot_is_sent_only_when_it_is_renewed(server, record):
     signal = record("100", 300).astype("<f4")
-    replies = conversation(server, {"fs": 360, "repeat_snapshot": False}, signal, done=True)
+    replies = conversation(server, {"fs": 360}, signal, done=True)
     long = [reply["resend_from"] for reply in replies if len(reply["resume"]) > 100]
     assert long == sorted({reply["resend_from"] for reply in replies} - {0})
     assert 3 < len(long) < len(replies)
@@ -58,13 +68,14 @@ def test_a_snapshot_is_sent_once_if_the_client_asks(server, record):
     ("change", "cause"),
     [
         (lambda token: {"resume": token[:-20]}, "damaged|just as"),
+        (lambda token: {"resume": token.rpartition(".")[0] + "."}, "lacks its snapshot"),
         (lambda token: {"resume": "eyJzdGFydCI6MH0"}, "just as"),
         (lambda token: {"resume": token, "fs": 250}, "another rate"),
         (lambda token: {"resume": token, "leads": 2}, "other leads"),
     ],
 )
 def test_a_token_that_does_not_fit_is_refused(server, record, change, cause):
-    token = conversation(server, {"fs": 360}, record("100", 200).astype("<f4"), True)[-1]["resume"]
+    token = kept_token(conversation(server, {"fs": 360}, record("100", 200).astype("<f4"), True))
     with connect(server.stream_url) as socket:
         socket.send(json.dumps({"fs": 360} | change(token)))
         refusal = json.loads(socket.recv(10))
@@ -85,11 +96,18 @@ def test_a_client_that_never_reads_delays_no_other(server, record):
     )
 
 
-def test_a_stream_that_fails_in_a_step_spoils_no_other(ecg, record):
+@pytest.mark.parametrize("stage", ["step", "rows", "episodes", "reply"])
+def test_a_stream_that_fails_spoils_no_other(ecg, record, stage):
     streams = [LiveStream("ecg", ecg, StreamOptions(fs=360)) for _ in range(3)]
-    streams[1].feed.packed = streams[1].feed.packed._replace(arrays=np.zeros(9, np.uint8))
-    outcomes = rounds._scored(
-        [rounds.Turn(one, record("100", 20)[:, None], None) for one in streams]
-    )
-    assert [isinstance(one, Refusal) for one in outcomes] == [False, True, False]
-    assert len(outcomes[0]) == len(outcomes[2]) > 15
+    broken = streams[1]
+    if stage == "step":
+        broken.feed.packed = broken.feed.packed._replace(arrays=np.zeros(9, np.uint8))
+    else:
+        setattr(broken, {"rows": "shown", "episodes": "explained", "reply": "replies"}[stage], None)
+    metrics, signal = Mock(), record("119", 55)[:, None]
+    answers = rounds.answer_round([rounds.Turn(one, signal, None) for one in streams], metrics)
+    assert [isinstance(one, Refusal) for one in answers] == [False, True, False]
+    beats, same = (sum(len(json.loads(one)["beats"]) for one in own) for own in answers[::2])
+    counted = sum(len(call.args[2].classes) for call in metrics.record.call_args_list)
+    assert beats == same > 50
+    assert counted == beats * (3 if stage == "reply" else 2)
