@@ -200,6 +200,24 @@ def test_scoring_imports_no_training_library():
     assert not {"torch", "transformers", "protoserve_training", "bentoml"} & set(modules)
 
 
+@pytest.mark.parametrize("clock", [False, True])
+def test_scoring_a_short_csv_file_imports_nothing_slow_that_it_can_do_without(
+    record, tmp_path, clock
+):
+    signal, file = record("100", 20), tmp_path / "short.csv"
+    columns = {"time_s": np.arange(len(signal)) / 360} if clock else {}
+    columns["II"] = signal
+    table = np.column_stack(list(columns.values()))
+    np.savetxt(file, table, "%.5f", ",", header=",".join(columns), comments="")
+    command = [sys.executable, "-X", "importtime", "-m", "protoserve", "score", file, "--fs", "360"]
+    done = subprocess.run(
+        [*command, "-o", tmp_path / "out.parquet"], capture_output=True, text=True
+    )
+    modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "onnxruntime" in modules) == (0, True)
+    assert not {"pandas", "scipy", "wfdb", "tokenizers"} & modules
+
+
 def test_keeping_less_evidence_does_not_change_the_sentence(model):
     sentences = [
         [row.sentence for row in model.explain(TEXTS[:9], top=top)] for top in (None, 1, 0)

@@ -168,6 +168,13 @@ def _data(pieces: Iterable[str], grid: Grid) -> Iterator[str]:
         blanks = len(text) - len(text.rstrip("\n")) + (-1 if body else blanks)
 
 
+def _cells(column: Any) -> Array:
+    """Arrow's `to_numpy` imports pandas, which takes longer than scoring a short file."""
+    if column.null_count or column.type == "string":
+        return np.asarray(column.to_numpy())
+    return np.concatenate([np.from_dlpack(chunk) for chunk in column.chunks])
+
+
 def _quickly(text: str, grid: Grid, columns: Sequence[int]) -> list[Any] | None:
     """By pyarrow, if every row is whole and every number plain."""
     import pyarrow as pa
@@ -196,7 +203,7 @@ def _quickly(text: str, grid: Grid, columns: Sequence[int]) -> list[Any] | None:
     except pa.ArrowInvalid:
         return None
     lines = text.count("\n") - (0 if grid.blank_is_missing else text.count("\n\n"))
-    return [one.to_numpy() for one in table] if table.num_rows == lines else None
+    return list(map(_cells, table)) if table.num_rows == lines else None
 
 
 def _parsed(text: str, grid: Grid, columns: Sequence[int]) -> tuple[list[Any], Array]:
