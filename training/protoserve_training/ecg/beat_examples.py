@@ -58,6 +58,8 @@ _LOOK_ALIKES: Shares = [
     ({rhythms.extreme: 1}, 1 / 4),
 ]
 _OPENING_VT: Shares = [({rhythms.tachycardia: 1}, 1 / 6)]
+_SLOW_V: Shares = [({rhythms.idioventricular: 1}, 1 / 4)]
+_HEALTHY_SPEEDS = 1, 0.92, 1.1, 1.2  # for more of the hand-held artefacts that pass for V beats
 _FLUTTER_SHARE = 1 / 4
 _REAL_AF = 1, (0.75, 0.25, 0)  # its share, as above, and where in `afdb` it is taken from
 _HEARD = 0.4  # a rhythm model's probability
@@ -177,7 +179,8 @@ def _short(stages: EcgModel, corpus: Corpus) -> Iterator[Examples]:
     """Recordings with one label for them all, which their beats take: they are model-labelled."""
     for name, label, signal in corpus.handheld("train"):
         if label == "N":
-            yield _examples(cut_signal(signal, HANDHELD_FS, stages), N, name)
+            for speed in _HEALTHY_SPEEDS:
+                yield _examples(cut_signal(signal, HANDHELD_FS * speed, stages), N, name)
         elif label == "A":
             yield _conducted(cut_signal(signal, HANDHELD_FS, stages), name)
     for strip in corpus.strips("train", "chapman", "ptbxl", "nsrdb"):
@@ -209,6 +212,7 @@ def load_ecg(
             (_LOOK_ALIKES, _AF, False),
             (_irregular(corpus), _AF, True),
             (_OPENING_VT, _VT, True),
+            (_SLOW_V, _VT, False),
         ):
             for makers, share in shares:
                 laid_out = _laid_out(stages, studio, makers, copies * share, next(seeds))

@@ -212,6 +212,13 @@ def sustained(count: int, rng: np.random.Generator) -> Rhythm:
     return whole
 
 
+def idioventricular(count: int, rng: np.random.Generator) -> Rhythm:
+    """A ventricular focus takes over at about the sinus node's rate, and keeps it up."""
+    cycle_s = between(0.6, 1.2, rng)
+    before = regular(int(rng.integers(15, 40)), cycle_s, N, rng)
+    return before.then(regular(count, cycle_s * rng.uniform(0.8, 1.4), V, rng))
+
+
 def paced(count: int, rng: np.random.Generator) -> Rhythm:
     """A ventricular pacemaker that fires always, or whenever the heart is slower than it."""
     cycle_s = between(0.65, 1.2, rng)

@@ -203,9 +203,9 @@ def _sway(studio: Studio, rng: np.random.Generator) -> Array:
 def _without_beats(studio: Studio, count: int, rng: np.random.Generator) -> Iterator[Examples]:
     yield _examples([studio.noises.mixed(SAMPLES, rng) for _ in range(count)], NOISE, "noise")
     yield _examples([garbage(SAMPLES, rng) for _ in range(count // 3)], NOISE, "noise")
-    yield _examples([_sway(studio, rng) for _ in range(7 * count // 2)], NOISE, "noise")
+    yield _examples([_sway(studio, rng) for _ in range(count)], NOISE, "noise")
     yield _examples([brain_waves(SAMPLES, rng) for _ in range(count // 2)], NOISE, "noise")
-    pulses = (pulse_wave(2 * SAMPLES, rng, 0.45) for _ in range(count))
+    pulses = (pulse_wave(2 * SAMPLES, rng, 0.53) for _ in range(count // 2))
     yield _examples([_varied(wave, SAMPLES, studio, rng) for wave in pulses], NOISE, "scene")
     waves = (_fibrillation(rng) for _ in range(count // 4))
     yield _examples([_varied(wave, SAMPLES, studio, rng) for wave in waves], VF, "scene")
