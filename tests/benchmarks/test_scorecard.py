@@ -49,6 +49,15 @@ def test_no_row_is_worse_than_the_last_releases_unless_the_changelog_names_it():
     assert unnamed_regressions(comparisons, CHANGELOG) == []
 
 
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [("noise: false VT an hour", 1), ("cinc2017: healthy recordings with a V", 0.07)],
+)
+def test_the_false_findings_that_once_doubled_stay_down(name, most):
+    (row,) = [row for row in ROWS if row.name == name]
+    assert row.value(Card.read(SHIPPED)) < most
+
+
 def test_only_the_changelogs_first_section_excuses_a_worse_row():
     worse = compare([FALSE_VT], card_of(false_VT=[1] * 20), card_of(false_VT=[2] * 20))
     assert unnamed_regressions(worse, "# Log\n\n## New\n\n## Old\n`false VT`") == ["false VT"]
