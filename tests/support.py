@@ -153,3 +153,12 @@ def slow(*values):
     import pytest  # the benchmarks use this module without it
 
     return pytest.param(*values, marks=pytest.mark.release)
+
+
+def kept_token(replies):
+    """A stream's `resume`, kept as the manual says."""
+    token = ""
+    for reply in replies:
+        snapshot = token.rpartition(".")[2]
+        token = reply["resume"] + snapshot * reply["resume"].endswith(".")
+    return token

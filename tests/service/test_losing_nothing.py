@@ -7,7 +7,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-from support import serving, wait_for
+from support import kept_token, serving, wait_for
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
@@ -95,7 +95,7 @@ def test_sigterm_flushes_and_another_server_goes_on_from_the_stated_sample(own, 
             stream.recv(30)
     assert last["flushed"]
     assert last["beats"][-1]["sample"] > 179_600 > last["resend_from"] > 0
-    with connect(f"{own.stream_url}?fs=360&top=0&resume={last['resume']}") as stream:
+    with connect(f"{own.stream_url}?fs=360&top=0&resume={kept_token(replies)}") as stream:
         stream.send(signal[last["resend_from"] :].tobytes())
         stream.send('{"done": true}')
         replies += map(json.loads, stream)

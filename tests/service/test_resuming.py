@@ -3,6 +3,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from support import kept_token
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
@@ -20,15 +21,6 @@ def conversation(server, options, samples, done):
         socket.send('{"done": true}')
         replies = list(map(json.loads, socket))
     return replies if done else replies[:-1]
-
-
-def kept_token(replies):
-    """As the manual says to keep it."""
-    token = ""
-    for reply in replies:
-        snapshot = token.rpartition(".")[2]
-        token = reply["resume"] + snapshot * reply["resume"].endswith(".")
-    return token
 
 
 @pytest.mark.parametrize("with_input", [False, True])
