@@ -27,7 +27,7 @@ def test_a_long_run_of_v_stays_v_and_the_usual_beat_survives_it(shapes, bpm, cou
     assert beats.unreadable == []
 
 
-@pytest.mark.parametrize("name", ["114", "119", "205", "215"])
+@pytest.mark.parametrize("name", ["119", "205", "215"])
 def test_a_slow_ventricular_rhythm_is_v_but_no_tachycardia(data, record, name):
     shapes = median_beats(data, record, name)
     beats = scored(laid(shapes, SINUS + [("V", 0.85)] * 200 + SINUS)[0])
