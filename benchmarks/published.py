@@ -14,18 +14,21 @@ import protoserve
 from protoserve_training.recipe import Recipe, load_recipe
 
 RESULTS = Path(__file__).parent / "results"
-_PLACEHOLDERS = {"--data": "DATA", "--peer": "PYTHON_WITH_AEON"}
+_PLACEHOLDERS = {"--data": "DATA", "--peer": "PYTHON_WITH_AEON", "--openecg": "PYTHON_WITH_OPENECG"}
 _UNTOLD = ("--work", "--out")  # they change no figure
 
 
 class Subject(BaseModel, frozen=True):
-    """The shipped bundle or, with a name, a recipe."""
+    """The shipped bundle or, with a name, a recipe or a peer."""
 
+    peer: str | None = None
     recipe: str | None = None
     overrides: dict[str, Any] = {}
     version: str
 
     def today(self) -> "Subject":
+        if self.peer:
+            return self
         return of_recipe(self.recipe, self.overrides) if self.recipe else of_shipped_bundle()
 
 

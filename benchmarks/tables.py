@@ -59,15 +59,15 @@ def _under(results: Results, folder: str) -> Results:
 
 
 def _scorecard(name: str, rows: list[Row], results: Results) -> str:
+    peer = results["ecg-peer"].figures if "ecg-peer" in results else {}
+    has_peer = any(row.name in peer for row in rows)
+
     def line(row: Row) -> Cells:
         value, sign = results[name].figures[row.name], "≤" if row.figure.lower_is_better else "≥"
-        return (
-            row.name,
-            float(value),
-            _goal(value, "" if row.goal is None else f"{sign} {row.goal}"),
-        )
+        goal = _goal(value, "" if row.goal is None else f"{sign} {row.goal}")
+        return row.name, float(value), *[peer.get(row.name, "")] * has_peer, goal
 
-    return _table(["Row", "Shipped", "Goal"], map(line, rows))
+    return _table(["Row", "Shipped", *["openecg"] * has_peer, "Goal"], map(line, rows))
 
 
 def _median(results: Results, name: str, figure: str) -> float:

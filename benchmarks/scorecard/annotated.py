@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from scipy.signal import resample_poly
 from scipy.stats import trim_mean
 
-import protoserve
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import LABELS, Reference, within
 from protoserve.ecg.review.groups import MOST_GROUPS, groups_of, traits_of
@@ -19,7 +18,7 @@ from protoserve_training.ecg.records import RHYTHMS
 from protoserve_training.evaluation import ec57
 from protoserve_training.evaluation.audit import sentence_faults
 from protoserve_training.evaluation.episodes import TICKS
-from scorecard.sheet import Scored, Sheet, score
+from scorecard.sheet import Reader, Scored, Sheet, score
 
 _BURST_S = 120
 _INSIDE_A_PAUSE_S = 0.25  # nearer to either end, a beat is the one that bounds it
@@ -129,11 +128,11 @@ def sheet_of(title: str, scored: Scored, reference: Reference) -> tuple[Sheet, e
     return sheet, record
 
 
-def plain(header: Path, leads: str, model: protoserve.Model) -> Sheet:
+def plain(header: Path, leads: str, model: Reader) -> Sheet:
     return sheet_of(header.stem, score(*read(header, leads), model), annotations_of(header))[0]
 
 
-def with_sentences(header: Path, model: protoserve.Model) -> Sheet:
+def with_sentences(header: Path, model: Reader) -> Sheet:
     """On two leads. Each sentence and the variability are checked too, and a reader corrects it."""
     scored, reference = score(*read(header, "12"), model), annotations_of(header)
     sheet, record = sheet_of(header.stem, scored, reference)
@@ -198,7 +197,7 @@ def stressed(signal: Array, fs: float, normal: Array, noise: Array, ratio_db: fl
     return np.asarray(signal + gain * np.cumsum(steps * noisy))
 
 
-def in_noise(header: Path, noise: Array, ratio_db: float, model: protoserve.Model) -> Sheet:
+def in_noise(header: Path, noise: Array, ratio_db: float, model: Reader) -> Sheet:
     (signal, fs), reference = read(header, "1"), annotations_of(header)
     noisy = stressed(signal, fs, reference.samples[reference.labels == N], noise, ratio_db)
     return sheet_of(f"{header.stem} at {ratio_db} dB", score(noisy, fs, model), reference)[0]

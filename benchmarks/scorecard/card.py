@@ -2,8 +2,9 @@
 
 import json
 import multiprocessing
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import protoserve
 from protoserve._core.device import core_count
-from scorecard.sheet import Sheet
+from scorecard.sheet import Reader, Sheet
 from scorecard.trials import Trial
 
 Sheets = dict[str, dict[str, Sheet]]  # by set and record
@@ -47,20 +48,26 @@ class Card(BaseModel, frozen=True):
         path.write_text(json.dumps(self.model_dump()).replace("}, ", "},\n") + "\n")
 
 
-@cache
-def _model(bundle: str) -> protoserve.Model:
+_reader: Reader  # each worker's own
+
+
+def _start(open_reader: Callable[[], Reader]) -> None:
+    global _reader
     threadpool_limits(1)
-    return protoserve.load(bundle, threads=1)
+    _reader = open_reader()
 
 
-def _run(trial: Trial, bundle: str) -> Sheet:
-    return trial.run(_model(bundle))
+def _run(trial: Trial) -> Sheet:
+    return trial.run(_reader)
 
 
-def fill(trials: list[Trial], bundle: str) -> Sheets:
+def fill(trials: list[Trial], source: str | Callable[[], Reader]) -> Sheets:
+    """`source` is a bundle, or opens a peer."""
+    open_reader = source if callable(source) else partial(protoserve.load, source, threads=1)
+    spawn = multiprocessing.get_context("spawn")
     sheets: Sheets = {}
-    with ProcessPoolExecutor(core_count(), multiprocessing.get_context("spawn")) as pool:
-        done = pool.map(_run, trials, [bundle] * len(trials), chunksize=_TRIALS_AT_ONCE)
+    with ProcessPoolExecutor(core_count(), spawn, _start, (open_reader,)) as pool:
+        done = pool.map(_run, trials, chunksize=_TRIALS_AT_ONCE)
         for trial, sheet in zip(trials, done, strict=True):
             sheets.setdefault(trial.set, {})[trial.record] = sheet
     return sheets

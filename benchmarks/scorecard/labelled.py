@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import protoserve
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import within
 from protoserve.ecg.scored import Beats
@@ -11,7 +10,7 @@ from protoserve_training.ecg.corpus import HANDHELD_FS, NOISE_FS, Handheld, Rest
 from protoserve_training.ecg.strips import Strip
 from protoserve_training.evaluation import ec57
 from scorecard.annotated import count_time, spans_of
-from scorecard.sheet import Scored, Sheet, score
+from scorecard.sheet import Reader, Scored, Sheet, score
 
 VERDICTS = {"N": "sinus", "A": "AF", "O": "other", "~": "unreadable"}
 SERIOUS = ("AF", "SVT", "VT", "VF", "pause", "flatline")
@@ -45,7 +44,7 @@ def _judge(sheet: Sheet, name: str, true: bool, called: bool, scored: Scored, at
         sheet.errors(f"{'missed' if true else 'false'} {name}", [at_s], scored)
 
 
-def handheld(recording: Handheld, model: protoserve.Model) -> Sheet:
+def handheld(recording: Handheld, model: Reader) -> Sheet:
     scored, true = score(recording.signal, HANDHELD_FS, model), VERDICTS[recording.label]
     beats, middle_s = scored.beats, len(recording.signal) / HANDHELD_FS / 2
     called = beats.summary["verdict"]
@@ -66,15 +65,15 @@ def _count_all_as_false(sheet: Sheet, scored: Scored) -> Sheet:
     return sheet
 
 
-def _leads_together(leads: list[Strip], model: protoserve.Model) -> Scored:
+def _leads_together(leads: list[Strip], model: Reader) -> Scored:
     return score(np.column_stack([one.signal for one in leads]), leads[0].fs, model)
 
 
-def healthy(leads: list[Strip], model: protoserve.Model) -> Sheet:
+def healthy(leads: list[Strip], model: Reader) -> Sheet:
     return _count_all_as_false(Sheet(leads[0].name), _leads_together(leads, model))
 
 
-def pure_noise(name: str, noise: Array, model: protoserve.Model) -> Sheet:
+def pure_noise(name: str, noise: Array, model: Reader) -> Sheet:
     sheet, scored = Sheet(name), score(noise, NOISE_FS, model)
     sheet.errors("false beat", scored.beats.times, scored)
     return _count_all_as_false(sheet, scored)
@@ -101,7 +100,7 @@ def is_upheld(kind: str, beats: Beats) -> bool:
     return "VF" in labels or any(one.label == "VT" and one.beats != 3 for one in late)
 
 
-def alarm(leads: list[Strip], model: protoserve.Model) -> Sheet:
+def alarm(leads: list[Strip], model: Reader) -> Sheet:
     scored, findings = _leads_together(leads, model), leads[0].findings
     (kind,), true = findings - {"true"}, "true" in findings
     sheet = Sheet(f"{leads[0].name}, a {'true' if true else 'false'} alarm of {kind}")
@@ -111,7 +110,7 @@ def alarm(leads: list[Strip], model: protoserve.Model) -> Sheet:
     return sheet
 
 
-def patch(name: str, signal: Array, rhythms: set[str], model: protoserve.Model) -> Sheet:
+def patch(name: str, signal: Array, rhythms: set[str], model: Reader) -> Sheet:
     """A rhythm counts if it is anywhere in the strip. These strips may not be drawn."""
     scored, sheet = (
         score(signal, PATCH_FS, model),
@@ -131,7 +130,7 @@ def patch(name: str, signal: Array, rhythms: set[str], model: protoserve.Model) 
     return sheet
 
 
-def waves(leads: list[Resting], model: protoserve.Model) -> Sheet:
+def waves(leads: list[Resting], model: Reader) -> Sheet:
     """The widths and P waves that sentences tell of, in each lead alone."""
     sheet = Sheet(leads[0].name)
     for lead in leads:

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,12 @@ import protoserve
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import LABELS, Reference
 from protoserve.ecg.scored import Beats
+from scorecard.peer import Peer
 
 STRIP_S = 10
 _POINTS_A_SECOND = 125
 Marks = list[tuple[float, str]]  # times within a strip, and labels
+Reader = protoserve.Model | Peer
 
 
 class Scored(NamedTuple):
@@ -24,8 +26,10 @@ class Scored(NamedTuple):
     beats: Beats
 
 
-def score(signal: Array, fs: float, model: protoserve.Model) -> Scored:
+def score(signal: Array, fs: float, model: Reader) -> Scored:
     """The one way in which the scorecard reaches a bundle."""
+    if isinstance(model, Peer):
+        return Scored(signal, fs, cast(Beats, model.score(signal, fs)))
     with warnings.catch_warnings(action="ignore", category=protoserve.InputWarning):
         return Scored(signal, fs, protoserve.ecg.score(signal, fs, model=model))
 

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-import protoserve
 from protoserve._core.arrays import Array
 from protoserve_training.ecg.patients import N, annotations_of
 from protoserve_training.evaluation.ec57 import WINDOW_S
 from scorecard.annotated import read, spans_of
-from scorecard.sheet import Sheet, score
+from scorecard.sheet import Reader, Sheet, score
 
 LENGTHS_S = (5, 15, 45, 120, 300)
 GAINS = (0.3, 0.15, 0.05)
@@ -46,7 +45,7 @@ def _mirrored(noise: Array, start: int, count: int) -> Array:
     return np.pad(noise, (0, count), "reflect")[start : start + count]
 
 
-def standstills(header: Path, noises: dict[str, Array], model: protoserve.Model) -> Sheet:
+def standstills(header: Path, noises: dict[str, Array], model: Reader) -> Sheet:
     signal, reference, sheet = read(header, "1")[0], annotations_of(header), Sheet(header.stem)
     rng, beats = np.random.default_rng(zlib.crc32(header.stem.encode())), reference.samples
     p_wave = _p_wave(signal, beats[reference.labels == N])
@@ -71,7 +70,7 @@ def standstills(header: Path, noises: dict[str, Array], model: protoserve.Model)
     return sheet
 
 
-def shrinking(header: Path, model: protoserve.Model) -> Sheet:
+def shrinking(header: Path, model: Reader) -> Sheet:
     """The pause that each gain adds, and the beats that it loses, against the lead as it is."""
     signal, sheet = read(header, "1")[0][: (_BEFORE_S + _SHRUNK_S) * _FS], Sheet(header.stem)
     signal = signal - signal[_BEFORE_S * _FS]

@@ -10,13 +10,12 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-import protoserve
 from protoserve_training.ecg.corpus import Corpus, Resting
 from protoserve_training.ecg.records import annotated_records
 from protoserve_training.ecg.strips import Strip
 from protoserve_training.recipe import load_recipe
 from scorecard import annotated, labelled, standstill
-from scorecard.sheet import Sheet
+from scorecard.sheet import Reader, Sheet
 
 Part = Literal["validation", "reporting"]
 RATIOS_DB = (12, 6, 0)
@@ -27,7 +26,7 @@ _Lead = TypeVar("_Lead", Strip, Resting)
 class Trial(NamedTuple):
     set: str
     record: str
-    run: Callable[[protoserve.Model], Sheet]
+    run: Callable[[Reader], Sheet]
 
 
 def _long_records(corpus: Corpus, part: Part) -> dict[str, list[Path]]:
