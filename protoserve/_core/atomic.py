@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-import psutil
-
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -23,6 +21,8 @@ def _remove(path: Path) -> None:
 @lru_cache(maxsize=64)  # a folder of thousands of results is not listed again for each
 def _remove_leftovers(folder: Path) -> None:
     for leftover in folder.glob(".*.*.partial"):
+        import psutil  # slow to import, and there is seldom a leftover
+
         writer = leftover.name.split(".")[-2]
         if writer.isdigit() and not psutil.pid_exists(int(writer)):
             _remove(leftover)

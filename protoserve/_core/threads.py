@@ -1,4 +1,4 @@
-"""EcgModel that overlap."""
+"""Stages of work that overlap."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
-_DEPTH = 3
+_DEPTH = 2
 
 
 def ahead(items: Iterable[_Item]) -> Iterator[_Item]:

@@ -1,5 +1,7 @@
 """The `protoserve` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,7 @@ from typing import Annotated
 import typer
 
 from protoserve import __version__
+from protoserve._core.memory import collect_seldom, keep_freed_memory
 from protoserve.cli import data, edit, evaluate, export, inspect, score, serve, train
 from protoserve.cli.terminal import say
 from protoserve.errors import InputWarning, ProtoserveError, UsageError
@@ -61,6 +64,9 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     warnings.simplefilter("always", InputWarning)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts are removed
+    collect_seldom()
+    keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python would search every module for garbage as it ends
     try:
         app(prog_name="protoserve")
     except ProtoserveError as error:

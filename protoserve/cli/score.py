@@ -72,12 +72,8 @@ def score(
     # The matrix products here are small, and BLAS threads would spin on cores that are needed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from protoserve._core.device import check_device
-    from protoserve.batch.cluster import cluster_address
     from protoserve.batch.job import Options
     from protoserve.batch.scoring import reads_recordings
-    from protoserve.cli.archive import score_folder
-    from protoserve.cli.score_ecg import score_recordings
-    from protoserve.cli.score_rows import score_rows
     from protoserve.ecg.choice import named_leads
     from protoserve.ecg.rhythm.limits import checked_limits
     from protoserve.model import load
@@ -99,6 +95,8 @@ def score(
     if engine == "ray" and not to_folder:
         raise UsageError("--engine ray scores into a folder. Pass -o FOLDER/.")
     if engine == "ray":
+        from protoserve.batch.cluster import cluster_address
+
         cluster_address()
     check_device(device if engine != "ray" else device.replace("cuda", "auto"))
     if loaded.device != "cpu":
@@ -140,9 +138,15 @@ def score(
     )
     done = True
     if target and suffix:
+        from protoserve.cli.archive import score_folder
+
         done = score_folder(inputs, target, suffix, options, loaded, engine, overwrite)
     elif recordings:
+        from protoserve.cli.score_ecg import score_recordings
+
         done = score_recordings(inputs, target, options, loaded)
     else:
+        from protoserve.cli.score_rows import score_rows
+
         score_rows(inputs, target, options, loaded)
     raise Exit(0 if done else 1)

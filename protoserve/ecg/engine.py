@@ -1,6 +1,6 @@
 """One step of scoring, for any number of recordings at once.
 
-A step changes nothing that it is given. It has three rounds, each with its networks and its own
+A step changes nothing that it is given. It has four rounds, each with its network and its own
 part of the state, so that a long file can have a block in each at the same time.
 """
 
@@ -21,7 +21,7 @@ from protoserve.ecg.beats.timeline import (
 )
 from protoserve.ecg.findings import Findings, positions
 from protoserve.ecg.networks import EcgModel, explained
-from protoserve.ecg.qrs.detector import DetectorState, QrsDetector
+from protoserve.ecg.qrs.detector import DetectorState, QrsDetector, Reading
 from protoserve.ecg.qrs.frames import Framer, FramerState, Frames
 from protoserve.ecg.qrs.locating import Found, QrsLocator, corrected, organised
 from protoserve.ecg.qrs.unreadable import (
@@ -80,8 +80,15 @@ class State(NamedTuple):
     episodes: EpisodeState
 
 
-class Located(NamedTuple):
+class Detected(NamedTuple):
     """After the first round."""
+
+    frames: Frames
+    reading: Reading
+
+
+class Located(NamedTuple):
+    """After the second."""
 
     frames: Frames
     found: Found
@@ -92,7 +99,7 @@ class Located(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """After the second."""
+    """After the third."""
 
     located: Located
     timeline: Timeline
@@ -155,21 +162,30 @@ def start(
 
 def step(model: EcgModel, state: State, samples: Samples) -> tuple[State, Output]:
     """Advance every stream by its samples."""
-    signal, located = locate(model, state.sources, state.signal, samples)
+    signal, detected = detect(model, state.sources, state.signal, samples)
+    signal, located = locate(model, state.sources, signal, detected)
     beats, cut = cut_out(model, state.sources, state.beats, located)
     episodes, output = classify(model, state.sources, state.episodes, cut)
     return State(state.sources, signal, beats, episodes), output
 
 
-def locate(
+def detect(
     model: EcgModel, sources: Sources, state: SignalState, samples: Samples
-) -> tuple[SignalState, Located]:
-    """The detector and the window model: where the beats are, and what cannot be read."""
+) -> tuple[SignalState, Detected]:
+    """The detector: each lead's peaks and noise."""
     settings = model.settings
     framer, frames = Framer(settings, sources.fs[0]).step_over(state.framer, samples)
     qrs_detector = QrsDetector(model.detector, settings.detection)
     detector, reading = qrs_detector.step_over(state.detector, frames)
+    return state._replace(framer=framer, detector=detector), Detected(frames, reading)
 
+
+def locate(
+    model: EcgModel, sources: Sources, state: SignalState, detected: Detected
+) -> tuple[SignalState, Located]:
+    """The window model: where the beats are, and what cannot be read."""
+    settings = model.settings
+    frames, reading = detected
     ventricular = state.ventricular
     verdicts = organised(reading)
     findings: Findings = []
@@ -185,11 +201,11 @@ def locate(
     unreadable, breaks = follow_unreadable(state.unreadable, best_quality, frames)
     alarms = (verdicts.rhythm[:, decided] != ORGANISED) & frames.present()
     interruptions = Interruptions(frames.edges(), breaks.starts, np.pad(alarms, ((0, 0), (0, 1))))
-    detected = np.array([given is None for given in sources.given])[:, None]
-    is_still = still_frames(reading)[:, decided] & frames.present() & ~alarms & detected
+    finds_beats = np.array([given is None for given in sources.given])[:, None]
+    is_still = still_frames(reading)[:, decided] & frames.present() & ~alarms & finds_beats
     still, stills = follow_stills(state.still, is_still, frames, settings.rules)
     located = Located(frames, found, interruptions, breaks.ended, stills, findings)
-    return SignalState(framer, detector, ventricular, unreadable, still), located
+    return state._replace(ventricular=ventricular, unreadable=unreadable, still=still), located
 
 
 def cut_out(

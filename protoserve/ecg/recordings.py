@@ -93,10 +93,10 @@ def _cuts(
         return step
 
     samples = map(kept, _steps(model, state.sources, blocks))
-    located = _folded(partial(engine.locate, model, state.sources), state.signal, samples)
-    return staged(
-        _folded(partial(engine.cut_out, model, state.sources), state.beats, staged(located))
-    )
+    sources = state.sources
+    detected = staged(_folded(partial(engine.detect, model, sources), state.signal, samples))
+    located = staged(_folded(partial(engine.locate, model, sources), state.signal, detected))
+    return staged(_folded(partial(engine.cut_out, model, sources), state.beats, located))
 
 
 def cut_blocks(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from protoserve._core.arrays import Array, sliding_max
+from protoserve._core.arrays import Array
 from protoserve.ecg.scored import Beats
 
 _LOWEST_FS = 200
@@ -17,20 +17,23 @@ _TALLEST = 1000  # times the range of the trace. Anything taller is a recorder's
 def _spikes(signal: Array, fs: float) -> tuple[Array, Array]:
     """Their samples and heights."""
     near = max(round(_HALF_WIDTH_S * fs), 1)
-    padded = np.pad(np.nan_to_num(signal), 3 * near, "edge")
+    far = 3 * near
+    padded = np.pad(signal, near, "edge")
+    sharpness = np.abs(signal - (padded[: -2 * near] + padded[2 * near :]) / 2)
+    sharpness[np.isnan(sharpness)] = 0
+    middle = len(signal) // 2
+    noise = np.partition(sharpness, middle)[middle]  # the median
 
-    def height_over(reach: int) -> Array:
-        sides = np.roll(padded, reach) + np.roll(padded, -reach)
-        return np.asarray((padded - sides / 2)[3 * near : -3 * near])
+    samples = np.flatnonzero(sharpness > _ABOVE_NOISE * noise)
+    sides = signal.take(samples - far, mode="clip") + signal.take(samples + far, mode="clip")
+    heights = signal[samples] - sides / 2
+    is_narrow = sharpness[samples] > _NARROW * np.abs(heights)
+    samples, heights = samples[is_narrow], heights[is_narrow]
 
-    sharpness = np.abs(height_over(near))
-    heights = height_over(3 * near)
-    is_spike = sharpness > np.maximum(
-        _NARROW * np.abs(heights), _ABOVE_NOISE * np.median(sharpness)
-    )
-    is_spike &= sharpness == sliding_max(sharpness, 3 * near, 3 * near)
-    is_spike &= ~sliding_max(np.isnan(signal), 3 * near, 3 * near)
-    return np.flatnonzero(is_spike), heights[is_spike]
+    around = samples + np.arange(-far, far + 1)[:, None]
+    is_sharpest = sharpness[samples] == sharpness.take(around, mode="clip").max(axis=0)
+    is_spike = is_sharpest & ~np.isnan(signal.take(around, mode="clip")).any(axis=0)
+    return samples[is_spike], heights[is_spike]
 
 
 def with_spikes(beats: Beats, signal: Array) -> Beats:

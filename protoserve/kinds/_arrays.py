@@ -10,7 +10,7 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Measure, Views
 from protoserve.kinds._spec import numbers
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Readings
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Arrays:
             return pieces[0]
         return cls(*(np.concatenate([getattr(p, c.name) for p in pieces]) for c in fields(cls)))
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
         return {}
 
     def views(self) -> Views | None:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, row_maxima, row_means, row_sums
 from protoserve.kinds._elements import Measure
-from protoserve.kinds.calipers import Calipers
 
 REASONS = ("p_wave", "qrs", "st_t", "timing", "rhythm")
 REGIONS = np.array([0, 0, 0, 0, 1, 1, 2, 2, 2, 2, 3, 4])  # each element's place in `REASONS`
@@ -18,25 +17,24 @@ def gathered_supports(masks: Array, supports: Array) -> Measure:
     `masks` are (beat, slot, element), and `supports` (beat, slot).
     """
     counts = masks.astype(np.float32) @ np.eye(len(REASONS), dtype=np.float32)[REGIONS]
-    shares = counts / counts.sum(axis=2, keepdims=True).clip(min=1)
+    shares = counts / row_sums(counts).clip(min=1)[..., None]
     return Measure(REASONS, np.einsum("bs,bsr->br", supports, shares), np.ones(len(masks), bool))
 
 
-def wave_measures(waves: Array, usual: Array, calipers: Calipers) -> dict[str, Array]:
-    """Of one lead. A change is the size of the difference from the usual beat, over its size."""
-    width_ms, p_wave = calipers.measure(waves)
-    usual_width_ms, usual_p_wave = calipers.measure(usual)
-    qrs_size = np.ptp(usual[:, _PARTS[1]], axis=1)
+def _deviation(waves: Array) -> Array:
+    centred = waves - row_means(waves)[..., None]
+    return np.asarray(np.sqrt(row_means(centred * centred)))
+
+
+def wave_changes(waves: Array, usual: Array) -> dict[str, Array]:
+    """For each part of a beat: the size of its difference from the usual beat, over its size."""
+    qrs = usual[..., _PARTS[1]]
+    qrs_size = row_maxima(qrs) + row_maxima(-qrs)
+    least = 0.05 * qrs_size + _TINY  # a flat stretch has no shape to differ from
+    difference = waves - usual
 
     def change(part: slice) -> Array:
-        least = 0.05 * qrs_size + _TINY  # a flat stretch has no shape to differ from
-        size = np.maximum(usual[:, part].std(axis=1), least)
-        return np.asarray(((waves[:, part] - usual[:, part]).std(axis=1) / size).clip(max=99))
+        size = np.maximum(_deviation(usual[..., part]), least)
+        return np.asarray((_deviation(difference[..., part]) / size).clip(max=99))
 
-    return {
-        "qrs_ms": width_ms,
-        "usual_qrs_ms": usual_width_ms,
-        "p_wave": p_wave,
-        "usual_p_wave": usual_p_wave,
-        **{f"{name}_change": change(part) for name, part in zip(REASONS, _PARTS, strict=False)},
-    }
+    return {f"{name}_change": change(part) for name, part in zip(REASONS, _PARTS, strict=False)}

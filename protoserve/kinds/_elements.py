@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from protoserve._core.arrays import Array
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Readings
 
 
 class Layout(NamedTuple):
@@ -65,7 +65,7 @@ class Elements(Protocol):
     def blanked(self, where: Array) -> Self:
         """With the elements `where`, (row, element), replaced by ones that say nothing."""
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
         """Further fields for pieces of evidence with these masks, of the inputs `rows`."""
 
     def views(self) -> Views | None: ...

@@ -11,7 +11,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._elements import Layout, Measure
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Readings
 
 FEATURES = 48  # room in each trait's row
 
@@ -63,7 +63,7 @@ class Traited:
     def blanked(self, where: Array) -> Self:
         return replace(self, traits=np.where(where[..., None], np.float32(0), self.traits))
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
         traits = self.named.values()
         edges = np.cumsum([len(trait.figures) for trait in traits])
         figures = np.split(self.figures[rows], edges[:-1], axis=1)

@@ -5,7 +5,7 @@ Arrays are (passage, beat, ...).
 
 import numpy as np
 
-from protoserve._core.arrays import Array, sliding_max
+from protoserve._core.arrays import Array, row_means, sliding_max
 from protoserve.kinds._named_traits import Measured, in_pieces, packed
 from protoserve.kinds.passage import BEATS, CENTRE, WAVE, Passages
 
@@ -14,13 +14,14 @@ _QRS = slice(CENTRE - 10, CENTRE + 13)
 _FOREIGN = 0.9  # a QRS that correlates less with the usual one is of another origin
 _NEW_SHAPE = 8  # so many of them in a row are no ectopy: the QRS has changed
 _FEWEST_CONDUCTED = 4  # with fewer, every beat counts
+_BENDS = np.diff(np.eye(WAVE, dtype=np.float32), 2)  # a product is quicker than two differences
 _QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
 def _ripples(first: int, end: int) -> Array:
     """(sample, shape): an orthonormal basis of what is no straight line in that stretch."""
-    legendre = np.polynomial.legendre.legvander(np.linspace(-1, 1, end - first), 9)
-    basis = np.pad(np.linalg.qr(legendre)[0][:, 2:], ((first, WAVE - end), (0, 0)))
+    powers = np.vander(np.linspace(-1, 1, end - first), 10, increasing=True)
+    basis = np.pad(np.linalg.qr(powers)[0][:, 2:], ((first, WAVE - end), (0, 0)))
     return basis.astype(np.float32)
 
 
@@ -84,7 +85,7 @@ def _irregularity(logs: Array, valid: Array) -> Measured:
 def _repetition(shapes: Array, valid: Array) -> Array:
     """Each stretch's correlation with the mean of the others."""
     unit = shapes * (valid / _size(shapes))[..., None].astype(np.float32)
-    others = unit.sum(axis=1, keepdims=True) - unit
+    others = np.einsum("pbi->pi", unit)[:, None] - unit
     return np.asarray(np.einsum("pbi,pbi->pb", unit, others) / _size(others))
 
 
@@ -134,7 +135,8 @@ def _qrs(usual: Array) -> Measured:
 
 def _noise(change: Array, present: Array, known: Array) -> Measured:
     """How far most beats stray from the usual one, and how many intervals are lost."""
-    parts = change[..., : CENTRE - 10], change[..., _QRS], np.diff(change, 2)
+    bends = change.reshape(-1, WAVE) @ _BENDS
+    parts = change[..., : CENTRE - 10], change[..., _QRS], bends.reshape(-1, BEATS, WAVE - 2)
     strays = [_quantiles(_size(part), present) for part in parts]
     lost = _mean(~known, present)
     features = [_log(np.hstack(strays), 0.05), 8 * lost, np.log(present.sum(axis=1)) - 3]
@@ -160,9 +162,7 @@ def _measured(passages: Passages) -> tuple[Array, Array]:
     known = passages.intervals > 0
     logs = np.log(passages.intervals.clip(0.15, 3))
 
-    own, usual_qrs = (
-        one - one.mean(axis=-1, keepdims=True) for one in (waves[..., _QRS], usual[:, _QRS])
-    )
+    own, usual_qrs = (one - row_means(one)[..., None] for one in (waves[..., _QRS], usual[:, _QRS]))
     likeness = np.einsum("pbi,pi->pb", own, usual_qrs) / _size(own) / _size(usual_qrs)[:, None]
     foreign = present & (likeness < _FOREIGN)
     conducted = _conducted(present, foreign)
@@ -181,4 +181,4 @@ def _measured(passages: Passages) -> tuple[Array, Array]:
 
 def measure_passages(passages: Passages) -> tuple[Array, Array]:
     """As `packed` gives them: irregularity, P wave, ectopy, rate, QRS and noise."""
-    return in_pieces(lambda rows: _measured(passages.take(rows)), len(passages), 64)
+    return in_pieces(lambda rows: _measured(passages.take(rows)), len(passages), 256)

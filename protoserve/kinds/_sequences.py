@@ -8,7 +8,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._elements import Layout, Measure
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Readings
 
 
 class Row(NamedTuple):
@@ -39,7 +39,7 @@ class Listed:
         picked = self.rows[rows] if isinstance(rows, slice) else [self.rows[i] for i in rows]
         return replace(self, rows=picked)
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
         return {}
 
     def views(self) -> None:

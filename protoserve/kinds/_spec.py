@@ -10,7 +10,7 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements, Measure
 from protoserve.kinds._spans import Spans
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Calipers, Readings
 from protoserve.tables.columns import Cells
 
 _LARGEST = 1e30
@@ -75,8 +75,12 @@ class Spec(BaseModel, frozen=True):
         """From 0 to 1, what each input's familiarity is multiplied by."""
         return np.ones(len(elements), np.float32)
 
+    def readings(self, elements: Elements, calipers: Calipers | None) -> Readings | None:
+        """What the bundle's calipers measure of inputs that have one view each."""
+        return None
+
     def gathered(
-        self, elements: Elements, masks: Array, supports: Array, calipers: Calipers | None
+        self, elements: Elements, masks: Array, supports: Array, readings: Readings | None
     ) -> dict[str, Measure]:
         """Further fields of each row, where a kind gathers its evidence into `reasons`."""
         return {}

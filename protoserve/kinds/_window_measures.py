@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, row_maxima, row_means, row_sums
 from protoserve.kinds._named_traits import Measured, in_pieces, packed
 from protoserve.kinds.beat import FS
 from protoserve.kinds.window import SAMPLES
@@ -23,6 +23,7 @@ _HZ = np.fft.rfftfreq(SAMPLES, 2 / FS)  # of a half-rate window, padded to twice
 _LAGS = np.array([7, 10, 13, 16, 19, 22, 25, 28, 32, 37, 44, 54, 70, 100])  # at half the rate
 _COMPLEX = 20  # samples on each side of a steepest slope
 _RANKS = (np.array([0.05, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.87, 0.93, 0.97]) * _HALF).astype(int)
+_LEVELS = np.arange(3, _HALF, 19)  # ranks of the wave's samples
 _AT_REST = 0.1  # of a typical complex's steepest slope
 
 
@@ -48,10 +49,20 @@ def _split(values: Array, parts: int) -> Array:
 
 def _spectrum(values: Array) -> Array:
     """The share of power at each of `_HZ`."""
-    centred = (values - values.mean(axis=1, keepdims=True)) * _TAPER
-    parts = np.fft.rfft(centred, SAMPLES)
-    power = parts.real**2 + parts.imag**2
-    return np.asarray(power / (power.sum(axis=1, keepdims=True) + _TINY))
+    padded = np.zeros((len(values), SAMPLES), np.float32)
+    np.multiply(values - row_means(values)[:, None], _TAPER, out=padded[:, :_HALF])
+    # NumPy transforms several rows at once in float32 only if it has a scale and no padding to add.
+    power = np.square(np.abs(np.fft.rfft(padded, norm="ortho")))
+    power /= row_sums(power)[:, None] + _TINY / SAMPLES
+    return np.asarray(power)
+
+
+def _steps(values: Array) -> Array:
+    """From each sample's predecessor to it, and 0 at the first."""
+    steps = np.empty_like(values)
+    np.subtract(values.ravel()[1:], values.ravel()[:-1], out=steps.ravel()[1:])
+    steps[:, 0] = 0
+    return steps
 
 
 def _complexes(waves: Array, slopes: Array) -> tuple[Array, Array]:
@@ -61,7 +72,7 @@ def _complexes(waves: Array, slopes: Array) -> tuple[Array, Array]:
     places = inner.argmax(axis=2) + inner.shape[2] * np.arange(4)
     steepest = slopes[rows, places + _COMPLEX]
     around = sliding_window_view(waves, 2 * _COMPLEX, axis=1)[rows, places]
-    around -= around.mean(axis=2, keepdims=True)
+    around -= row_means(around)[..., None]
     return around / (steepest + np.copysign(_TINY, steepest))[..., None], np.abs(steepest)
 
 
@@ -80,7 +91,8 @@ def _rate(spectra: tuple[Array, Array], echoes: tuple[Array, Array]) -> Measured
 
 
 def _width(complexes: Array, spectrum: Array) -> Measured:
-    rises = np.sort(np.ptp(complexes[..., _COMPLEX - 10 : _COMPLEX + 10], axis=2), axis=1)
+    middles = complexes[..., _COMPLEX - 10 : _COMPLEX + 10]
+    rises = np.sort(row_maxima(middles) + row_maxima(-middles), axis=1)
     rises = rises.clip(1, 20)  # the samples that each would take at its steepest
     shape = complexes[..., 4:-4].mean(axis=1)
     features = [shape / 1.5, 3 * np.log(rises / 4), _log(spectrum @ _WIDE_BANDS, 0.002)]
@@ -92,39 +104,41 @@ def _baseline(waves: Array, steepness: Array, steepest: Array) -> Measured:
     ordered = np.sort(steepness, axis=1)
     typical = np.sort(steepest, axis=1)[:, 1:3].mean(axis=1, keepdims=True) + _TINY
     levels = np.sort(waves, axis=1)
-    levels -= levels[:, _HALF // 2, None]
-    levels = np.where(levels[:, -4:-3] > -levels[:, 3:4], levels, -levels[:, ::-1])
-    levels = levels[:, 3::19] / (levels[:, -4:-3] - levels[:, 3:4] + _TINY)
-    by_second = np.sort(_split(steepness, 4).mean(axis=2) / (steepest + _TINY))
+    median = levels[:, _HALF // 2, None]
+    upwards = levels[:, _LEVELS] - median
+    downwards = median - levels[:, -1 - _LEVELS]
+    span = upwards[:, :1] + downwards[:, :1]  # less than 0
+    levels = np.where(downwards[:, :1] < upwards[:, :1], upwards, downwards) / (_TINY - span)
+    by_second = np.sort(row_means(_split(steepness, 4)) / (steepest + _TINY))
     at_rest = (ordered < _AT_REST * typical).mean(axis=1)
     features = [_log(ordered[:, _RANKS] / typical, 0.01), 5 * levels, _log(by_second, 0.03)]
     return Measured([*features, 4 * at_rest - 2], [at_rest])
 
 
 def _regularity(complexes: Array, steepness: Array, echoes: tuple[Array, Array]) -> Measured:
-    unit = complexes / (np.sqrt(np.square(complexes).sum(axis=2, keepdims=True)) + _TINY)
+    unit = complexes / (np.sqrt(row_sums(np.square(complexes)))[..., None] + _TINY)
     first, second = np.triu_indices(4, 1)
     likeness = np.sort(np.abs(unit @ unit.swapaxes(1, 2))[:, first, second], axis=1)
-    sizes = np.sort(_split(steepness, 8).mean(axis=2), axis=1)
-    peaks = np.sort(_split(steepness, 8).max(axis=2), axis=1)
+    sizes = np.sort(row_means(_split(steepness, 8)), axis=1)
+    peaks = np.sort(row_maxima(_split(steepness, 8)), axis=1)
     extremes = [
-        3 * extreme(echo[:, lags], axis=1)
+        3 * sign * row_maxima(sign * echo[:, lags])
         for echo in echoes
         for lags in (slice(_LAGS[0], 30), slice(30, None))
-        for extreme in (np.max, np.min)
+        for sign in (1, -1)
     ]
     spreads = [_log(one[:, :-1] / (one[:, -1:] + _TINY), 0.03) for one in (sizes, peaks)]
     features = [-_log(1 - likeness.clip(max=1), 0.01), *spreads, *extremes]
     return Measured(features, [likeness[:, 2:4].mean(axis=1)])
 
 
-def _noise(slopes: Array, sway: Array, waves: Array) -> Measured:
+def _noise(slopes: Array, steepness: Array, sway: Array, waves: Array) -> Measured:
     """Hiss is in the bends of the quietest quarter seconds, and sway below 1 Hz."""
-    bends = _split(np.abs(np.diff(slopes, prepend=slopes[:, :1])), 16)
-    mean_slope = np.abs(slopes).mean(axis=1, keepdims=True) + _TINY
-    hiss = np.sort(bends.mean(axis=2), axis=1) / mean_slope
+    bends = _split(np.abs(_steps(slopes)), 16)
+    mean_slope = row_means(steepness)[:, None] + _TINY
+    hiss = np.sort(row_means(bends), axis=1) / mean_slope
     sway_power = np.square(sway[:, 1:])
-    shares = sway_power / (sway_power.sum(axis=1) + np.square(waves).sum(axis=1) + _TINY)[:, None]
+    shares = sway_power / (row_sums(sway_power) + np.vecdot(waves, waves) + _TINY)[:, None]
     swaying = shares.sum(axis=1)
     features = [
         _log(hiss / 2, 0.02),
@@ -139,8 +153,9 @@ def _measured(samples: Array) -> tuple[Array, Array]:
     samples /= np.abs(samples).max(axis=1, keepdims=True) + np.float32(1e-25)
     sway = samples @ _SWAY
     waves = samples - sway @ _SWAY.T
-    slopes = np.diff(waves, prepend=waves[:, :1])
-    steepness = (np.abs(slopes[:, ::2]) + np.abs(slopes[:, 1::2])) / 2
+    slopes = _steps(waves)
+    sizes = np.abs(slopes)
+    steepness = (sizes[:, ::2] + sizes[:, 1::2]) / 2
     complexes, steepest = _complexes(waves, slopes)
     spectra = _spectrum(slopes[:, ::2] + slopes[:, 1::2]), _spectrum(steepness)
     echoes = spectra[0] @ _ECHO, spectra[1] @ _ECHO
@@ -150,11 +165,11 @@ def _measured(samples: Array) -> tuple[Array, Array]:
             _width(complexes, spectra[0]),
             _baseline(waves[:, ::2], steepness, steepest),
             _regularity(complexes, steepness, echoes),
-            _noise(slopes, sway, waves),
+            _noise(slopes, steepness, sway, waves),
         ]
     )
 
 
 def measure_windows(samples: Array) -> tuple[Array, Array]:
     """As `packed` gives them: rate, width, baseline, regularity and noise."""
-    return in_pieces(lambda rows: _measured(samples[rows]), len(samples), 128)
+    return in_pieces(lambda rows: _measured(samples[rows]), len(samples), 512)

@@ -13,11 +13,11 @@ import numpy as np
 from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
 from protoserve.kinds._arrays import Arrays, check_fields, lead_name, sized
-from protoserve.kinds._beat_reasons import REGIONS, gathered_supports, wave_measures
+from protoserve.kinds._beat_reasons import REGIONS, gathered_supports, wave_changes
 from protoserve.kinds._beat_words import CLASSES, NAMES, reasons_words
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
 from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Calipers, Readings
 
 FS = 125
 WINDOW = 100  # samples
@@ -99,32 +99,33 @@ class CutBeats(Arrays):
             rhythms=np.where(where[..., [EARLIER]], np.float32(0), self.rhythms),
         )
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
-        assert calipers is not None
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
+        assert readings is not None
         p_waves, complexes = (masks @ (region == REGIONS) for region in (0, 1))
         known = self.measured_s[:, 0] > 0
         intervals_s = np.where(known, self.measured_s[:, 0], self.intervals[:, 0, -2:])
         timing = np.column_stack([intervals_s, self.usual_s[:, 0, 0], known])[rows]
-        both = [calipers.measure(self.wave[:, 0]), calipers.measure(self.usual[:, 0])]
-        widths_ms, present = np.stack(both, axis=2)[:, rows]
+        widths_ms = np.column_stack([readings.qrs_ms, readings.usual_qrs_ms])[rows]
+        present = np.column_stack([readings.p_wave, readings.usual_p_wave])[rows]
         around = self.rhythms[rows, 0]
+        is_heard = (self.rhythms[:, 0] > 0.5).any(axis=1)[rows]
         return {
             "rhythm": Measure(_TIMING, timing, masks[:, TIMING] | masks[:, EARLIER]),
-            "around": Measure(("VT", "AF"), around, masks[:, EARLIER] & (around.max(axis=1) > 0.5)),
+            "around": Measure(("VT", "AF"), around, masks[:, EARLIER] & is_heard),
             "qrs": Measure(("width_ms", "usual_width_ms"), widths_ms, complexes),
             "p_wave": Measure(("present", "usually_present"), present, p_waves),
         }
 
-    def reader_measures(self, calipers: Calipers) -> dict[str, Array]:
-        """Of two leads, the wider QRS counts, the clearer P wave, and the greater change."""
-        leads = [
-            wave_measures(self.wave[:, lead], self.usual[:, lead], calipers)
-            for lead in range(self.lead_count)
-        ]
-        waves = {
-            name: (np.column_stack([lead[name] for lead in leads]) * (self.share > 0)).max(axis=1)
-            for name in leads[0]
-        }
+    def reader_measures(self, readings: Readings) -> dict[str, Array]:
+        """Of two leads, the wider QRS counts, the clearer P wave, and the greater change.
+
+        `readings` are of all the beats in one lead, and then in the other.
+        """
+        shape = self.lead_count, len(self)
+        by_lead = {name: values.reshape(shape) for name, values in readings._asdict().items()}
+        by_lead |= wave_changes(self.wave.swapaxes(0, 1), self.usual.swapaxes(0, 1))
+        is_read = self.share.T > 0
+        waves = {name: (values * is_read).max(axis=0) for name, values in by_lead.items()}
         return waves | {
             "interval_s": self.measured_s[:, 0, 0],
             "next_s": self.measured_s[:, 0, 1],
@@ -263,13 +264,18 @@ class BeatSpec(Spec, frozen=True):
 
         return form(second=form(share=NUMBER))
 
-    def gathered(
-        self, elements: Elements, masks: Array, supports: Array, calipers: Calipers | None
-    ) -> dict[str, Measure]:
+    def readings(self, elements: Elements, calipers: Calipers | None) -> Readings:
         assert isinstance(elements, CutBeats)
         assert calipers is not None
+        return calipers.read(elements.wave[:, 0], elements.usual[:, 0])
+
+    def gathered(
+        self, elements: Elements, masks: Array, supports: Array, readings: Readings | None
+    ) -> dict[str, Measure]:
+        assert isinstance(elements, CutBeats)
+        assert readings is not None
         reasons = gathered_supports(masks, supports)
-        figures = elements.reader_measures(calipers)
+        figures = elements.reader_measures(readings)
         values = np.column_stack(list(figures.values())).astype(float).round(3)
         return {"reasons": reasons, "measures": Measure(list(figures), values, reasons.present)}
 

@@ -5,23 +5,33 @@ than a constant. It puts the evidence into words, and has no say in any label or
 """
 
 import io
+from typing import NamedTuple
 
 import numpy as np
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, row_maxima
 
 TYPICAL_MS = 100
 _CENTRE, _SEEN = 45, 72  # samples of a cut beat
 
 
+class Readings(NamedTuple):
+    """Of each beat in one lead, and of its usual beat."""
+
+    qrs_ms: Array
+    usual_qrs_ms: Array
+    p_wave: Array  # the probability that there is one
+    usual_p_wave: Array
+
+
 def inputs_of(waves: Array) -> Array:
     """A beat up to its ST stretch, with a QRS of height 1 that points upwards, and its slopes."""
     qrs = waves[:, _CENTRE - 12 : _CENTRE + 13]
-    high, low = qrs.max(axis=1, keepdims=True), qrs.min(axis=1, keepdims=True)
+    high, low = row_maxima(qrs), -row_maxima(-qrs)
     height = np.maximum(high - low, np.float32(1e-20))
-    upright = waves[:, :_SEEN].clip(-3 * height, 3 * height) / np.where(
-        high >= -low, height, -height
-    )
+    signed_height = np.where(high >= -low, height, -height)
+    with np.errstate(over="ignore"):
+        upright = (waves[:, :_SEEN] / signed_height[:, None]).clip(-3, 3)
     slopes = np.abs(np.diff(upright, axis=1))
     return np.hstack([upright / (0.15 + 0.35 * np.abs(upright)), 3 * slopes / (0.04 + slopes) - 1])
 
@@ -41,3 +51,12 @@ class Calipers:
         log_width, p_wave = (seen @ last[:-1] + last[-1]).T
         width_ms = (TYPICAL_MS * np.exp(log_width.clip(-1, 1))).round()
         return width_ms, (1 + np.tanh(p_wave / 2)) / 2
+
+    def read(self, waves: Array, usual: Array) -> Readings:
+        """Beats in a row mostly share their usual beat, which is then measured once."""
+        is_new = np.ones(len(usual), bool)
+        is_new[1:] = (usual[1:] != usual[:-1]).any(axis=1)
+        own_usual = is_new.cumsum() - 1
+        qrs_ms, p_wave = self.measure(waves)
+        usual_qrs_ms, usual_p_wave = self.measure(usual[is_new])
+        return Readings(qrs_ms, usual_qrs_ms[own_usual], p_wave, usual_p_wave[own_usual])

@@ -11,7 +11,7 @@ from protoserve.errors import InputError
 from protoserve.kinds._arrays import Arrays, check_fields, lead_name, short, sized
 from protoserve.kinds._elements import Elements, Layout, Measure, Views
 from protoserve.kinds._spec import NUMBER, Cutter, Spec, json_list, numbers
-from protoserve.kinds.calipers import Calipers
+from protoserve.kinds.calipers import Readings
 
 LABELS = ("sinus", "AF", "other", "noise")  # a bundle may lack the last
 SINUS, AF, OTHER, NOISE = range(len(LABELS))
@@ -48,7 +48,7 @@ class Passages(Arrays):
             intervals=np.where(where & known, mean_s, self.intervals),
         )
 
-    def measures(self, masks: Array, rows: Array, calipers: Calipers | None) -> dict[str, Measure]:
+    def measures(self, masks: Array, rows: Array, readings: Readings | None) -> dict[str, Measure]:
         intervals = self.intervals[rows]
         known = masks & (intervals > 0)
         shortest = np.where(known, intervals, np.inf).min(axis=1)

@@ -68,20 +68,21 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         left_out = np.ones(order.shape, dtype=np.float32)
         left_out[rows, slots] = 0
         remainder = (left_out[:, None] @ outputs.contributions)[:, 0]
-    gathered = {}
-    if outputs.masks is not None:
-        gathered = bundle.manifest.input.gathered(
-            elements, outputs.masks, supports, bundle.calipers
-        )
+    spec, whole_inputs = bundle.manifest.input, elements
     views, seen, leads = elements.views(), rows, None
     if views:
         view, slots = np.divmod(slots, width // len(views.each))
         elements = type(views.each[0]).join(views.each)
         seen, leads = rows + view * len(order), views.leads[rows, view]
     masks, similarities = picked(outputs.masks), picked(outputs.similarities)
+    measures, gathered = {}, {}
+    if outputs.masks is not None:
+        readings = spec.readings(elements, bundle.calipers)
+        measures = elements.measures(masks, seen, readings)
+        gathered = spec.gathered(whole_inputs, outputs.masks, supports, readings)
     heads, nearest, key_spans = slots, picked(outputs.nearest), None
     if outputs.places is not None:
-        regions = bundle.manifest.input.regions
+        regions = spec.regions
         spans = Spans(np.arange(len(rows)), *picked(outputs.places).T)
     elif outputs.nearest is not None:  # a slot is an element
         layout = elements.layout()
@@ -95,7 +96,7 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         nearest = bundle.slot_prototypes[slots[:, None], places]
         if outputs.key_masks is not None:
             key_spans = find_spans(picked(outputs.key_masks), seen, layout)
-    spec, read_regions = bundle.manifest.input, regions
+    read_regions = regions
     spans, regions = spec.shown_spans(spans, read_regions, elements, seen)
     if key_spans is not None:
         key_spans = spec.shown_spans(key_spans, read_regions, elements, seen)[0]
@@ -114,6 +115,6 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
         spans,
         key_spans,
         regions,
-        {} if outputs.masks is None else elements.measures(masks, seen, bundle.calipers),
+        measures,
         gathered,
     )

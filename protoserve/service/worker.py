@@ -13,6 +13,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from protoserve._core.memory import collect_seldom, keep_freed_memory
 from protoserve.errors import first_line
 from protoserve.model import Model, load
 from protoserve.service.batcher import Batcher
@@ -28,13 +29,13 @@ from protoserve.service.uploads import remove_leftovers
 
 _SWEEP_S, _FLUSH_S = 2, 10
 _MOST_EARLIER = 4  # models that stay loaded for the streams that began with them
-_COLLECT_AFTER = 20_000  # new objects
 _log = logging.getLogger("bentoml.protoserve")
 
 
 class Worker:
     def __init__(self, settings: Settings, index: int) -> None:
         threadpool_limits(1)
+        keep_freed_memory()
         self.settings, self.metrics = settings, Metrics()
         self.rounds = Rounds(self.metrics)
         self.batchers: dict[str, Batcher] = {}
@@ -97,7 +98,7 @@ class Worker:
         self._watching = loop.create_task(self._watch_bundles(), context=Context())
         # A full collection stops every stream, so it should be short and rare.
         gc.freeze()
-        gc.set_threshold(_COLLECT_AFTER)
+        collect_seldom()
         if threading.current_thread() is not threading.main_thread():
             return
         for number in (signal.SIGTERM, signal.SIGINT):

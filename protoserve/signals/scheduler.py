@@ -15,7 +15,7 @@ from protoserve.kinds import batches_by_length
 from protoserve.signals.resample import Samples
 
 _Result = TypeVar("_Result")
-_CPU_BLOCK_S = 900
+_CPU_BLOCK_S = 1800
 _LARGEST_CPU_BLOCK, _GPU_BLOCK = 1 << 20, 1 << 22  # samples
 _STATE_S = 4  # a stream's state costs a step about as much as this much signal
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from protoserve.results import Results
 
@@ -13,10 +13,19 @@ _ROW_GROUP = 20_000
 
 
 def write_parquet(blocks: Iterable[Results], path: Path) -> None:
-    write_arrow((results.to_arrow() for results in blocks), path)
+    with path.open("wb") as file:
+        _write((results.to_arrow() for results in blocks), file)
 
 
-def write_arrow(tables: Iterator["pa.Table"], path: Path) -> None:
+def parquet_bytes(table: "pa.Table") -> bytes:
+    import pyarrow as pa
+
+    buffer = pa.BufferOutputStream()
+    _write(iter([table]), buffer)
+    return bytes(buffer.getvalue())
+
+
+def _write(tables: Iterator["pa.Table"], file: "IO[bytes] | pa.NativeFile") -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -28,15 +37,9 @@ def write_arrow(tables: Iterator["pa.Table"], path: Path) -> None:
         "evidence.list.element.spans.list.element.name",
         "evidence.list.element.prototypes.list.element.id",
     ]
-    with (
-        path.open("wb") as file,
-        pq.ParquetWriter(
-            file,
-            held[0].schema,
-            use_dictionary=strings,
-            write_statistics=["sample", "time", "label"],
-        ) as writer,
-    ):
+    with pq.ParquetWriter(
+        file, held[0].schema, use_dictionary=strings, write_statistics=["sample", "time", "label"]
+    ) as writer:
         for table in tables:
             if sum(map(len, held)) >= _ROW_GROUP:
                 writer.write_table(pa.concat_tables(held))

@@ -75,9 +75,9 @@ def test_an_interval_is_told_as_it_was_measured_or_not_at_all(shapes):
     signal[int(times[30] * FS) : int(times[33] * FS)] = np.nan
     beats = scored(signal)
     masks = np.ones((len(beats), 12), bool)
-    interval_s, _, _, known, next_known = beats.elements.measures(
-        masks, np.arange(len(beats)), beats.bundle.calipers
-    )["rhythm"].values.T
+    readings = beats.bundle.manifest.input.readings(beats.elements, beats.bundle.calipers)
+    measures = beats.elements.measures(masks, np.arange(len(beats)), readings)
+    interval_s, _, _, known, next_known = measures["rhythm"].values.T
     assert interval_s[20] == pytest.approx(times[20] - times[19], abs=0.02)
     assert (known[20], next_known[19]) == (1, 0)
     assert np.flatnonzero(known == 0).tolist() == [0, np.searchsorted(beats.times, times[31])]

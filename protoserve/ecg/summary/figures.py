@@ -100,7 +100,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     length, fs, unreadable = whole.received, whole.fs, whole.unreadable
 
     def counts(rows: slice) -> dict[str, int]:
-        return {label: int((labels[rows] == label).sum()) for label in classes}
+        return {label: int(np.count_nonzero(labels[rows] == label)) for label in classes}
 
     withheld = why_withheld(whole)
     hrv = variability(whole, rules, bool(withheld))  # first, while few other long arrays are held
@@ -110,6 +110,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
     judged = settings.fibrillation is not None  # a bundle that cannot tell AF gives no verdict
     heart_rate = _heart_rate(rr_previous_s, rates)
+    totals = counts(slice(None))
     summary = {
         "verdict": verdict(whole, analysable_s, heart_rate["mean"], rules) if judged else None,
         "most_serious": most_serious(episode.label for episode in whole.episodes),
@@ -132,10 +133,8 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "rate_limits": list(whole.rate_limits or adult_limits(rules)),
         "hrv": hrv,
         "hrv_withheld": withheld,
-        "counts": counts(slice(None)),
-        "burden": {
-            label: round(n / max(len(samples), 1), 5) for label, n in counts(slice(None)).items()
-        },
+        "counts": totals,
+        "burden": {label: round(n / max(len(samples), 1), 5) for label, n in totals.items()},
         "patterns": {
             label: _patterns(labels, label, linked, rules) for label in "SV" if label in classes
         },

@@ -35,7 +35,7 @@ def _in_line(seconds: Array) -> Array:
     """Which intervals are near their neighbours'. One missed or false beat would swamp the rest."""
     around = sliding_window_view(np.pad(seconds, _AROUND, "reflect"), 2 * _AROUND + 1)
     parts = _in_parts(around, around.size)
-    ratios = (some[:, _AROUND].clip(1e-3) / np.median(some, axis=1) for some in parts)
+    ratios = (some[:, _AROUND].clip(1e-3) / np.sort(some)[:, _AROUND] for some in parts)
     return np.concatenate([np.abs(np.log(some)) < _STRAY for some in ratios])
 
 
@@ -140,6 +140,7 @@ def variability_of(
     if normal_s >= min(filter(None, _LEAST_S.values())):
         found["sdnn_ms"] = normal_ms.std(ddof=1)
         found["sdann_ms"] = _sdann(times, normal_ms, duration_s)
+    if normal_s >= _LEAST_S["hf_ms2"]:
         found |= (powers := _powers(times, normal_ms))
         found["lf_hf"] = powers["lf_ms2"] / powers["hf_ms2"] if powers.get("hf_ms2") else None
     figures = {name: found.get(name) if normal_s >= s else None for name, s in _LEAST_S.items()}
