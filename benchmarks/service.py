@@ -1,6 +1,6 @@
 """Load on a real server on loopback. The clients share the machine's cores with it.
 
-python benchmarks/service.py [rate] [streams] [--streams 200 1000]
+python benchmarks/service.py [rate] [streams] [--streams 600 1500]
 """
 
 import argparse
@@ -120,20 +120,22 @@ def streams(counts: list[int]) -> None:
     kinds = {"new streams": 0, "in their second minute": EARLIER}
     figures = []
     gc.disable()  # these clients' pauses would count as the server's
-    with serving(PROTOSERVE_WORKERS=2) as server:
-        time.sleep(5)  # /readyz speaks for one worker only
-        for count, (kind, earlier) in product(counts, kinds.items()):
-            lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250", count, earlier))
-            middle, most = np.quantile(lags, [0.5, 0.99])
-            print(f"{count} {kind}: {middle:.2f} s late, and 99 % under {most:.2f} s", flush=True)
-            figures.append({"streams": count, "kind": kind, "median": middle, "99 %": most})
+    for workers in (1, 2):  # the first is the default
+        with serving(PROTOSERVE_WORKERS=workers) as server:
+            time.sleep(5)  # /readyz speaks for one worker only
+            for count, (kind, earlier) in product(counts, kinds.items()):
+                lags = asyncio.run(_lateness(f"{server.stream_url}?fs=250", count, earlier))
+                middle, most = np.quantile(lags, [0.5, 0.99])
+                load = {"workers": workers, "streams": count, "kind": kind}
+                figures.append(load | {"median": middle, "99 %": most})
+                print(figures[-1], flush=True)
     publish("streams", [of_shipped_bundle()], figures)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["rate", "streams"])
-    parser.add_argument("--streams", type=int, nargs="+", default=[600, 1000])
+    parser.add_argument("--streams", type=int, nargs="+", default=[1500])
     options = parser.parse_args()
     for part in options.parts:
         {"rate": rate, "streams": lambda: streams(options.streams)}[part]()

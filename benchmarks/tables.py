@@ -159,10 +159,9 @@ def _speed(results: Results) -> str:
 
 def _streams(results: Results) -> str:
     lines = [
-        (one["streams"], one["kind"], one["median"], one["99 %"], _goal(one["99 %"], "≤ 1"))
-        for one in results["streams"].figures
+        (*one.values(), _goal(one["99 %"], "≤ 1")) for one in results["streams"].figures
     ]
-    header = ["Streams", "Which", "Seconds late: the median", "The 99th percentile", "Goal"]
+    header = ["Workers", "Streams", "Which", "Seconds late: the median", "The 99th percentile", "Goal"]
     return _table(header, lines, [results["streams"]])
 
 

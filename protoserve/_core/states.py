@@ -21,7 +21,7 @@ class Packed(NamedTuple, Generic[Tree]):
     """One stream's state. It is a copy, so an idle stream keeps no batch in memory."""
 
     form: Tree  # the state of no streams
-    arrays: Array  # (byte,)
+    arrays: bytes
     entries: tuple[Any, ...]  # of its lists
 
 
@@ -76,13 +76,16 @@ def pack(state: Tree) -> list[Packed[Tree]]:
     for view, array in zip(_views(rows, arrays), arrays, strict=True):
         view[...] = array
     form = mapped(lambda leaf: leaf[:0].copy(), state)
-    return [Packed(form, row.copy(), tuple(own)) for row, *own in zip(rows, *lists, strict=True)]
+    # Unlike `copy`, `tobytes` keeps the GIL, which a server's event loop would take each time.
+    contents = [row.tobytes() for row in rows]
+    return [Packed(form, own, tuple(rest)) for own, *rest in zip(contents, *lists, strict=True)]
 
 
 def unpack(streams: Sequence[Packed[Tree]]) -> Tree:
-    """They must be of one form."""
+    """They must be of one form. The arrays are read-only."""
     form = streams[0].form
-    rows = np.array([stream.arrays for stream in streams])
+    content = b"".join(stream.arrays for stream in streams)
+    rows = np.frombuffer(content, np.uint8).reshape(len(streams), -1)
     arrays = _views(rows, [leaf for leaf in leaves(form) if isinstance(leaf, np.ndarray)])
     lists = map(list, zip(*(stream.entries for stream in streams), strict=True))
     return mapped(lambda leaf: next(lists if isinstance(leaf, list) else arrays), form)

@@ -49,7 +49,11 @@ def samples_from(signals: Array, starts: Array, length: int) -> Array:
 
 def rows_from(table: Array, starts: Array, count: int) -> Array:
     """(stream, row, ...): `count` rows of each stream, from its own start."""
-    return table[np.arange(len(starts))[:, None], starts[:, None] + np.arange(count)]
+    streams, room, *others = table.shape
+    firsts = np.arange(streams) * room + starts
+    # `take` copies whole rows, and is several times as quick as two indices.
+    every = table.reshape(streams * room, *others)
+    return every.take(firsts[:, None] + np.arange(count), axis=0)
 
 
 def extended(history: Table, new: Table) -> Table:

@@ -1,11 +1,12 @@
 """What a network or a rule has found in a stretch of time, before it is joined into an episode."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.results import Results
+from protoserve.results.outputs import Outputs
 
 
 class Finding(NamedTuple):
@@ -29,11 +30,19 @@ def positions(samples: Array, fs: float) -> dict[str, Array]:
 
 def one_row(results: Results, row: int) -> Results:
     """A copy, which keeps none of the other rows alive."""
-    rows = np.array([row])
-    leading = {name: column[rows] for name, column in results.leading.items()}
-    corrected = None if results.corrected is None else results.corrected[rows]
-    columns = results.elements.take(rows), results.outputs.take(rows), leading
-    return Results(results.bundle, results.bias, *columns, corrected=corrected)
+
+    def own(column: Array | None) -> Any:
+        return None if column is None else column[row : row + 1].copy()
+
+    inputs = results.elements
+    return Results(
+        results.bundle,
+        results.bias,
+        type(inputs)(*map(own, vars(inputs).values())),
+        Outputs._make(map(own, results.outputs)),
+        {name: own(column) for name, column in results.leading.items()},
+        corrected=own(results.corrected),
+    )
 
 
 def margins(logits: Array, label: int) -> Array:

@@ -187,7 +187,7 @@ class Results(Sequence[Explanation]):
         spec, labels, source = manifest.input, manifest.labels, self._input
         return [
             tell(row, labels[rival], spec, source(i) if spec.text_names else None, prototypes)
-            if "bias" in row
+            if "probabilities" in row
             else added(row, spec)
             for i, (row, rival) in enumerate(zip(rows, flat.rivals.tolist(), strict=True))
         ]

@@ -117,7 +117,7 @@ def told_fields(fields: dict[str, Column]) -> dict[str, Column]:
     told = {name: column for name, column in fields.items() if name != "remainder"}
     evidence = told.pop("evidence")
     if "reasons" in told:
-        return told
+        return {name: column for name, column in told.items() if name not in ("logits", "bias")}
     assert isinstance(evidence, Lists)
     assert isinstance(evidence.items, Objects)
     unused = ("head", "weight", "contribution")

@@ -62,7 +62,7 @@ def _reasons(supports: dict[str, float], spec: Spec) -> str:
 
 def _is_real(rival: str, row: dict[str, Any], spec: Spec) -> bool:
     """Where prototypes vote for their own class, nothing at all may speak for the runner-up."""
-    if len(row["bias"]) == 2 or not spec.likens:
+    if not spec.likens or len(row["bias"]) == 2:
         return True
     return bool(abs(row["logits"][rival] - row["bias"][rival]) >= _LEAST_RIVALRY)
 

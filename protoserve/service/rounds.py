@@ -19,7 +19,7 @@ from protoserve.service.metrics import Metrics, observed
 from protoserve.service.replies import Ending, LiveStream, Row, explain_episodes, rows_of
 
 _PERIOD_S = 0.2  # from one round's start to the next, so that each has many streams
-_FULL_ROUND = 200  # streams. With more, the first would wait long for the last
+_FULL_ROUND = 300  # streams. With more, the first would wait long for the last
 _log = logging.getLogger("bentoml.protoserve")
 Answer = list[str] | Refusal
 Item = TypeVar("Item")

@@ -25,7 +25,7 @@ class Limits(BaseModel):
     # The rest are for each worker.
     max_requests: PositiveInt = 256
     max_recordings: PositiveInt = 8
-    max_streams: PositiveInt = 1024
+    max_streams: PositiveInt = 2048
     idle_s: PositiveFloat = 60
 
 

@@ -19,7 +19,7 @@ from protoserve.model import Model, load
 from protoserve.service.batcher import Batcher
 from protoserve.service.job_store import JobStore
 from protoserve.service.kept import kept
-from protoserve.service.listening import listening_addresses
+from protoserve.service.listening import allow_many_sockets, listening_addresses
 from protoserve.service.messages import no_such_bundle
 from protoserve.service.metrics import Metrics, forget_dead_workers
 from protoserve.service.rounds import Rounds
@@ -36,6 +36,7 @@ class Worker:
     def __init__(self, settings: Settings, index: int) -> None:
         threadpool_limits(1)
         keep_freed_memory()
+        allow_many_sockets()
         self.settings, self.metrics = settings, Metrics()
         self.rounds = Rounds(self.metrics)
         self.batchers: dict[str, Batcher] = {}

@@ -93,7 +93,7 @@ def test_a_stream_that_fails_spoils_no_other(ecg, record, stage):
     streams = [LiveStream("ecg", ecg, StreamOptions(fs=360)) for _ in range(3)]
     broken = streams[1]
     if stage == "step":
-        broken.feed.packed = broken.feed.packed._replace(arrays=np.zeros(9, np.uint8))
+        broken.feed.packed = broken.feed.packed._replace(arrays=bytes(9))
     else:
         setattr(broken, {"rows": "shown", "episodes": "explained", "reply": "replies"}[stage], None)
     metrics, signal = Mock(), record("119", 55)[:, None]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from protoserve.ecg.findings import Finding
 from protoserve.ecg.rhythm.wording import facts, network_reasons
@@ -27,6 +28,8 @@ LABELS = (
 )
 WITHOUT_BEATS = ("pause", "flatline")
 FIELDS = ("label", "time", "duration_s", "beats", "rate")
+# By example. A live episode is told again whenever it grows, and mostly keeps its example.
+_reasons = WeakKeyDictionary[Results, str]()
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,11 @@ class Episode:
         """What it is, with the rule's numbers or the network's reasons."""
         if self.rule:
             return self.facts
-        (row,) = self.example.to_dicts()
-        reasons = network_reasons(self.label, row, self.example.bundle.manifest.input)
-        return f"{self.facts} {reasons}"
+        if self.example not in _reasons:
+            (row,) = self.example.to_dicts()
+            spec = self.example.bundle.manifest.input
+            _reasons[self.example] = network_reasons(self.label, row, spec)
+        return f"{self.facts} {_reasons[self.example]}"
 
     @property
     def explanation(self) -> Explanation:
