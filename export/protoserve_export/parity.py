@@ -36,6 +36,8 @@ def _largest_difference(model: Classifier, bundle: Model, elements: Elements) ->
         same = ~flipped.any(axis=(1, 2))
         linked = same
         if evidence.nearest is not None and theirs.nearest is not None:
+            # Only what has weight has links, and rounding decides whether the lightest do.
+            same = ((evidence.weights.numpy() > 0) == (theirs.weights > 0)).all(axis=1)
             # Rounding decides between two that are as near. The similarities must still agree.
             alike = (evidence.nearest.numpy() == theirs.nearest).all(axis=2)
             linked = (alike | (theirs.weights == 0)).all(axis=1)

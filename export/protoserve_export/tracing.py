@@ -22,6 +22,20 @@ class _Fed(nn.Module):
         return self.inner(**feed)
 
 
+def _reorder_gelus(graph: onnx.GraphProto) -> None:
+    """torch writes x * (half * (erf + 1)). ONNX Runtime fuses only (x * (erf + 1)) * half."""
+    makers = {node.output[0]: node for node in graph.node}
+
+    def maker(node: onnx.NodeProto | None, place: int, operator: str) -> onnx.NodeProto | None:
+        found = makers.get(node.input[place]) if node else None
+        return found if found and found.op_type == operator else None
+
+    for product in (node for node in graph.node if node.op_type == "Mul"):
+        halving = maker(product, 1, "Mul")
+        if halving and maker(maker(halving, 1, "Add"), 0, "Erf"):
+            product.input[0], halving.input[0] = halving.input[0], product.input[0]
+
+
 def trace(
     module: nn.Module,
     inputs: dict[str, Tensor],
@@ -61,6 +75,7 @@ def trace(
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     graph = model.graph
+    _reorder_gelus(graph)
     del graph.input[len(inputs) :]
     graph.initializer.extend(
         numpy_helper.from_array(values.numpy(), name) for name, values in tables.items()

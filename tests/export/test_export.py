@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from cuda_operators import assert_cuda_implements
 from support import FIXTURES, ROOT, assert_adds_up, slow
 
 import protoserve
@@ -35,31 +36,11 @@ def bundle_of(tmp_path, recipe, kind, settings, **options):
     return model, np.mean(results.labels == [row[1] for row in rows])
 
 
-def assert_cuda_implements(path):
-    lines = (ROOT / "tests/export/cuda_kernels.txt").read_text().splitlines()
-    groups = [line.split(":") for line in lines if line[0] != "#"]
-    implemented = {
-        (op, kind) for kinds, ops in groups for op in ops.split() for kind in kinds.split()
-    }
-    model = onnx.shape_inference.infer_shapes(onnx.load(path))
-    graph = model.graph
-    kinds = {
-        v.name: v.type.tensor_type.elem_type
-        for v in (*graph.input, *graph.value_info, *graph.output)
-    }
-    kinds |= {tensor.name: tensor.data_type for tensor in graph.initializer}
-    used = {
-        (node.op_type, onnx.TensorProto.DataType.Name(kinds[node.input[node.op_type == "Where"]]))
-        for node in graph.node
-        if node.op_type != "Constant"
-    }
-    assert model.opset_import[0].version == 18
-    assert used - implemented == set()
-
-
-@pytest.mark.parametrize("folder", ["", "window", "passage"])
-def test_cuda_has_a_kernel_for_all_in_the_shipped_graphs(ecg, folder):
-    assert_cuda_implements(ecg.bundle.path / folder / "model.onnx")
+def test_cuda_has_a_kernel_for_all_in_the_shipped_graphs(ecg):
+    graphs = list(ecg.bundle.path.rglob("*.onnx"))
+    assert len(graphs) == 1 + len(ecg.networks) + len(ecg.sessions)
+    for path in graphs:
+        assert_cuda_implements(path)
 
 
 @pytest.mark.parametrize(
@@ -161,10 +142,6 @@ def test_fp16_is_refused_where_it_would_overflow_on_a_gpu(tmp_path, monkeypatch)
     monkeypatch.setattr(exporting, "build_graph", swell_then_build)
     with pytest.raises(BundleError, match="overflow"):
         export(FIXTURES / "gaprotonet" / "run", tmp_path / "bundle", precision="fp16")
-
-
-def test_the_shipped_graph_uses_only_what_cuda_implements():
-    assert_cuda_implements(ROOT / "protoserve/models/ecg/model.onnx")
 
 
 @pytest.mark.parametrize(

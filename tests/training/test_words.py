@@ -2,8 +2,11 @@ import json
 
 import generated
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
+from cuda_operators import assert_cuda_implements
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_adds_up, assert_one_line_error, cli
@@ -141,6 +144,35 @@ def test_training_goes_on_from_an_edited_bundle(home, tmp_path):
     short = new.explain(["rude"], top_classes=2)[0]
     assert len(short.logits) == len(short.evidence[0].contribution) == 2
     assert_adds_up(short.to_dict())
+
+
+def test_only_words_with_weight_have_links_and_a_text_may_have_none(model):
+    windows = model.network.cut([*TEXTS, "the"]).apart().each
+    outputs = model.network.call(windows.feed())
+    weighty = outputs.weights > 0
+    assert 0 < weighty.sum() < weighty.size
+    assert (outputs.similarities[weighty][:, 0] > 0).all()
+    assert not outputs.similarities[~weighty].any()
+    wordless = windows.take(np.array([0])).feed()
+    wordless["words"][:] = -1
+    assert model.network.call(wordless).logits[0] == pytest.approx(model.explain(["a"]).bias)
+
+
+def test_cuda_has_a_kernel_for_all_in_the_graph(model):
+    assert_cuda_implements(model.bundle.path / "model.onnx")
+
+
+def test_onnx_runtime_fuses_the_encoders_gelus(model, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    path = model.bundle.path / "model.onnx"
+    onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    stored, fused = (
+        {node.op_type for node in onnx.load(one).graph.node}
+        for one in (path, tmp_path / "fused.onnx")
+    )
+    assert "Erf" in stored - fused
 
 
 def test_int8_gives_the_same_labels_and_can_be_edited(model, home, tmp_path):

@@ -61,10 +61,18 @@ class Words(Voting):
         leaning = self.settings.polarity * self.lean(encoded)
         return unit(torch.cat([unit(encoded @ self.projection), leaning], dim=-1))
 
+    def _links(self, vectors: Tensor, weighty: Tensor) -> list[Tensor]:
+        """As `vote`, with zeros for the words that have no weight. Those are most of them."""
+        slots = weighty.flatten().nonzero()[:, 0]
+        found = self.vote(vectors.flatten(0, 1)[slots])
+        # Counted from 1, each slot's row among those found. Row 0 is of zeros.
+        rows = weighty.flatten().long().cumsum(0).reshape(weighty.shape) * weighty
+        return [torch.cat([one.new_zeros(1, one.shape[1]), one])[rows] for one in found]
+
     def forward(self, elements: Tensor, segments: Tensor, words: Tensor) -> Evidence:
         encoded, present = self.encode(elements, segments, words)  # (batch, word, width)
         weights = (self.weigh(encoded) - _NOTHING).relu() * present  # (batch, word)
         vectors = self.place(encoded)
-        votes, cosines, nearest = self.vote(vectors)  # (batch, word, class)
+        votes, cosines, nearest = self._links(vectors, weights > 0)  # (batch, word, class or link)
         gates = (weights > 0).float()[..., None]
         return Evidence(weights[..., None] * votes, weights, vectors, gates, cosines, None, nearest)
