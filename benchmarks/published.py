@@ -16,6 +16,13 @@ from protoserve_training.recipe import Recipe, load_recipe
 RESULTS = Path(__file__).parent / "results"
 _PLACEHOLDERS = {"--data": "DATA", "--peer": "PYTHON_WITH_AEON", "--openecg": "PYTHON_WITH_OPENECG"}
 _UNTOLD = ("--work", "--out")  # they change no figure
+_VECTORS = {
+    "avx2": "AVX2",
+    "avx512f": "AVX-512",
+    "avx512_vnni": "VNNI",
+    "amx_int8": "AMX",
+    "asimd": "NEON",
+}
 
 
 class Subject(BaseModel, frozen=True):
@@ -36,6 +43,7 @@ class Result(BaseModel, frozen=True):
     command: str
     subjects: list[Subject]
     figures: Any
+    vectors: list[str] = []  # the processor's vector instructions, where it was timed
 
     def is_stale(self) -> bool:
         return any(subject != subject.today() for subject in self.subjects)
@@ -81,10 +89,27 @@ def this_command(without: Sequence[str] = ()) -> str:
     return shlex.join(words)
 
 
-def publish(name: str, subjects: list[Subject], figures: Any, command: str | None = None) -> None:
+def _vector_instructions() -> list[str]:
+    described = Path("/proc/cpuinfo")
+    flags = described.read_text().split() if described.exists() else []
+    return [name for flag, name in _VECTORS.items() if flag in flags]
+
+
+def publish(
+    name: str,
+    subjects: list[Subject],
+    figures: Any,
+    command: str | None = None,
+    timed: bool = False,
+) -> None:
     """`make results` then writes them into the manual."""
     rounded = json.loads(json.dumps(figures, default=float), parse_float=_six_digits)
-    result = Result(command=command or this_command(), subjects=subjects, figures=rounded)
+    result = Result(
+        command=command or this_command(),
+        subjects=subjects,
+        figures=rounded,
+        vectors=_vector_instructions() if timed else [],
+    )
     path = RESULTS / f"{name}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(result.model_dump_json(indent=1, exclude_defaults=True) + "\n")

@@ -60,7 +60,7 @@ def rate() -> None:
         )
     ours, theirs = rates[1:].T
     rows = [row("Single-beat requests a second", ours, "An empty endpoint", theirs, "≥ 0.7")]
-    publish("speed/requests", [of_shipped_bundle()], rows)
+    publish("speed/requests", [of_shipped_bundle()], rows, timed=True)
 
 
 def _packets(earlier: int) -> list[bytes]:
@@ -129,7 +129,7 @@ def streams(counts: list[int]) -> None:
                 load = {"workers": workers, "streams": count, "kind": kind}
                 figures.append(load | {"median": middle, "99 %": most})
                 print(figures[-1], flush=True)
-    publish("streams", [of_shipped_bundle()], figures)
+    publish("streams", [of_shipped_bundle()], figures, timed=True)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Every speed figure, each beside its rival in the same run, on the same cores.
 
-    python benchmarks/speed.py --data DATA [--work runs] [GROUP ...]
+    python benchmarks/speed.py --data DATA [--work runs] [--openecg PYTHON] [GROUP ...]
 
-The groups are recordings, weeks, packets, beats, neurokit and texts.
+The groups are recordings, start, weeks, packets, beats, neurokit, texts and openecg. The last needs
+the Python of an environment with `openecg[report]` and scipy.
 The text model is trained first, unless it is in the work folder.
 """
 
@@ -18,7 +19,7 @@ import torch
 from captum.attr import IntegratedGradients, KernelShap
 from published import of_recipe, of_shipped_bundle, publish, this_command
 from rival_cnn import Cnn, features_of
-from speed_files import recordings, weeks
+from speed_files import openecg, recordings, start, weeks
 from speed_streams import packets
 from text import MINILM, trained_on
 from timing import Row, race, row
@@ -147,14 +148,18 @@ def texts(data: Path, work: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    groups = {
-        group.__name__: group for group in (recordings, weeks, packets, beats, neurokit, texts)
-    }
+    every = recordings, start, weeks, packets, beats, neurokit, texts
+    groups = {group.__name__: group for group in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--work", type=Path, default=Path("runs"))
+    parser.add_argument("--openecg")
     options = parser.parse_args()
+    if options.openecg:
+        groups["openecg"] = partial(openecg, python=options.openecg)
+    if unknown := set(options.groups) - set(groups):
+        parser.error(f"no group {unknown.pop()}. There are {', '.join(groups)}")
     options.work.mkdir(exist_ok=True)
     warnings.simplefilter("ignore")
     torch.set_num_threads(core_count())
@@ -162,7 +167,7 @@ def main() -> None:
         rows = list(groups[name](options.data, options.work))
         subject = of_recipe("text") if name == "texts" else of_shipped_bundle()
         command = this_command(without=[other for other in options.groups if other != name])
-        publish(f"speed/{name}", [subject], rows, command)
+        publish(f"speed/{name}", [subject], rows, command, timed=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from scorecard.figures import Row
 from scorecard.rows import SECTIONS, TRAINED_ROWS
 from timing import Spread
 
+from protoserve.kinds import listed
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md"]
 _PLACE = re.compile(r"(<!-- table: ([^>]+) -->\n).*?(<!-- end -->)", re.S)
@@ -46,8 +48,12 @@ def _table(header: Cells, rows: Iterable[Cells], sources: Iterable[Result] = ())
 
     lines = [f"| {' | '.join(map(cell, line))} |" for line in (header, *rows)]
     lines.insert(1, "|---" * len(header) + "|")
-    commands = ", ".join(dict.fromkeys(f"`{one.command}`" for one in sources))
-    return "\n".join(lines) + "\n" + f"\nFrom {commands}.\n" * bool(commands)
+    by_processor: dict[str, dict[str, None]] = {}
+    for one in sources:
+        processor = f", on a processor with {listed(one.vectors, 5)}" if one.vectors else ""
+        by_processor.setdefault(processor, {})[f"`{one.command}`"] = None
+    origins = [f"\nFrom {', '.join(own)}{processor}.\n" for processor, own in by_processor.items()]
+    return "\n".join(lines) + "\n" + "".join(origins)
 
 
 def _under(results: Results, folder: str) -> Results:
@@ -157,11 +163,23 @@ def _speed(results: Results) -> str:
     return _table(header, lines, own.values()) if own else _UNMEASURED
 
 
+def _profile(results: Results) -> str:
+    works = results["profile"].figures
+    parts = next(iter(works.values()))
+    lines = [(part, *(f"{shares[part]:.0%}" for shares in works.values())) for part in parts]
+    return _table(["Part", *works], lines, [results["profile"]])
+
+
 def _streams(results: Results) -> str:
-    lines = [
-        (*one.values(), _goal(one["99 %"], "≤ 1")) for one in results["streams"].figures
+    lines = [(*one.values(), _goal(one["99 %"], "≤ 1")) for one in results["streams"].figures]
+    header = [
+        "Workers",
+        "Streams",
+        "Which",
+        "Seconds late: the median",
+        "The 99th percentile",
+        "Goal",
     ]
-    header = ["Workers", "Streams", "Which", "Seconds late: the median", "The 99th percentile", "Goal"]
     return _table(header, lines, [results["streams"]])
 
 
@@ -259,6 +277,7 @@ _TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
     "series": (_series, "series"),
     "faithfulness": (_faithfulness, None),
     "speed": (_speed, None),
+    "profile": (_profile, "profile"),
     "streams": (_streams, "streams"),
     "soak": (partial(_figures, "soak", _SOAK), "soak"),
     "report": (partial(_figures, "report", _REPORT), "report"),

@@ -215,7 +215,7 @@ def test_scoring_a_short_csv_file_imports_nothing_slow_that_it_can_do_without(
     )
     modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "onnxruntime" in modules) == (0, True)
-    assert not {"pandas", "scipy", "wfdb", "tokenizers"} & modules
+    assert not {"pandas", "scipy", "wfdb", "tokenizers", "psutil", "multiprocessing"} & modules
 
 
 def test_keeping_less_evidence_does_not_change_the_sentence(model):

@@ -70,15 +70,17 @@ class Scoring(Job):
         self._manifest: Manifest | None = None
 
     def __iter__(self) -> Iterator[Beats]:
-        apart = 0
+        settled = 0  # stretches that are merged already. To merge those again would copy them all
+        apart = 0  # beats in the others
         for beats in self._blocks:
             self._manifest = beats.bundle.manifest
             kept = (stretch.without_trace() for stretch in beats.stretches)
             explained = self._options.table == "episodes"
             self._stretches += [one if explained else _unexplained(one, beats) for one in kept]
             apart += len(beats)
-            if len(self._stretches) > _MOST_STRETCHES or apart > _MOST_BEATS:
-                self._stretches = [merged(self._stretches)]
+            if len(self._stretches) - settled > _MOST_STRETCHES or apart > _MOST_BEATS:
+                self._stretches[settled:] = [merged(self._stretches[settled:])]
+                settled += 1
                 apart = 0
             yield selected(beats, self._options.abnormal, self._options.top)
 
