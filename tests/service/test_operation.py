@@ -10,6 +10,7 @@ from contextlib import ExitStack
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from support import (
     BIN,
@@ -178,6 +179,14 @@ def test_a_worker_that_cannot_load_its_model_ends_the_server(tmp_path, program):
     )
     assert done.returncode == 1
     assert "tokenizer.json is truncated or altered" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.release
+def test_a_worker_makes_room_for_more_sockets_than_its_shell_allows():
+    command = ["sh", "-c", 'ulimit -S -n 256 && exec "$0" "$@"', BIN / "bentoml", "serve"]
+    with serving(command) as server:
+        (worker,) = server.workers()
+        assert worker.rlimit(psutil.RLIMIT_NOFILE)[0] > Settings().max_streams
 
 
 def test_workers_share_out_the_gpus_and_the_cores(monkeypatch):
