@@ -48,6 +48,7 @@ class Resting(NamedTuple):
     reference: Reference  # every beat is N, whatever it is
     complexes: Array  # (beat, 2): the bounds of each QRS
     p_waves: Array  # their peaks
+    bounds: Array  # (beat, 4): the onset of its P wave, those of its QRS, and its T wave's end
     diagnoses: str
 
 
@@ -60,6 +61,15 @@ def _unpacked(folder: Path) -> Iterator[Path]:
             with zipfile.ZipFile(archive) as packed:
                 packed.extractall(scratch)
         yield Path(scratch) if archives else folder
+
+
+def _bounds(symbols: Array, samples: Array, peak: int) -> list[float]:
+    """Of the beat whose QRS peaks at the mark `peak`. NaN where a wave is not annotated."""
+    has_p_wave = "".join(symbols[max(peak - 4, 0) : peak - 1]) == "(p)"
+    has_t_wave = "".join(symbols[peak + 2 : peak + 5]) == "(t)"
+    p_onset = samples[peak - 4] if has_p_wave else np.nan
+    t_end = samples[peak + 4] if has_t_wave else np.nan
+    return [p_onset, samples[peak - 1], samples[peak + 1], t_end]
 
 
 def _resting(header: Path) -> Iterator[Resting]:
@@ -76,6 +86,7 @@ def _resting(header: Path) -> Iterator[Resting]:
         beats = marks.sample[symbols[1:-1] == "N"]
         if len(peaks) == len(beats) > 2:
             normal = np.full(len(beats), LABELS.index("N"))
+            bounds = [_bounds(symbols[1:-1], marks.sample, peak) for peak in peaks.tolist()]
             yield Resting(
                 f"ludb-{header.stem}",
                 lead,
@@ -84,6 +95,7 @@ def _resting(header: Path) -> Iterator[Resting]:
                 Reference(beats, normal, nowhere, nowhere, record.fs),
                 marks.sample[peaks[:, None] + np.array([-1, 1])],
                 marks.sample[symbols[1:-1] == "p"],
+                np.array(bounds),
                 " ".join(record.comments).lower(),
             )
 

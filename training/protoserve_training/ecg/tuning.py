@@ -62,9 +62,8 @@ def _corrected(leads: Leads, file: Path, start: Start, stages: EcgModel) -> _Lab
     views = cut.views()
     logits = np.einsum("lbc,bl->bc", list(map(start.logits, views.each)), views.shares)
     said, no_trace = np.array(LABELS)[logits.argmax(axis=1)], np.zeros((1, 0))
-    whole = Stretch(
-        leads.fs, leads.names, fingerprint.count, 1, 0, no_trace, [], samples, said, rr_previous_s
-    )
+    columns = samples, said, rr_previous_s, np.zeros(len(samples), np.uint8)
+    whole = Stretch(leads.fs, leads.names, fingerprint.count, 1, 0, no_trace, [], *columns)
     try:
         corrections.check(str(fingerprint))
         of_beats = [one for one in corrections.each if one.action != "unreadable"]
