@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BUNDLE ?= ecg
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
-.PHONY: demo test test-release pytest scorecard scorecard-slow results lint browser system-browser image test-gpu test-gpu-training
+.PHONY: demo test test-release pytest scorecard scorecard-slow results lint browser system-browser firefox image test-gpu test-gpu-training
 
 demo: .venv/demo-installed
 	@$(BIN)/python examples/demo.py out
@@ -19,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 test:
 	$(MAKE) --jobs 2 lint pytest MARKS="not release"
 
-test-release:
+test-release: firefox
 	PROTOSERVE_THOROUGH=1 $(MAKE) pytest MARKS="release or hypothesis"
 
 # Three processes keep two cores busy, since many tests wait for a server or a page.
@@ -59,6 +59,11 @@ browser: system-browser .venv/dev-installed
 system-browser:
 	@if ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core; \
+	fi
+
+firefox:
+	@if ! { command -v firefox-esr || command -v firefox; } >/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq && apt-get install -y -qq --no-install-recommends firefox-esr; \
 	fi
 
 # With the machine's own Python and torch. It installs nothing, and names any package that it lacks.

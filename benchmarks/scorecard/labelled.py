@@ -5,6 +5,7 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.ecg.annotations import within
 from protoserve.ecg.scored import Beats
+from protoserve.ecg.summary.waves import P_ONSET, QRS_ONSET, T_END
 from protoserve.kinds._beat_words import has_p_wave
 from protoserve_training.ecg.corpus import HANDHELD_FS, NOISE_FS, Handheld, Resting
 from protoserve_training.ecg.strips import Strip
@@ -34,6 +35,7 @@ PATCH_FS = 200
 _OF_SINUS = ("bradycardia", "tachycardia", "pause")  # findings that leave a rhythm sinus
 _LEAST_SINUS_S = 5
 _ALARM_S = 16
+_FEWEST_ANNOTATED = 2  # beats of a lead
 _WIDE_MS, _P_WAVE_WITHIN_S = 120, 0.4
 
 
@@ -130,11 +132,25 @@ def patch(name: str, signal: Array, rhythms: set[str], model: Reader) -> Sheet:
     return sheet
 
 
+def _count_intervals(sheet: Sheet, lead: Resting, scored: Scored) -> None:
+    """The table's figures, against the median of the annotated beats."""
+    row = scored.beats.table("windows").iloc[0]
+    for name, (first, last) in {"PR": (P_ONSET, QRS_ONSET), "QT": (QRS_ONSET, T_END)}.items():
+        true_ms = (lead.bounds[:, last] - lead.bounds[:, first]) * 1000 / lead.fs
+        true_ms, ours_ms = true_ms[~np.isnan(true_ms)], row[f"{name.lower()}_ms"]
+        is_annotated, is_measured = len(true_ms) >= _FEWEST_ANNOTATED, not np.isnan(ours_ms)
+        if is_annotated or not len(true_ms):
+            _judge(sheet, name, is_annotated, is_measured, scored, 5)
+        if is_annotated and is_measured:
+            sheet.counts[f"{name} error ms"] += round(abs(ours_ms - np.median(true_ms)))
+
+
 def waves(leads: list[Resting], model: Reader) -> Sheet:
-    """The widths and P waves that sentences tell of, in each lead alone."""
+    """The intervals of tables, and the widths and P waves of sentences, in each lead alone."""
     sheet = Sheet(leads[0].name)
     for lead in leads:
         scored, peaks = score(lead.signal, lead.fs, model), lead.reference.samples
+        _count_intervals(sheet, lead, scored)
         partners = ec57.match(peaks, scored.beats.samples, ec57.WINDOW_S * lead.fs)
         for row, beat in zip(scored.beats.to_dicts(), partners.tolist(), strict=True):
             if beat < 1 or "measures" not in row:  # the first beat's P wave is not annotated

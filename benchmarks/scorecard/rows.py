@@ -162,6 +162,15 @@ _EXPLANATIONS = [
     _row(_TWO, "V F1 after the 20 least sure beats", f1("V after beats")),
     _row(_TWO, "records without AF whose SDNN is within 5 %", sensitivity("SDNN"), 1),
 ]
+_INTERVALS = [
+    row
+    for name, goal in (("PR", 15), ("QT", 20))
+    for error in [rate(f"{name} error ms", f"right {name}")._replace(errors=(), false=None)]
+    for row in (
+        _row("ludb", f"error of {name} in ms", error, goal),
+        _row("ludb", f"leads whose {name} is measured", sensitivity(name)),
+    )
+] + [_row("ludb", "PRs of leads that have a P wave", predictivity("PR"))]
 SECTIONS = {
     "beats": _BEATS,
     "false findings": _FALSE_FINDINGS,
@@ -169,6 +178,7 @@ SECTIONS = {
     "standstill": _STANDSTILL,
     "noise": _NOISE,
     "explanations": _EXPLANATIONS,
+    "intervals": _INTERVALS,
 }
 ROWS = [row for rows in SECTIONS.values() for row in rows]
 

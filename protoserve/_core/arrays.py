@@ -12,7 +12,7 @@ def runs(flags: Array) -> Array:
     """The half-open stretches where `flags` is true, as (stretch, 2)."""
     edged = np.zeros(len(flags) + 2, bool)
     edged[1:-1] = flags
-    return (edged[1:] != edged[:-1]).nonzero()[0].reshape(-1, 2)
+    return np.flatnonzero(edged[1:] != edged[:-1]).reshape(-1, 2)
 
 
 def row_sums(values: Array) -> Array:

@@ -53,7 +53,7 @@ def rows_from(table: Array, starts: Array, count: int) -> Array:
     firsts = np.arange(streams) * room + starts
     # `take` copies whole rows, and is several times as quick as two indices.
     every = table.reshape(streams * room, *others)
-    return every.take(firsts[:, None] + np.arange(count), axis=0)
+    return np.asarray(every.take(firsts[:, None] + np.arange(count), axis=0))
 
 
 def extended(history: Table, new: Table) -> Table:

@@ -24,7 +24,7 @@ def _ecg_columns(summary: dict[str, Any]) -> dict[str, Any]:
     row |= {"pauses": len(pauses_s), "longest_pause_s": max(pauses_s, default=None)}
     row["verdict"] = summary.get("verdict")
     row["most_serious"] = most_serious(episode["label"] for episode in summary.get("episodes", ()))
-    row |= {key: summary.get(key) for key in ("af_burden", "start", "corrections")}
+    row |= {key: summary.get(key) for key in ("unsure", "af_burden", "start", "corrections")}
     row |= {f"hrv_{name}": figure for name, figure in summary.get("hrv", {}).items()}
     row["second_lead"] = next(iter(summary.get("leads", [])[1:]), None)
     for label, episodes in by_label(summary["episodes"]).items() if "episodes" in summary else ():

@@ -2,7 +2,6 @@
 
 import io
 import sys
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +24,14 @@ from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.ecg.scored import Beats, corrected, join, selected, summary_of
 from protoserve.ecg.summary.stretches import Stretch, merged
 from protoserve.ecg.summary.tables import TableName, table_of
+from protoserve.ecg.summary.waves import WaveMeter
 from protoserve.errors import collected_warnings, prefixed
 from protoserve.model import Model
 from protoserve.results import Results
 from protoserve.signals.excerpt import excerpt
 from protoserve.signals.formats import Recording
 from protoserve.signals.leads import Leads
+from protoserve.writers import write
 from protoserve.writers.tables import write_table
 
 if TYPE_CHECKING:
@@ -92,17 +93,22 @@ class Scoring(Job):
 
     def table(self, name: TableName) -> "pd.DataFrame":
         """In place of iterating."""
-        deque(self, maxlen=0)
+        meter = WaveMeter()
+        for beats in self:
+            if name == "windows":
+                meter.push(beats.stretches)
         assert self._manifest is not None
         periods = self._options.window_s, self._options.events
         whole = merged(self._stretches)
         with collected_warnings() as notes:
-            table = table_of(whole, name, self._manifest, *periods)
+            table = table_of(whole, name, self._manifest, meter.finished, *periods)
         about = whole.about._replace(notes=[*whole.about.notes, *notes])
         self._stretches = [whole._replace(about=about)]
         return table
 
     def write(self, path: Path, title: str, recording: str | None = None) -> None:
+        if self._options.events and not self._options.table:  # a report, with a diary
+            return write(self, path, shown(title), Path(self._options.events))
         if not self._options.table:
             return super().write(path, title, recording)
         table = self.table(self._options.table)

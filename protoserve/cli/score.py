@@ -49,7 +49,8 @@ def score(
         float | None, Option(help="The seconds in each row of --table windows; 300 by default.")
     ] = None,
     events: Annotated[
-        str | None, Option(help="A table of starts and ends, for the rows of --table windows.")
+        str | None,
+        Option(help="A table of starts and ends: the rows of --table windows, or a diary."),
     ] = None,
     top: Annotated[int | None, Option(min=0, help="Keep this many pieces of evidence.")] = None,
     top_classes: Annotated[
@@ -83,11 +84,12 @@ def score(
 
     if window is not None and events:
         raise UsageError("--window and --events both choose the rows. Give one of them.")
-    if (window is not None or events) and table != "windows":
-        raise UsageError("--window and --events go with --table windows. Add that.")
     to_folder = out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir())
     target = None if out in (None, "-") else Path(out or "")
     suffix = f".{format.lstrip('.')}" if to_folder else None
+    is_report = not table and (suffix or Path(out or "").suffix).lower() == ".html"
+    if table != "windows" and (window is not None or (events and not is_report)):
+        raise UsageError("--window and --events go with --table windows. Add that.")
     loaded = load(model, device="cpu" if engine == "ray" else device)  # the GPUs are the actors'
     ecg = loaded.manifest.ecg is not None
     if target:
@@ -104,6 +106,7 @@ def score(
     recordings = reads_recordings(loaded.manifest)
     flags: dict[str, object] = {"beats": beats, "abnormal": abnormal, "corrections": corrections}
     flags |= {"start": start, "table": table, "rate-limits": rate_limits, "between": between}
+    flags |= {"events": events}
     flags |= {} if recordings else {"fs": fs, "lead": lead}
     if not ecg and (given := [f"--{name}" for name, value in flags.items() if value]):
         raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")

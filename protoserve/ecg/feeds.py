@@ -68,6 +68,7 @@ def beats_by_stream(output: engine.Output, sources: engine.Sources) -> list[Beat
             leading["sample"],
             output.labelled.labels[rows],
             output.labelled.rr_previous_s[rows],
+            output.labelled.sure[rows],
             output.episodes.get(stream, []),
             output.votes[stream],
             silences.get(stream, []),
@@ -136,6 +137,7 @@ class Feed:
             samples,
             none.labels,
             np.zeros(0),
+            np.zeros(0, np.uint8),
             rate_limits=self.rate_limits,
         )
         columns = none.elements, none.outputs, positions(samples, self.fs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,8 +24,10 @@ from protoserve.ecg.review.corrections import (
 from protoserve.ecg.rhythm.episodes import Episode
 from protoserve.ecg.rhythm.tracker import Labelled
 from protoserve.ecg.summary.figures import summarise
-from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged
+from protoserve.ecg.summary.stretches import Stretch, episodes_in, merged, traces_between
+from protoserve.ecg.summary.strip import strip_of
 from protoserve.ecg.summary.tables import TableName, table_of
+from protoserve.ecg.summary.waves import measured_waves
 from protoserve.errors import UsageError
 from protoserve.kinds import Cutter
 from protoserve.kinds.beat import CutBeats
@@ -70,8 +72,12 @@ class Beats(Results):
     @cached_property
     def episodes(self) -> list[Episode]:
         """The episodes, in order of time. From a stream, those that have just begun or grown."""
-        found = episodes_in(self.stretches)
-        return [self._with_trace(one) if one.label == "pause" else one for one in found]
+        return list(map(self._drawable, episodes_in(self.stretches)))
+
+    def _drawable(self, episode: Episode) -> Episode:
+        if episode.label == "pause":
+            return self._with_trace(episode)
+        return replace(episode, strip=partial(strip_of, episode, self.stretches))
 
     def _with_trace(self, pause: Episode) -> Episode:
         """Its example is the beat that ends it, whose picture should show the quiet before."""
@@ -114,22 +120,16 @@ class Beats(Results):
     ) -> "pd.DataFrame":
         """The whole recording's "intervals", "episodes" or "windows", as a data frame.
 
-        "windows" gives heart rate, ectopy and variability for every `window_s` seconds (300 by
-        default), or for each row of the table `events`.
+        "windows" gives rates, ectopy, rhythm, PR, QT and variability for every `window_s` seconds
+        (300 by default), or for each row of the table `events`.
         """
-        return table_of(merged(self.stretches), name, self.bundle.manifest, window_s, events)
+        waves = partial(measured_waves, self.stretches)
+        return table_of(merged(self.stretches), name, self.bundle.manifest, waves, window_s, events)
 
     def _near(self, sample: int) -> list[Stretch]:
         """Copies of the traces around a beat, as far as its picture reaches."""
-        fs, _, _, step = self.stretches[0][:4]
-        first, last = (int((sample + side * _AROUND_S * fs) / step) for side in (-1, 1))
-        near = []
-        for one in self.stretches:
-            start = max(first, one.start)
-            if start < min(last, one.start + one.trace.shape[1]):
-                trace = one.trace[:, start - one.start : last - one.start].copy()
-                near.append(one._replace(start=start, trace=trace))
-        return near
+        reach = _AROUND_S * self.stretches[0].fs
+        return traces_between(self.stretches, sample - reach, sample + reach)
 
     def _drawn_input(self, row: int) -> Any:
         beat = self.elements.source(row)

@@ -108,7 +108,7 @@ class CutBeats(Arrays):
         widths_ms = np.column_stack([readings.qrs_ms, readings.usual_qrs_ms])[rows]
         present = np.column_stack([readings.p_wave, readings.usual_p_wave])[rows]
         around = self.rhythms[rows, 0]
-        is_heard = (self.rhythms[:, 0] > 0.5).any(axis=1)[rows]
+        is_heard = np.maximum(*around.T) > 0.5
         return {
             "rhythm": Measure(_TIMING, timing, masks[:, TIMING] | masks[:, EARLIER]),
             "around": Measure(("VT", "AF"), around, masks[:, EARLIER] & is_heard),

@@ -20,6 +20,14 @@ SCRIPTS = {
             "clock",
             "charts",
             "trace",
+            "numbers",
+            "rules",
+            "amending",
+            "variability",
+            "summary",
+            "waves",
+            "diary",
+            "focus",
             "corrections",
             "episodes",
             "days",
@@ -32,7 +40,7 @@ SCRIPTS = {
             "show",
         ]
     ],
-    "ui.js": ["ui/choosing", "ui/monitor", "ui/forms"],
+    "ui.js": ["ui/choosing", "ui/series", "ui/monitor", "ui/forms"],
 }
 
 

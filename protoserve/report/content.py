@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from protoserve.bundle import Bundle
@@ -41,9 +42,13 @@ def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def report_content(blocks: Iterable[Results], title: str) -> dict[str, Any]:
+def report_content(
+    blocks: Iterable[Results], title: str, diary: Path | None = None
+) -> dict[str, Any]:
     coming: Any = iter(blocks)
     first = next(coming)
     every = chain([first], coming)
-    body = recording_content(every) if isinstance(first, Beats) else _rows(every, first.bundle)
+    body = (
+        recording_content(every, diary) if isinstance(first, Beats) else _rows(every, first.bundle)
+    )
     return {**heading(first.bundle, title), **body}

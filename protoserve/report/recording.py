@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,20 @@ import numpy as np
 from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
 from protoserve.ecg.review.groups import Traits, groups_of, traits_of
-from protoserve.ecg.rhythm.episodes import Episode
+from protoserve.ecg.rhythm.episodes import Episode, by_gravity
 from protoserve.ecg.rhythm.wording import network_reasons
-from protoserve.ecg.scored import Beats, join, uncorrected
+from protoserve.ecg.scored import Beats, join, summary_of, uncorrected
 from protoserve.ecg.summary.landmarks import landmarks
-from protoserve.ecg.summary.stretches import Stretch, merged
+from protoserve.ecg.summary.stretches import SURE, Stretch, merged
+from protoserve.ecg.summary.waves import WaveMeter
 from protoserve.report.coverage import held_pages
 from protoserve.report.packing import PAGE, PagedLead, packed_json
-from protoserve.report.review_summary import by_gravity, record_of, review_summary
+from protoserve.report.record import record_of, waves_of
+from protoserve.signals.events import read_events
 
 MOST_BEATS = 6000
 _DRAWN = 60  # of each group: its least sure beats, and as many again from all of it
 _LEAST_PER_KIND = 20  # so that rare kinds of beat survive the sampling
-_UNSURE = 0.8
 _MOST_BY_RULE, _MOST_BY_NETWORK = 300, 50  # episodes of each label that are explained
 
 
@@ -87,7 +89,7 @@ class _Sample:
         return self._kept[0]
 
     def push(self, beats: Beats, traits: Traits, wanted: list[int]) -> None:
-        odd = np.flatnonzero((traits.labels != "N") | (traits.sure < _UNSURE))
+        odd = np.flatnonzero((traits.labels != "N") | (100 * traits.sure < SURE))
         ranks = self._rng.random(len(beats)) + 2
         for row in odd.tolist():
             self._kinds[kind := (traits.labels[row], traits.prototypes[row])] += 1
@@ -99,26 +101,24 @@ class _Sample:
 
 
 def _groups(traits: Traits, samples: Array) -> dict[str, Any]:
-    """Each beat's group, or -1 if it was left out, and how sure the model is of it."""
+    """Each beat's group, or -1 if it was left out."""
     groups, places = groups_of(traits), np.searchsorted(samples, traits.samples)
-    numbers, sure = np.full((2, len(samples)), -1)
-    sure[places] = (traits.sure * 100).astype(int)
+    numbers = np.full(len(samples), -1)
     for number, rows in enumerate(groups):
         numbers[places[rows]] = number
     return {
         "prototypes": [Counter(traits.prototypes[r].tolist()).most_common(1)[0][0] for r in groups],
         "numbers": numbers.tolist(),
-        "sure": sure.tolist(),
     }
 
 
-def _drawn(groups: dict[str, Any], samples: Array) -> Iterator[Array]:
+def _drawn(groups: dict[str, Any], said: Stretch) -> Iterator[Array]:
     """The beats of each group that its card, its first pages and the printed summary show."""
-    numbers, sure = np.array(groups["numbers"]), np.array(groups["sure"])
+    numbers = np.array(groups["numbers"])
     for number in range(len(groups["prototypes"])):
         rows = np.flatnonzero(numbers == number)
-        rows = rows[np.argsort(sure[rows], kind="stable")]
-        yield samples[np.append(rows[:_DRAWN], rows[:: -(len(rows) // _DRAWN + 1)])]
+        rows = rows[np.argsort(said.sure[rows], kind="stable")]
+        yield said.samples[np.append(rows[:_DRAWN], rows[:: -(len(rows) // _DRAWN + 1)])]
 
 
 def _traces(leads: list[PagedLead], held: Array, whole: Stretch) -> list[dict[str, Any]]:
@@ -144,11 +144,11 @@ def _omissions(shown: Beats, whole: Stretch, held: Array) -> Iterator[str]:
         )
 
 
-def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
+def recording_content(blocks: Iterator[Beats], diary: Path | None = None) -> dict[str, Any]:
     """Beats are shown as the model gave them, with a person's corrections laid over them."""
     stretches: list[Stretch] = []
     leads: list[PagedLead] = []
-    traits, sample = [], _Sample()
+    traits, sample, meter = [], _Sample(), WaveMeter()
     for beats in blocks:
         manifest, own = beats.bundle.manifest, uncorrected(beats)
         assert manifest.ecg is not None
@@ -158,30 +158,34 @@ def recording_content(blocks: Iterator[Beats]) -> dict[str, Any]:
             for lead, samples in zip(leads, stretch.trace, strict=True):
                 lead.push(samples)
             stretches.append(stretch.without_trace())
+        meter.push(beats.stretches)
         traits.append(traits_of(own))
         wanted = [one.last for one in landmarks(lately, manifest.ecg.rules)]
         sample.push(own.top(beats.kept), traits[-1], wanted)
     whole = merged(stretches)
     said = whole if beats.original is None else merged(beats.original.stretches)
-    examples, now = _examples(whole.episodes), review_summary(whole, manifest)
+    examples = _examples(list(dict.fromkeys([*said.episodes, *whole.episodes])))
+    summary, clock = summary_of([said], manifest), whole.about.clock
+    events = read_events(diary, clock, summary["duration_s"], whole.about.source) if diary else []
     groups = _groups(Traits._make(map(np.concatenate, zip(*traits, strict=True))), said.samples)
     moments = np.array([round(one["explanation"]["time"] * whole.fs) for one in examples], int)
-    drawn = np.concatenate([*_drawn(groups, said.samples), moments, sample.beats.samples])
+    drawn = np.concatenate([*_drawn(groups, said), moments, sample.beats.samples])
     assert manifest.ecg is not None
-    held = held_pages(whole, drawn, -(-leads[0].length // PAGE), manifest.ecg.rules)
+    held = held_pages(whole, drawn, events, -(-leads[0].length // PAGE), manifest.ecg.rules)
     traces = _traces(leads, held, whole)
     data = {
-        "record": record_of(said) | {"start": whole.about.clock.start},
+        "record": record_of(said, manifest),
+        "waves": waves_of(meter.finished()),
+        "diary": [event._asdict() for event in events],
         "fingerprint": whole.about.fingerprint,
         "corrections": [correction.model_dump() for correction in beats.corrections],
-        "review_summary": now,
         "rows": [_lean(row) for row in sample.beats.to_dicts(inputs=True)],
         "examples": examples,
         "groups": groups,
     }
     return {
         "prototypes": _prototypes(examples, beats.bundle),
-        "summary": now["summary"],
+        "summary": summary,
         "trace": traces[0],
         "second_trace": traces[1] if len(traces) > 1 else None,
         "data": packed_json(data),

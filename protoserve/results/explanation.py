@@ -1,7 +1,7 @@
 """One explanation: the same in the library, in JSONL and over HTTP."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, PrivateAttr
 
@@ -132,6 +132,11 @@ class Explanation(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         always = {"familiarity": self.familiarity, "unfamiliar": self.unfamiliar}
         return self.model_dump(exclude_none=True) | always
+
+    def under(self, strip: dict[str, Any] | None) -> Self:
+        if strip:  # its picture then opens with that stretch of ECG
+            self._source = {**self._source, "strip": strip}
+        return self
 
     def to_svg(self, width: int = 760) -> str:
         """A static picture, with no script and no outside reference."""

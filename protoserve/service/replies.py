@@ -25,6 +25,7 @@ Row = tuple[int, bytes]  # a beat's sample, and its JSON
 _LARGEST_BYTES = 1 << 18  # of beats in one; clients refuse a message over 1 MiB
 _LONGEST_TURN_S = 60  # of one stream's signal in a round, so that a backlog starves no other
 _SNAPSHOT_S = 60
+_HEARTBEAT_S = 2  # of signal, without a reply
 _SAME_BEAT_S = 0.12  # a flushed beat may lie a little elsewhere, once more signal has come
 
 
@@ -50,6 +51,7 @@ class LiveStream:
             except InputError as error:
                 raise Refusal(422, f"resume: {error}", "resume") from None
         self._sent_from = -1  # `resend_from` in the last reply
+        self._replied_at = self._bookmark.answered
         self.ended = False
         self._ends_s: dict[str, float] = {}  # of the last episode of each label
         # The JSON of its open episodes' examples, which is sent again whenever they grow.
@@ -89,9 +91,12 @@ class LiveStream:
             bookmark = self._moved(beats, ending)
             news = self._news(beats)
         self._bookmark = bookmark
-        # Even with no news a new snapshot is sent, so that a client can let old samples go.
-        if not (rows or any(news.values()) or ending or bookmark.snapshot != before.snapshot):
+        # With no news, a reply shows that the server lives, or lets a client drop old samples.
+        is_due = bookmark.answered - self._replied_at >= _HEARTBEAT_S * self.options.fs
+        is_due |= bookmark.snapshot != before.snapshot
+        if not (rows or any(news.values()) or ending or is_due):
             return []
+        self._replied_at = bookmark.answered
 
         count = max(_LARGEST_BYTES // max((len(text) for _, text in rows), default=1), 1)
         *earlier, last = [rows[i : i + count] for i in range(0, max(len(rows), 1), count)]

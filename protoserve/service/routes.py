@@ -26,7 +26,6 @@ from protoserve.service.messages import (
     UploadOptions,
 )
 from protoserve.service.openapi import openapi, refusals, taking
-from protoserve.service.review import review
 from protoserve.service.score import scan, score
 from protoserve.service.settings import Limits
 from protoserve.service.stream import stream
@@ -137,11 +136,6 @@ def _prototypes(
 @api.websocket("/ecg/stream")
 async def _stream(socket: WebSocket) -> None:
     await stream(_worker(), socket)
-
-
-@api.post("/ecg/review", include_in_schema=False)
-async def _review(request: Request) -> Response:
-    return await review(_worker(), request)
 
 
 async def _schema(_: Request) -> Response:

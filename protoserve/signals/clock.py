@@ -79,6 +79,12 @@ class Clock:
                 at_s = max(at_s - shift_s, since_s)
         return at_s
 
+    def time_at(self, at_s: float) -> str | None:
+        """What the clock showed then, in ISO 8601 to the millisecond. None if it has no start."""
+        if (moment := self.from_second(round(at_s, 3)).opening) is None:
+            return None
+        return (moment if self.is_dated else moment.timetz()).isoformat(timespec="milliseconds")
+
     def from_second(self, at_s: float) -> Self:
         """The clock of the part that begins then."""
         changes = [(since_s - at_s, by_s) for since_s, by_s in self.changes if since_s > at_s]

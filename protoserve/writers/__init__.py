@@ -59,8 +59,8 @@ def _write_annotations(blocks: Iterable[Results], path: Path) -> None:
     path.write_bytes(encode_annotations(every, labels, unreadable, rhythms, fs, notes))
 
 
-def write(blocks: Iterable[Results], path: Path, title: str) -> None:
-    """The suffix of `path` picks the format. `title` heads a report."""
+def write(blocks: Iterable[Results], path: Path, title: str, diary: Path | None = None) -> None:
+    """The suffix of `path` picks the format. `title` heads a report, which lists any `diary`."""
     with whole(path) as draft:
         match path.suffix.lower():
             case ".jsonl":
@@ -73,6 +73,6 @@ def write(blocks: Iterable[Results], path: Path, title: str) -> None:
             case ".html":
                 from protoserve.report.page import report_page
 
-                draft.write_text(report_page(blocks, title), encoding="utf-8")
+                draft.write_text(report_page(blocks, title, diary), encoding="utf-8")
             case _:
                 _write_annotations(blocks, draft)

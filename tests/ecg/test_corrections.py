@@ -1,20 +1,14 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 import wfdb
 from hearts import FS, episodes, laid, scored
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support import assert_adds_up, assert_one_line_error, cli, examples
+from support import assert_adds_up, assert_one_line_error, cli
 
 import protoserve
 from protoserve.ecg.review.corrections import Correction, Corrections
-from protoserve.ecg.scored import corrected, summary_of
-from protoserve.ecg.summary.stretches import merged
+from protoserve.ecg.scored import corrected
 from protoserve.errors import InputError, UsageError
-from protoserve.report.review_summary import Record, record_of
 
 
 @pytest.fixture(scope="module")
@@ -101,31 +95,11 @@ def test_a_rejected_episode_goes_and_the_rest_stay(beats):
     assert fixed.episodes == [one for one in beats.episodes if one is not vf]
 
 
-@settings(max_examples=examples(25))
-@given(
-    st.lists(st.tuples(st.integers(0, 3), st.floats(0, 0.99), st.sampled_from("NSVQ")), max_size=12)
-)
-def test_a_pages_record_gives_the_same_summary_as_the_beats(ecg, beats, actions):
-    whole, rows = merged(beats.stretches), []
-    for action, share, label in actions:
-        at, beat = int(share * whole.received), int(beats.samples[int(share * len(beats))])
-        rows.append(
-            [
-                ("relabel", beat, None, label),
-                ("relabel", beat, None, "artefact"),
-                ("add", at, None, label),
-                ("unreadable", at, at + 999, ""),
-            ][action]
-        )
-    fixed, record = after(beats, *rows), Record(**json.loads(json.dumps(record_of(whole))))
-    found, expected = (
-        summary_of([record.corrected(fixed.corrections, ecg)], ecg.manifest),
-        fixed.summary,
-    )
-    assert sum(expected["counts"].values()) == (fixed.labels != "artefact").sum()
-    for key in ("counts", "patterns", "unreadable", "pauses", "hrv", "verdict"):
-        assert found[key] == expected[key]
-    assert found["episodes"] == [pytest.approx(one, abs=0.2) for one in expected["episodes"]]
+def test_a_beats_own_label_outranks_its_groups_whichever_comes_first(beats):
+    first, second, third = beats.samples[:3].tolist()
+    of_group = [("group", at, None, "F") for at in (first, second, third)]
+    fixed = after(beats, ("relabel", first, None, "S"), *of_group, ("relabel", third, None, "V"))
+    assert fixed.labels[:3].tolist() == ["S", "F", "V"]
 
 
 @pytest.mark.parametrize(

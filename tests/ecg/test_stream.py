@@ -79,7 +79,8 @@ def test_the_summary_counts_patterns_but_none_across_a_gap(ecg):
     rr_previous_s = np.ones(len(labels))
     rr_previous_s[[0, 25]], rr_previous_s[5] = np.nan, 2.5
     gap, samples = [Unreadable(2410, 2490, "noise")], np.arange(len(labels)) * 100
-    whole = Stretch(100, [""], 3000, 1, 0, np.zeros((1, 0)), gap, samples, labels, rr_previous_s)
+    beats = samples, labels, rr_previous_s, np.full(len(labels), 100)
+    whole = Stretch(100, [""], 3000, 1, 0, np.zeros((1, 0)), gap, *beats)
     summary = summarise(whole, ["N", "S", "V"], ecg.manifest.ecg)
     assert summary["patterns"]["V"] == {"couplets": 1, "runs": 1, "longest_run": 4, "bigeminy": 1}
     assert summary["counts"] == {"N": 16, "S": 1, "V": 11}

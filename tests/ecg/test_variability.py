@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -69,7 +70,7 @@ def test_intervals_and_episodes_export_as_tables(data, tmp_path):
     beats = scored(data / "mitdb" / "119", None)
     for name, path, read in (
         ("intervals", tmp_path / "a.parquet", pd.read_parquet),
-        ("episodes", tmp_path / "a.csv", pd.read_csv),
+        ("episodes", tmp_path / "a.csv", partial(pd.read_csv, dtype={"start": "string"})),
     ):
         cli("score", data / "mitdb" / "119", "--table", name, "-o", path)
         pd.testing.assert_frame_equal(read(path), beats.table(name), check_dtype=False)
@@ -82,6 +83,7 @@ def test_the_summary_of_ten_days_takes_little_memory(clean):
         samples=apart.cumsum(),
         labels=np.full(len(apart), "N"),
         rr_previous_s=apart / FS,
+        sure=np.full(len(apart), 100, np.uint8),
         received=int(apart.sum()),
     )
     tracemalloc.start()

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from firefox import running_firefox
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=30_000)
@@ -10,6 +11,12 @@ expect.set_options(timeout=30_000)
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def firefox():
+    with running_firefox() as running:
+        yield running
 
 
 @pytest.fixture

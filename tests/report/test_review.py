@@ -140,6 +140,7 @@ def test_calipers_and_the_calibration_mark_are_true(report, source):
 
 def test_corrections_survive_a_reload_and_are_counted_from_their_file(report, source, beats):
     size = int(report.locator(".card h3").first.inner_text().split()[0])
+    press(report, "Reject VT")
     press(report, "Label all of group 2 as fusion")
     press(report, "Undo")
     press(report, "Label all of group 1 as paced")
@@ -152,7 +153,6 @@ def test_corrections_survive_a_reload_and_are_counted_from_their_file(report, so
     press(report, "Mark unreadable")
     measure(report, 60, 60)
     press(report, "Add a beat here")
-    press(report, "Reject VT")
     report.reload()
     expect(report.locator(".bar")).to_contain_text(f"{size + 4} corrections, not yet saved")
     expect(report.locator(".card").first).to_contain_text("By a person: all paced")
@@ -166,7 +166,7 @@ def test_corrections_survive_a_reload_and_are_counted_from_their_file(report, so
     again = source.with_name("again.html")
     cli("score", source, "--corrections", download.value.path(), "-o", again)
     report.goto(again.as_uri())
-    expect(report.locator(".bar")).to_have_text(re.compile(rf"{size + 4} corrections\. $"))
+    expect(report.locator(".bar")).to_have_text(re.compile(rf"{size + 4} corrections\.$"))
     expect(report.locator(".tiles:visible")).to_contain_text(f"{fixed.summary['beats']:,}")
 
 

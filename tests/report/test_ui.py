@@ -10,10 +10,6 @@ from hearts import scored
 from playwright.sync_api import expect
 from support import serving
 
-from protoserve.ecg.review.corrections import Correction
-from protoserve.ecg.summary.stretches import merged
-from protoserve.report.review_summary import Record, record_of
-
 
 def opened(page, server):
     page.allowed.append(server.url + "/")
@@ -157,12 +153,3 @@ def test_a_replay_says_when_the_server_hangs(page, server, recording):
     finally:
         for worker in workers:
             worker.resume()
-
-
-def test_a_page_and_a_file_find_the_same_episodes(data, ecg):
-    beats = scored(data / "mitdb" / "203", None)
-    correction = Correction(sample=beats.samples[5], label="V")
-    counted = Record(**record_of(merged(beats.stretches))).corrected([correction], ecg)
-    fixed = beats.relabel({correction.sample: "V"})
-    assert counted.episodes == fixed.episodes
-    assert np.array_equal(counted.rr_previous_s, fixed.stretches[-1].rr_previous_s, equal_nan=True)

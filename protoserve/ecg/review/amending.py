@@ -1,4 +1,7 @@
-"""A recording as it is after corrections. Nothing here needs the signal, or runs a network."""
+"""A recording as it is after corrections. Nothing here needs the signal, or runs a network.
+
+The report's `amending.js` follows this step by step, and a test in a browser holds the two equal.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,6 +24,7 @@ from protoserve.errors import InputError
 from protoserve.results import Results
 
 MARKED = "marked"  # the reason of a stretch that a person calls unreadable
+_OF_A_BEAT = ("relabel", "add", "group")
 
 
 class Amended(NamedTuple):
@@ -52,12 +56,13 @@ def _placed(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> 
     placed: list[Correction] = []
     added: list[int] = []
     for one, beat in zip(corrections, _nearest(whole.samples, wanted, reach).tolist(), strict=True):
-        if one.action not in ("relabel", "add"):
+        if one.action not in _OF_A_BEAT:
             placed.append(one.model_copy(update={"end": one.end and min(one.end, whole.received)}))
             continue
         beat = next((at for at in added if abs(at - one.sample) <= reach), -1) if beat < 0 else beat
         if beat >= 0:
-            placed.append(one.model_copy(update={"action": "relabel", "sample": beat}))
+            action = "relabel" if one.action == "add" else one.action
+            placed.append(one.model_copy(update={"action": action, "sample": beat}))
         elif one.action == "add":
             placed.append(one)
             added.append(one.sample)
@@ -107,9 +112,13 @@ def _beatless(corrections: Sequence[Correction]) -> Array:
 
 
 def amended_beats(whole: Stretch, corrections: Sequence[Correction], rules: Rules) -> Amended:
-    """Of two corrections of one beat, the later holds. Marked noise or VF has only artefacts."""
+    """Of two corrections of one beat the later holds, but its own outranks its group's.
+
+    Marked noise or VF has only artefacts.
+    """
     placed = _placed(whole, corrections, rules)
-    said = {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
+    said = {one.sample: one.label for one in placed if one.action == "group"}
+    said |= {one.sample: one.label for one in placed if one.action in ("relabel", "add")}
     added = np.array([one.sample for one in placed if one.action == "add"], np.int64)
     order = np.argsort(samples := np.append(whole.samples, added), kind="stable")
     samples, rows = samples[order], np.where(order < len(whole.samples), order, -1)
@@ -207,6 +216,7 @@ def amended(
         samples=true.samples,
         labels=true.labels,
         rr_previous_s=true.rr_previous_s,
+        sure=true.sure,
         episodes=Log(episodes).in_order(),
         silences=silences,
         about=whole.about._replace(corrections=len(beats.corrections)),

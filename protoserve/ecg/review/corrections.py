@@ -16,6 +16,7 @@ from protoserve.tables.table import read_table
 _BEAT_LABELS = (*LABELS, ARTEFACT)
 _ALLOWED = {
     "relabel": _BEAT_LABELS,
+    "group": _BEAT_LABELS,
     "add": _BEAT_LABELS,
     "reject": EPISODES,
     "episode": EPISODES,
@@ -30,7 +31,9 @@ Sample = Annotated[int, Field(ge=0, lt=2**53)]
 class Correction(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    action: Literal["relabel", "add", "unreadable", "reject", "episode", "checked"] = "relabel"
+    action: Literal["relabel", "group", "add", "unreadable", "reject", "episode", "checked"] = (
+        "relabel"
+    )
     sample: Sample
     end: Sample | None = None  # of a stretch, or of an episode
     label: str = ""

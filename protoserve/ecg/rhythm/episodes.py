@@ -1,7 +1,7 @@
 """Episodes: findings of one label that touch, joined as they arrive."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -43,6 +43,10 @@ class Episode:
     rate: float  # a minute: of its beats or, where too few are found, of its waves
     rule: str | None  # None if a network decided it
     finding: Finding = field(compare=False, repr=False)
+    # Gives the signal that its picture shows, where that is known.
+    strip: Callable[[], dict[str, Any] | None] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     @property
     def example(self) -> Results:
@@ -68,7 +72,8 @@ class Episode:
     @property
     def explanation(self) -> Explanation:
         """The evidence at its clearest moment, under the episode's own sentence."""
-        return self.example[0].model_copy(update={"sentence": self.sentence})
+        explanation = self.example[0].model_copy(update={"sentence": self.sentence})
+        return explanation.under(self.strip() if self.strip else None)
 
     def figures(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FIELDS}
@@ -117,6 +122,11 @@ def changes(episodes: Iterable[Episode], fs: float) -> list[tuple[int, str | Non
         under_way.update(steps[sample])
         found.append((sample, next((label for label in LABELS if under_way[label] > 0), None)))
     return [next(same) for _, same in groupby(found, key=lambda change: change[1])]
+
+
+def by_gravity(episodes: Iterable[Episode]) -> list[Episode]:
+    """The most serious first, and within a label the longest."""
+    return sorted(episodes, key=lambda one: (LABELS.index(one.label), -one.duration_s))
 
 
 def most_serious(labels: Iterable[str]) -> str | None:

@@ -30,16 +30,19 @@ class Labelled(NamedTuple):
     samples: Array
     labels: Array
     rr_previous_s: Array
+    sure: Array  # as `Stretch` has it
     merits: Array  # how well each would explain an episode
     example: Callable[[int], Results]
 
     @classmethod
     def of(cls, beats: Results, rr_previous_s: Array) -> "Labelled":
         merits = np.ptp(np.sort(beats.logits)[:, -2:], axis=1)
+        sure = 100 * beats.probabilities.max(axis=1)
         if beats.corrected is not None:
             merits = np.where(beats.corrected == "", merits, -1)
-        samples = beats.leading["sample"]
-        return cls(samples, beats.labels, in_ticks(rr_previous_s), merits, partial(one_row, beats))
+            sure = np.where(beats.corrected == "", sure, 100)
+        columns = beats.leading["sample"], beats.labels, in_ticks(rr_previous_s)
+        return cls(*columns, sure.astype(np.uint8), merits, partial(one_row, beats))
 
 
 class RecentBeats(NamedTuple):

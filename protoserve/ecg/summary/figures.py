@@ -11,8 +11,8 @@ from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import most_serious
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
-from protoserve.ecg.summary.rates import moving_rates
-from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.rates import heart_rate, moving_rates
+from protoserve.ecg.summary.stretches import SURE, Stretch
 from protoserve.ecg.summary.variability import variability, why_withheld
 from protoserve.ecg.summary.verdict import fibrillation_s, may_be_no_ecg, verdict
 
@@ -24,15 +24,6 @@ _CAUSES = {
     "fast": _TOO_FAST,
     "marked": "marked as unreadable",
 }
-
-
-def _heart_rate(rr_previous_s: Array, rates: Array) -> dict[str, float | None]:
-    sound, rates = rr_previous_s[rr_previous_s > 0], rates[~np.isnan(rates)]
-    if not len(sound):
-        return {"lowest": None, "mean": None, "highest": None}
-    mean = 60 / sound.mean()
-    figures = {"lowest": rates.min(initial=mean), "mean": mean, "highest": rates.max(initial=mean)}
-    return {name: round(float(value), 1) for name, value in figures.items()}
 
 
 def _patterns(labels: Array, label: str, linked: Array, rules: Rules) -> dict[str, int]:
@@ -109,10 +100,10 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
     judged = settings.fibrillation is not None  # a bundle that cannot tell AF gives no verdict
-    heart_rate = _heart_rate(rr_previous_s, rates)
+    rate = heart_rate(rr_previous_s, rates)
     totals = counts(slice(None))
     summary = {
-        "verdict": verdict(whole, analysable_s, heart_rate["mean"], rules) if judged else None,
+        "verdict": verdict(whole, analysable_s, rate["mean"], rules) if judged else None,
         "most_serious": most_serious(episode.label for episode in whole.episodes),
         "af_burden": round(min(fibrillation_s(whole) / (analysable_s or 1), 1), 4)
         if judged
@@ -129,7 +120,8 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "duration_s": round(length / fs, 3),
         "analysable_s": round(analysable_s, 3),
         "beats": len(samples),
-        "heart_rate": heart_rate,
+        "unsure": int(np.count_nonzero(whole.sure < SURE)),
+        "heart_rate": rate,
         "rate_limits": list(whole.rate_limits or adult_limits(rules)),
         "hrv": hrv,
         "hrv_withheld": withheld,
@@ -148,7 +140,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "hours": [
             {
                 "hour": i,
-                "heart_rate": _heart_rate(rr_previous_s[rows], rates[rows]),
+                "heart_rate": heart_rate(rr_previous_s[rows], rates[rows]),
                 "counts": counts(rows),
             }
             for i, rows in enumerate(hours)

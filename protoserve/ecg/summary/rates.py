@@ -34,3 +34,13 @@ def moving_rates(whole: Stretch, rules: Rules) -> Array:
     trusted_s[:1] = np.nan  # spoils the sums of too few intervals, also in a part of a recording
     total_s = moving_sum(trusted_s, rules.rate_intervals)
     return np.asarray(60 * rules.rate_intervals / np.maximum(total_s, 1e-3))
+
+
+def heart_rate(rr_previous_s: Array, rates: Array) -> dict[str, float | None]:
+    """The mean of some intervals, and the extremes of their `moving_rates`."""
+    sound, rates = rr_previous_s[rr_previous_s > 0], rates[~np.isnan(rates)]
+    if not len(sound):
+        return {"lowest": None, "mean": None, "highest": None}
+    mean = 60 / sound.mean()
+    figures = {"lowest": rates.min(initial=mean), "mean": mean, "highest": rates.max(initial=mean)}
+    return {name: round(float(value), 1) for name, value in figures.items()}

@@ -13,6 +13,8 @@ from protoserve.ecg.rhythm.fibrillation import NO_VOTES
 from protoserve.ecg.rhythm.limits import RateLimits
 from protoserve.signals.clock import Clock
 
+SURE = 90  # per cent. A beat whose label is less probable is doubtful
+
 
 class About(NamedTuple):
     """What is known of a recording beside its signal."""
@@ -39,6 +41,7 @@ class Stretch(NamedTuple):
     samples: Array
     labels: Array
     rr_previous_s: Array
+    sure: Array  # its label's probability in whole per cent; 100 for a person's
     episodes: Sequence[Episode] = ()  # those that began or grew here
     votes: Array = NO_VOTES  # the passage model's probabilities, summed over beats
     silences: Sequence[tuple[int, float]] = ()  # from a beat to no other, as far as each has got
@@ -49,13 +52,33 @@ class Stretch(NamedTuple):
         return self._replace(trace=self.trace[:, :0].copy())
 
     def trace_alone(self) -> "Stretch":
-        none = (column[:0] for column in (self.samples, self.labels, self.rr_previous_s))
+        none = (column[:0] for column in (self.samples, self.labels, self.rr_previous_s, self.sure))
         return Stretch(*self[:6], [], *none)  # type: ignore[arg-type]
+
+    def from_sample(self, sample: float) -> "Stretch":
+        """A copy of its trace and its beats from there on, and nothing else."""
+        start = max(int(sample / self.step), self.start)
+        later = self.samples >= sample
+        beats = (one[later] for one in (self.samples, self.labels, self.rr_previous_s, self.sure))
+        trace = self.trace[:, start - self.start :].copy()
+        return Stretch(*self[:4], start, trace, [], *beats)  # type: ignore[arg-type]
 
 
 def beats_of(episode: Episode, whole: Stretch) -> slice:
     ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
     return slice(*np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64)))
+
+
+def traces_between(stretches: Sequence[Stretch], first: float, last: float) -> list[Stretch]:
+    """Those that hold any of the trace between two samples, each with a copy of only that."""
+    first, last = (int(sample / stretches[0].step) for sample in (first, last))
+    near = []
+    for one in stretches:
+        start = max(first, one.start)
+        if start < min(last, one.start + one.trace.shape[1]):
+            trace = one.trace[:, start - one.start : last - one.start].copy()
+            near.append(one._replace(start=start, trace=trace))
+    return near
 
 
 def episodes_in(stretches: Sequence[Stretch]) -> list[Episode]:
@@ -74,6 +97,7 @@ def merged(stretches: Sequence[Stretch]) -> Stretch:
             samples=np.concatenate([stretch.samples for stretch in stretches]),
             labels=np.concatenate([stretch.labels for stretch in stretches]),
             rr_previous_s=np.concatenate([stretch.rr_previous_s for stretch in stretches]),
+            sure=np.concatenate([stretch.sure for stretch in stretches]),
             episodes=episodes_in(stretches),
             votes=np.sum([stretch.votes for stretch in stretches], axis=0),
             silences=list(dict(one for stretch in stretches for one in stretch.silences).items()),

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.summary.stretches import Stretch, beats_of
+from protoserve.ecg.summary.stretches import SURE, Stretch, beats_of
 
 # The seconds of normal intervals that each figure needs.
 _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
@@ -14,6 +14,7 @@ _BANDS_HZ = {"lf_ms2": (0.04, 0.15), "hf_ms2": (0.15, 0.4)}
 _NOT_SINUS = ("AF", "VT", "VF", "paced")
 _SEGMENT_S, _FEWEST_SEGMENTS = 300, 3
 _AROUND, _STRAY = 5, np.log(1.4)  # intervals on each side, and the ratio to their median
+_EARLY = 0.85  # of the interval before
 _MOST_PACED = 0.2  # of the time
 _DOUBLED = 1.7, 2.3  # an interval over the one before, where a beat is dropped
 _FEWEST_DROPPED, _MOST_DROPPED = 3, 0.003  # and their share of the normal beats
@@ -40,8 +41,13 @@ def _in_line(seconds: Array) -> Array:
 
 
 def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
-    """Which beats end an interval between two N beats that is no pause, in sinus rhythm."""
-    normal = whole.labels == "N"
+    """Which beats end an interval between two N beats that is no pause, in sinus rhythm.
+
+    One S beat that is taken for N would inflate RMSSD, so a doubtful early beat does not count.
+    To leave out every doubtful beat would keep only the steadiest, and deflate it as much.
+    """
+    is_early = whole.rr_previous_s < _EARLY * np.roll(whole.rr_previous_s, 1)
+    normal = (whole.labels == "N") & ~(is_early & (whole.sure < SURE))
     for episode in whole.episodes:
         if episode.label in _NOT_SINUS:
             normal[beats_of(episode, whole)] = False

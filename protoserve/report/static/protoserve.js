@@ -538,6 +538,43 @@
     };
   }
 
+  /** A passage alone holds only a piece of each beat. */
+  function piecesOf(passage) {
+    return { values: passageShape(passage).values, first: 0, fs: BEAT.fs, lead: passage.lead, beats: [] };
+  }
+
+  const PIXELS_A_SECOND = (25 * 96) / 25.4;
+
+  /** ECG in rows at 25 mm/s, from the time `first`, with its beats' labels. A bar marks the `span` of an episode. */
+  function inRows({ values, first, fs, lead, beats, span, label }, width) {
+    const seconds = Math.floor((5 * width) / PIXELS_A_SECOND) / 5,
+      height = 96,
+      y = scale(...extent(values), height - 10, 20);
+    const rows = Array.from({ length: Math.min(Math.ceil((values.length - 1) / fs / seconds), 12) }, (_, row) => {
+      const from = first + row * seconds,
+        x = (time) => Math.min(Math.max(time - from, 0), seconds) * PIXELS_A_SECOND;
+      const labels = beats
+        .filter(({ time }) => time >= from && time < from + seconds)
+        .map(({ time, label }) =>
+          (label === "N" ? note : text)(x(time), 13, label, { ...MIDDLE, ...(label !== "N" && BOLD) }),
+        );
+      const svg =
+        paper(seconds * PIXELS_A_SECOND, height, PIXELS_A_SECOND) +
+        path(
+          curve(values, (i) => x(first + i / fs), y, row * seconds * fs, (row + 1) * seconds * fs),
+          colour.text,
+          1.1,
+        ) +
+        labels.join("") +
+        (span && x(span[1]) > x(span[0])
+          ? rect(x(span[0]), height - 4, x(span[1]) - x(span[0]), 4, colour.against, { class: "episode" })
+          : "");
+      return { svg: tag("g", { "data-seconds": seconds }, svg), height };
+    });
+    const words = [lead && `Lead ${lead}`, "25 mm/s", span && `the bar marks the ${label}`].filter(Boolean).join(", ");
+    return stacked([...rows, prose(words, width, "aside")], 4);
+  }
+
   function passagePanels(passage, evidence, width) {
     const { y, svg } = tachogram(passage, evidence, 18, width, 80, 3);
     const levels = [0.5, 1]
@@ -547,7 +584,9 @@
       .join("");
     return [
       { svg: note(0, 9, "Seconds before each beat") + moved(0, 14, levels + svg), height: 90 },
-      stretchPanel(passageShape(passage), passage.lead, evidence, width),
+      evidence.length
+        ? stretchPanel(passageShape(passage), passage.lead, evidence, width)
+        : !passage.strip && inRows(piecesOf(passage), width),
     ];
   }
 
@@ -596,12 +635,18 @@
     return { channel, first, own, laid, stride: (own.length - 1) / (laid.length - 1 || 1) };
   }
 
+  const SCALE_WIDTH = 48;
+  const shortNumber = (value) =>
+    value && (Math.abs(value) >= 1e5 || Math.abs(value) < 0.01)
+      ? value.toExponential(1)
+      : String(+value.toPrecision(3));
+
   function seriesPanel(series, evidence, width) {
     const shape = seriesShape(series),
       { channels, names, start, end, step } = shape,
       each = Math.max(170 / channels.length, 64);
     const index = (sample) => (sample - start) / step,
-      x = scale(0, channels[0].length, 18, width);
+      x = scale(0, channels[0].length, SCALE_WIDTH, width);
     const placed = evidence.filter((piece) => isStretch(piece.example)),
       everywhere = evidence.filter((piece) => !placed.includes(piece));
     const lanesOf = (pieces) => pieces.length > 0 && lanes(pieces, (sample) => x(index(sample)), width);
@@ -611,6 +656,11 @@
         .filter((piece) => piece.support > 0 && placed.indexOf(piece) < 3)
         .map((piece) => ({ ...piece, ...matched(piece, shape) }));
       const y = scale(...extent(values, ...overlaid.map((one) => one.laid)), each - 6, 6);
+      const levels = [...new Set(extent(values))].map(
+        (value) =>
+          path(segment(SCALE_WIDTH, y(value), width, y(value)), colour.rule) +
+          note(SCALE_WIDTH - 4, y(value) + 4, shortNumber(value), { ...END, class: "level" }),
+      );
       const name = names[i] ?? own[0]?.spans[0].channel ?? (channels.length > 1 && `channel ${i + 1}`);
       const shades = overlaid.map((one) =>
         rect(x(one.first), 0, Math.max(x(one.first + one.own.length - 1) - x(one.first), 2), each, hue(one.head), {
@@ -626,11 +676,12 @@
         ),
       );
       const svg =
+        levels.join("") +
         shades.join("") +
         path(curve(values, x, y), placed.length ? colour.text : colour.muted, 1.2) +
         highlights(everywhere, values, index, x, y, 2.8) +
         overlays.join("");
-      return [name && { svg: leadName(18, 11, name), height: 14 }, { svg, height: each }, lanesOf(own)];
+      return [name && { svg: leadName(SCALE_WIDTH, 11, name), height: 14 }, { svg, height: each }, lanesOf(own)];
     });
     const timed = placed.map((piece) => piece.spans[0]).find((span) => span.end_s);
     const [from, to] = timed
@@ -638,7 +689,7 @@
       : [start, `${end} samples`];
     return stacked([
       ...panels,
-      { svg: note(18, 11, from) + note(width, 11, to, END), height: 14 },
+      { svg: note(SCALE_WIDTH, 11, from) + note(width, 11, to, END), height: 14 },
       lanesOf(everywhere),
     ]);
   }
@@ -718,16 +769,24 @@
 
   /** A beat scaled as the model sees it: the usual beat has height 1 and points upwards. */
   function upright(values, usual = values) {
-    const level = [...values].filter(Number.isFinite).sort((a, b) => a - b)[values.length >> 1] ?? 0;
-    const [low, high] = extent(usual.slice(BEAT.centre - 12, BEAT.centre + 13)).map(
-      (value) => value - (usual === values ? level : 0),
-    );
-    const height = (high - low || 1) * (high >= -low ? 1 : -1);
-    return values.map((value) => (value === null ? null : (value - (usual === values ? level : 0)) / height));
+    const [low, high] = extent(usual.slice(BEAT.centre - 12, BEAT.centre + 13)),
+      level = usual === values ? levelOf(values) : 0;
+    return values.map((value) => (value === null ? null : (value - level) / ((high - low || 1) * polarity(usual))));
   }
 
-  /** A small shape with one head's part marked, over `behind` if there is one. */
-  function thumbnail(input, spans, head, width, height, behind) {
+  const levelOf = (wave) => [...wave].filter(Number.isFinite).sort((a, b) => a - b)[wave.length >> 1] ?? 0;
+
+  /** -1 if a cut beat's QRS points downwards, and else 1. Without a beat, it is 1. */
+  function polarity(wave) {
+    if (!wave) return 1;
+    const level = levelOf(wave);
+    const [low, high] = extent(wave.slice(BEAT.centre - 12, BEAT.centre + 13));
+    return high - level >= level - low ? 1 : -1;
+  }
+
+  /** A small shape with one head's part marked, over `behind` if there is one.
+      With a `sign` of -1 it is turned over, to point as the beat on a strip beside it does. */
+  function thumbnail(input, spans, head, width, height, behind, sign = 1) {
     const { shape, small } = kindOf(input);
     if (small)
       return (
@@ -738,7 +797,7 @@
     const timed = input.intervals && input.usual_s && spans.some(isRhythm),
       foot = timed ? 12 : 3;
     const x = scale(0, values.length - 1, 2, width - 2),
-      y = scale(...extent(values, behind), height - foot, 3);
+      y = scale(...extent(values, behind), ...(sign < 0 ? [3, height - foot] : [height - foot, 3]));
     let svg =
       rect(0, 0, width, height, paper ? colour.paper : "none", { rx: 3, stroke: colour.rule }) +
       (behind ? path(curve(behind, x, y), colour.muted, 0.8, { ...DASHED, opacity: 0.8 }) : "") +
@@ -892,7 +951,8 @@
     const caption = ({ id, similarity }) => `${known.get(id).label} · ${id} · ${similarity.toFixed(2)}`;
     if (kind?.shape) {
       const size = Math.min((room - 52) / 3, 136),
-        behind = input.wave && input.usual && upright(input.usual);
+        behind = input.wave && input.usual && upright(input.usual),
+        sign = polarity(input.wave && (input.usual ?? input.wave));
       if (piece.spans.some(isTrait)) return traitRow(piece, input, near.map(({ id }) => known.get(id))[0], room);
       const where = piece.beats
         ? [`${piece.beats.count} of its beats`]
@@ -901,7 +961,7 @@
       const svg =
         badge(8, 15, piece.head) +
         text(22, 19, clipped(names, room - 26, 12), BOLD) +
-        moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46)) +
+        moved(22, 26, thumbnail(input, piece.spans, piece.head, size, 46, undefined, sign)) +
         note(22, 85, `this ${kind.noun}`) +
         (near.length ? note(size + 32, 54, "≈", { ...MIDDLE, "font-size": 15 }) : "") +
         near
@@ -910,7 +970,7 @@
               size + 42 + i * (size + 6),
               26,
               (known.get(one.id).input
-                ? thumbnail(known.get(one.id).input, known.get(one.id).spans, piece.head, size, 46, behind)
+                ? thumbnail(known.get(one.id).input, known.get(one.id).spans, piece.head, size, 46, behind, sign)
                 : "") +
                 note(
                   0,
@@ -1092,17 +1152,18 @@
         example = beat && known.get(heads[0].prototypes[0]?.id);
       const left = room - (example?.input ? 2 * size + 24 : 0),
         words = stacked([prose(name, left - 28, "strong"), prose(figures(told.measures), left - 28, "aside")]);
+      const sign = polarity(beat && (beat.usual ?? beat.wave));
       const pair = example?.input
         ? moved(
             left,
             6,
-            thumbnail(beat, own(heads[0].spans), head, size, 42) +
+            thumbnail(beat, own(heads[0].spans), head, size, 42, undefined, sign) +
               note(0, 54, "this beat") +
               note(size + 9, 26, "≈", MIDDLE) +
               moved(
                 size + 18,
                 0,
-                thumbnail(example.input, own(example.spans), head, size, 42) +
+                thumbnail(example.input, own(example.spans), head, size, 42, undefined, sign) +
                   note(0, 54, `example (${example.label})`),
               ),
           )
@@ -1164,6 +1225,7 @@
             "alert",
           ),
         told.truncated && prose("Truncated: the model read only the start of this input.", width, "alert"),
+        input?.strip?.values && inRows(input.strip, width),
         ...(kindOf(input)?.panels(input, pieces, width) ?? []),
         ...sums,
         legend && prose(legend, width, "aside"),
@@ -1373,6 +1435,7 @@
           picture,
           paper,
           thumbnail,
+          polarity,
         }),
       ),
   };

@@ -17,6 +17,7 @@ protoserve.extend(
     picture,
     paper,
     thumbnail,
+    polarity,
   }) => {
     const END = { "text-anchor": "end" },
       MIDDLE = { "text-anchor": "middle" },
@@ -190,7 +191,13 @@ protoserve.extend(
                 "fill-opacity": 0.08,
                 stroke: colour.for,
                 "stroke-dasharray": "4 2",
-              })
+              }) +
+              calipers
+                .filter((edge) => edge >= from && edge <= to)
+                .map((edge) =>
+                  rect(x(edge) - 3, height - 22, 6, 22, colour.for, { rx: 3, class: "grip", cursor: "ew-resize" }),
+                )
+                .join("")
             : "";
         const svg =
           paper(width, height, width / seconds) +
@@ -304,6 +311,54 @@ protoserve.extend(
         "Heart rate, rhythm, unreadable time and ectopic beats over the recording",
         0,
       );
+    }
+
+    /** A lane for each of PR, QRS, QT and QTc, with a dot for each part of the recording in which it was measured. */
+    function trends({ trends: every, duration, clock }, width) {
+      const x = scale(0, duration, LEFT, width),
+        HEIGHT = 46;
+      const lanes = every.map(({ name, median, values }) => {
+        const middle = median ?? 0,
+          [low, high] = extent(values, [middle - 15, middle + 15]).map(
+            (ms, side) => Math[side ? "ceil" : "floor"](ms / 10) * 10,
+          ),
+          y = scale(low, high, HEIGHT - 9, 7);
+        const points = values.map((ms, i) =>
+          ms === null ? "" : `M${round(x(((i + 0.5) * duration) / values.length))} ${round(y(ms))}h0`,
+        );
+        const svg =
+          rect(0, 0, width, HEIGHT, colour.background) +
+          text(0, 20, name, BOLD) +
+          (median === null
+            ? note(LEFT, 20, "Not measured")
+            : note(0, 34, `${Math.round(median)} ms`) +
+              levels([low, high], y, width) +
+              path(points.join(""), colour.for, 3.5, { "stroke-linecap": "round" }));
+        return { svg: tag("g", { "data-interval": name === "QTc" ? "QT" : name }, svg), height: HEIGHT };
+      });
+      const axis = { svg: timeAxis(0, duration, x, 0, width, clock), height: 20 };
+      return picture([...lanes, axis], width, "PR, QRS, QT and QTc over the recording, with their medians", 0);
+    }
+
+    /** A lane for each label of a scan's episodes. */
+    function scan({ episodes, chosen, clock }, width) {
+      const duration = episodes.reduce((most, { time, duration_s }) => Math.max(most, time + duration_s), 0),
+        x = scale(0, duration, LEFT, width);
+      const lanes = [...new Set(episodes.map((one) => one.label))].map((label, lane) => {
+        const bars = episodes.map((one, row) =>
+          one.label === label
+            ? rect(x(one.time), 3, Math.max(x(one.time + one.duration_s) - x(one.time), 2), 14, hue(lane), {
+                "data-row": row,
+                cursor: "pointer",
+                ...(one === chosen && { stroke: colour.text, "stroke-width": 2 }),
+              })
+            : "",
+        );
+        const name = note(LEFT - 6, 14, label.length > 12 ? `${label.slice(0, 11)}…` : label, END);
+        return { svg: name + path(segment(LEFT, 10, width, 10), colour.rule) + bars.join(""), height: 20 };
+      });
+      const axis = { svg: timeAxis(0, duration, x, 0, width, clock), height: 20 };
+      return picture([...lanes, axis], width, "The episodes over the recording", 0);
     }
 
     /** One day of a long recording: its rate from 30 to 150, and under that its episodes and unreadable time. */
@@ -455,13 +510,24 @@ protoserve.extend(
 
     function group({ prototype, members }, width) {
       const size = prototype?.input ? width * 0.68 : width;
+      // The prototype is turned the way that these beats point.
+      const leanings = members.map(([lead]) => extent(lead.slice(100, 125)).reduce((low, high) => low + high));
+      const sign = quantile(leanings, 0.5) < 0 ? -1 : 1;
       const svg =
         overlaid(members, size, 104) +
         (prototype?.input
           ? moved(
               size + 6,
               0,
-              thumbnail(prototype.input, prototype.spans, prototype.head, width - size - 6, 76) +
+              thumbnail(
+                prototype.input,
+                prototype.spans,
+                prototype.head,
+                width - size - 6,
+                76,
+                undefined,
+                sign * polarity(prototype.input.wave) * polarity(prototype.input.usual),
+              ) +
                 note(0, 89, "prototype") +
                 note(0, 102, `${prototype.id} (${prototype.label})`),
             )
@@ -477,6 +543,6 @@ protoserve.extend(
     const member = ({ waves }, width) =>
       picture([{ svg: overlaid([waves], width, 110), height: 110 }], width, "The beat among its neighbours", 0);
 
-    return { strip, timeline, day, tachogram, poincare, group, member };
+    return { strip, timeline, trends, scan, day, tachogram, poincare, group, member };
   },
 );

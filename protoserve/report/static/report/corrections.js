@@ -90,7 +90,7 @@ protoserveReport.correctionsOf = (
     const isAboutEpisodes = ([action]) => ["reject", "episode"].includes(action);
     const edits = all.filter(isAboutEpisodes),
       repeats = new Set(edits.filter((row, i) => row.join() === edits[i - 1]?.join()));
-    const subject = (row) => (["relabel", "add"].includes(row[0]) ? `${row[0]} ${row[1]}` : row.join());
+    const subject = (row) => (["relabel", "group", "add"].includes(row[0]) ? `${row[0]} ${row[1]}` : row.join());
     const latest = new Map(all.map((row) => [subject(row), row]));
     return all.filter((row) => (isAboutEpisodes(row) ? !repeats.has(row) : latest.get(subject(row)) === row));
   }
@@ -103,7 +103,9 @@ protoserveReport.correctionsOf = (
       ...shown().flatMap(([, step]) => step.rows),
     ];
     const added = new Set(all.filter(([action]) => action === "add").map(([, sample]) => sample));
-    return latestLabels(all.filter(([action, sample]) => action !== "relabel" || added.has(sample) || isBeat(sample)));
+    return latestLabels(
+      all.filter(([action, sample]) => !["relabel", "group"].includes(action) || added.has(sample) || isBeat(sample)),
+    );
   }
   const matches = (text) => JSON.stringify(rows()) === JSON.stringify(latestLabels(JSON.parse(text)));
   const lastStep = () => shown().findLast(([, step]) => !step.undoesGiven);
@@ -115,7 +117,7 @@ protoserveReport.correctionsOf = (
 
   read();
   // A file that the reader has just opened wins over what was done on top of it before.
-  if (heldBack.wanted && given.length && !heldBack.keys) {
+  if (heldBack.wanted && !heldBack.keys) {
     heldBack.keys = new Set(steps.keys());
     savedText = JSON.stringify(given);
   }
@@ -128,8 +130,6 @@ protoserveReport.correctionsOf = (
     rows,
     isSaved,
     isKept: () => !unkept.size,
-    /** Whether the page's figures were made with just these. */
-    isGiven: () => matches(JSON.stringify(given)),
     latest: () => lastStep()?.[1].words ?? (keepsGiven() ? "the corrections that it was made with" : undefined),
     offered: () => latestLabels(others().flatMap(([, step]) => step.rows)),
     add(words, added) {

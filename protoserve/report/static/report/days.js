@@ -8,13 +8,13 @@
    * @param {any} recording
    */
   function daysOf(recording) {
-    const { clock, duration, reviewSummary } = recording;
+    const { clock, duration, review } = recording;
     const whole = recording.timelineOf();
     return Array.from({ length: Math.ceil((clock.offset + duration) / DAY_S) }, (_, day) => {
       const from = day * DAY_S - clock.offset;
       const to = from + DAY_S;
       /** @type {{label: string, time: number, duration_s: number}[]} */
-      const every = reviewSummary.episodes;
+      const every = review.episodes;
       const episodes = every.filter(({ time, duration_s }) => time < to && time + duration_s > from);
       const tally = [...new Set(episodes.map(({ label }) => label))].map(
         (label) => `${label} ${count(episodes.filter((one) => one.label === label).length)}`,

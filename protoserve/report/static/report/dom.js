@@ -96,7 +96,13 @@ globalThis.protoserveReport = (() => {
   /** Calls the function that `keys` has for a key, unless it is typed into a field. */
   const byKey = (keys) => (event) => {
     const act = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-    if (!act || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select, textarea"))
+    if (
+      !act ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.target.matches("input:not([type=range]), select, textarea")
+    )
       return;
     event.preventDefault();
     act(event);

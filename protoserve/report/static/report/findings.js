@@ -14,6 +14,7 @@
     duration,
     length,
     byGravity,
+    factsOf,
     rejection,
   } = protoserveReport;
   const VERDICTS = {
@@ -35,7 +36,7 @@
   /** Lists of {name, from, to, words, figures, episode}, the gravest first. `example` gives one's {explanation, why}. */
   function findingsOf(recording, withRejected) {
     const {
-        reviewSummary: { episodes, landmarks },
+        review: { episodes, landmarks },
         clock,
         fs,
       } = recording,
@@ -46,7 +47,7 @@
         .get(finding.name)
         .push(finding);
     for (const episode of withRejected ? [...episodes, ...recording.rejected()].sort(byGravity) : episodes) {
-      const { label, time, duration_s, beats, rate, rule, facts } = episode,
+      const { label, time, duration_s, beats, rate, rule, rejected } = episode,
         isBrief = label === "VT" && duration_s < 30;
       put({
         name: label,
@@ -55,7 +56,7 @@
         episode,
         marks: !!rule,
         example: () => recording.exampleOf(episode),
-        why: facts ?? `${rule ?? "Rejected"}.`,
+        why: rejected ? "Rejected." : factsOf(episode),
         figures:
           !rate || ["pause", "flatline"].includes(label)
             ? ""
@@ -80,7 +81,7 @@
       fast: "over 300 a minute",
       marked: "marked by a person",
     };
-    for (const { start, end, reason } of [...recording.reviewSummary.summary.unreadable].sort(
+    for (const { start, end, reason } of [...recording.review.summary.unreadable].sort(
       (a, b) => b.end - b.start - (a.end - a.start),
     )) {
       put({
@@ -123,11 +124,12 @@
           ` · AF burden ${(summary.af_burden * 100).toFixed(1)}%`,
           grave.length > 0 && make("b", { className: "grave" }, ` · ${grave.join(", ")} found`),
         ),
-      summary.verdict && aside(`Not examined: ${summary.not_examined.join(", ")}. AF includes irregular flutter.`),
+      summary.verdict &&
+        aside(`The verdict does not weigh: ${summary.not_examined.join(", ")}. AF includes irregular flutter.`),
       ...summary.warnings.map((words) => warning(`Warning: ${words}`)),
       tiles([
         ["Analysable", duration(summary.analysable_s), `of ${duration(summary.duration_s)}`],
-        ["Beats", count(summary.beats), `${count(summary.counts.N ?? 0)} normal`],
+        ["Beats", count(summary.beats), `${count(summary.counts.N ?? 0)} normal, ${count(summary.unsure)} unsure`],
         [
           "Heart rate",
           whole(rate.mean) ?? "–",
@@ -159,7 +161,7 @@
         const reject = (event) => event.detail < 2 && recording.correct(`rejecting ${where}`, [rejection(episode, fs)]);
         const show = (editing) => {
           const { explanation: row, why } = finding.example();
-          const reason = why?.replace(/at [\d.]+ s/, `at ${clock(row.time)}`);
+          const reason = episode?.rule === null && why?.replace(/at [\d.]+ s/, `at ${clock(row.time)}`);
           viewer.showFinding(
             { ...finding, row, words: [wordsOf(finding, clock), reason].filter(Boolean).join(" ") },
             editing,
@@ -229,10 +231,15 @@
         [cells],
       ),
       aside(
-        `From ${duration(hrv.normal_s)} of normal-to-normal intervals.${cells.includes(null) ? " A dash means that this is too little." : ""}`,
+        `From ${duration(hrv.normal_s)} of normal-to-normal intervals. pNN50 is a share of adjacent pairs.${cells.includes(null) ? " A dash means that this is too little." : ""}`,
       ),
     );
   }
+
+  const wavesAside = (more = "") =>
+    aside(
+      `In ms, from the median of each ten seconds' steady normal beats. QTc is Fridericia's. Nothing is measured in noise, or where a bound is unclear. ${more}`,
+    );
 
   const byHour = ({ hours, counts }, clock) =>
     table(
@@ -245,5 +252,14 @@
       ]),
     );
 
-  Object.assign(protoserveReport, { findingsOf, wordsOf, totalOf, headline, findingsTable, variability, byHour });
+  Object.assign(protoserveReport, {
+    findingsOf,
+    wordsOf,
+    totalOf,
+    headline,
+    findingsTable,
+    variability,
+    wavesAside,
+    byHour,
+  });
 })();

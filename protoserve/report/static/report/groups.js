@@ -16,14 +16,6 @@ protoserveReport.groupsOf = (recording, viewer) => {
       return [...Array(Math.max(-first, 0)).fill(null), ...values.map((value) => value - level)];
     });
 
-  /** All but those that a person has labelled one by one: those that differ from what most of the group has. */
-  function undecided(members) {
-    const counts = new Map();
-    for (const { person } of members) counts.set(person, (counts.get(person) ?? 0) + 1);
-    const common = [...counts].find(([, number]) => number > members.length / 2)?.[0];
-    return members.filter(({ person }) => person === undefined || person === common);
-  }
-
   function told(members) {
     const counts = {};
     for (const { person } of members) if (person) counts[person] = (counts[person] ?? 0) + 1;
@@ -122,8 +114,9 @@ protoserveReport.groupsOf = (recording, viewer) => {
         label === "artefact" ? "×" : label,
         () =>
           recording.relabel(
-            undecided(members).map((beat) => beat.sample),
+            members.map((beat) => beat.sample),
             label,
+            "group",
           ),
         { ariaLabel: `Label all of group ${number + 1} as ${NAMES[label].toLowerCase()}`, title: NAMES[label] },
       ),

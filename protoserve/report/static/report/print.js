@@ -15,16 +15,20 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
     isSeveralDays,
     headline,
     variability,
+    wavesAside,
+    diaryOf,
+    diaryTable,
     byHour,
   } = protoserveReport;
   const {
       clock,
-      reviewSummary: { summary },
+      review: { summary },
     } = recording,
     SECONDS = 7,
     WIDTH = Math.floor((SECONDS * 25 * 96) / 25.4),
     EACH = 5,
-    MOST_ROWS = 3;
+    MOST_ROWS = 3,
+    ROWS_FOR = ["pause", "flatline", "VT", "VF", "AF"];
   const lists = findingsOf(recording);
   const lines = lists.flatMap((list) =>
     list
@@ -39,22 +43,19 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
 
   function sample(finding) {
     const { from, to, name, words = wordsOf(finding, clock) } = finding;
-    const rows = Math.min(
-        Math.ceil((to - from + 1) / SECONDS),
-        ["pause", "flatline", "VT", "VF", "chosen"].includes(name) ? MOST_ROWS : 1,
-      ),
+    const most = finding.isWhole ? Infinity : ROWS_FOR.includes(name) || finding.rhythm ? MOST_ROWS : 1,
+      rows = Math.min(Math.ceil((to - from + 1) / SECONDS), most),
       whole = rows * SECONDS;
     const start = Math.max(Math.min(Math.max((from + to - whole) / 2, 0), from - 0.5, recording.duration - whole), 0);
-    const content = {
-      ...recording.stripOf({ start, seconds: SECONDS, rows, end: start + whole }, new Set(), finding.marks && finding),
-      tall: rows > 1 ? 130 : 100,
-    };
-    return make(
-      "figure",
-      {},
-      make("figcaption", {}, words, to > start + whole && " Its start is shown."),
-      drawn("strip", content, WIDTH),
-    );
+    const caption = make("figcaption", { dir: "auto" }, words, to > start + whole && " Its start is shown.");
+    // A long strip is in several pictures, between which a sheet may end.
+    return Array.from({ length: Math.ceil(rows / MOST_ROWS) }, (_, part) => {
+      const count = Math.min(rows - part * MOST_ROWS, MOST_ROWS),
+        first = start + part * MOST_ROWS * SECONDS,
+        shown = { start: first, seconds: SECONDS, rows: count, end: first + count * SECONDS };
+      const content = { ...recording.stripOf(shown, new Set(), finding.marks && finding), tall: count > 1 ? 130 : 100 };
+      return make("figure", {}, !part && caption, drawn("strip", content, WIDTH));
+    });
   }
   const shapes = ["V", "S"]
     .flatMap((label) =>
@@ -71,17 +72,24 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
       words: `A typical ${label} beat, at ${clock(at / recording.fs)}.`,
     }));
 
-  return [
-    patient && make("p", { className: "verdict", dir: "auto" }, `Patient: ${patient}`),
+  const entries = diaryOf(recording);
+  const sheets = [
     ...notes.map(warning),
-    ...headline(summary),
+    ...headline(recording.told()),
     conclusion && section("Conclusion", make("p", { className: "conclusion", dir: "auto" }, conclusion)),
     section(
       "Findings",
       lines.length ? table("Printed findings", ["Finding", "Start", "Length", ""], lines) : aside("There are none."),
       lists.some((list) => list.length > EACH) && aside(`Of each kind, the longest ${EACH} are listed.`),
     ),
+    entries.length > 0 &&
+      section("Diary", diaryTable(recording), entries.filter((entry) => entry.isWithin).flatMap(sample)),
     section("Trend", drawn("timeline", recording.timelineOf(), WIDTH)),
+    section(
+      "PR, QRS and QT",
+      drawn("trends", { trends: recording.trends, duration: recording.duration, clock }, WIDTH),
+      wavesAside(),
+    ),
     variability(summary),
     isSeveralDays(recording.duration)
       ? section(
@@ -92,12 +100,12 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
     strips.length > 0 &&
       section(
         "Strips that the reader chose",
-        strips.map((one) => sample({ ...one, name: "chosen", words: `From ${clock(one.from)}.` })),
+        strips.flatMap((one) => sample({ ...one, isWhole: true, words: `From ${clock(one.from)}.` })),
       ),
     section("Groups of beats, by the model's label", groups),
     section(
       "Sample strips, at 25 mm/s when printed at 100%",
-      [...lists.map(([longest]) => longest), ...shapes].map(sample),
+      [...lists.map(([longest]) => longest), ...shapes].flatMap(sample),
     ),
     make(
       "p",
@@ -105,4 +113,12 @@ protoserveReport.printedOf = (recording, groups, notes, { name: patient, conclus
       ["Read by", "Date", "Signature"].map((words) => make("span", {}, words)),
     ),
   ];
+  // Browsers repeat a table's head on every sheet.
+  const head = patient && make("p", { className: "patient", dir: "auto" }, `Patient: ${patient}`);
+  return make(
+    "div",
+    { className: "sheets" },
+    make("div", { className: "sheet-head" }, head),
+    make("div", { className: "sheet-body" }, sheets),
+  );
 };

@@ -1,5 +1,5 @@
 /* A recording's page: what it knows, and how its parts follow one another and the reader's corrections. */
-protoserveReport.recordingView = async (content, data, { recount, reworded = (words) => words, heldBack = {} }) => {
+protoserveReport.recordingView = async (content, data, { reworded = (words) => words, heldBack = {} }) => {
   const { NAMES, counted, make, fill, button, section, aside, figure, byKey, download, firstFrom, clockFrom, places } =
     protoserveReport;
   const {
@@ -14,8 +14,9 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     byHour,
     CHART_LEFT,
   } = protoserveReport;
-  const { paged, withEpisodeEdits, daysView, isSeveralDays, signOff } = protoserveReport;
-  const { record } = data,
+  const { paged, daysView, isSeveralDays, signOff, modelOf, reviewOf, BY_A_PERSON } = protoserveReport;
+  const { measuredIn, trendsOf, wavesAside, diaryTable, keepFocusIn } = protoserveReport;
+  const record = modelOf(data.record),
     { fs, received } = record,
     duration = received / fs,
     clock = clockFrom(content.summary),
@@ -25,13 +26,12 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     TACHOGRAM_S = 300,
     MOST_DOTS = 50_000;
 
-  const summed = (gaps, at = 0) => gaps.map((gap) => (at += gap));
-  const found = summed(record.gaps).map((sample, i) => ({
+  const found = record.samples.map((sample, i) => ({
     sample,
     model: record.labels[i],
     label: record.labels[i],
     person: undefined,
-    sure: data.groups.sure[i],
+    sure: record.sure[i],
   }));
   const groups = data.groups.prototypes.map((prototype) => ({ prototype, members: [] }));
   found.forEach((beat, i) => groups[data.groups.numbers[i]]?.members.push(beat));
@@ -52,18 +52,12 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     record.gaps.reduce((hash, gap) => (Math.imul(hash, 31) + gap) | 0, 0),
   ];
   const corrections = correctionsOf(file, data, { version, heldBack, fitted, isBeat, changed: follow });
-  let lastCounted = data.review_summary,
-    overlaid = false;
-  let marked = [],
-    rejected = [],
+  let rejected = [],
     checked = new Set(),
     intervals = [],
     longest = 1.5,
     cursor = [0, 10],
-    asked = 0,
-    trouble = "",
-    printing,
-    upToDate = true;
+    printing;
 
   const recording = {
     fs,
@@ -74,7 +68,16 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     groups,
     prototypes: content.prototypes,
     beats: found,
-    reviewSummary: data.review_summary,
+    model: record,
+    diary: data.diary,
+    /** The summary, with what Python said of the signal before any correction. */
+    told: () => ({
+      ...recording.review.summary,
+      not_examined: content.summary.not_examined,
+      warnings: content.summary.warnings.map(
+        (words) => (corrections.rows().length ? "before any correction, " : "") + reworded(words),
+      ),
+    }),
     rows: new Map(data.rows.map((row) => [row.sample, row])),
     between: (from, to) =>
       recording.beats.slice(placeOf(recording.beats, from * fs), placeOf(recording.beats, to * fs)),
@@ -115,13 +118,13 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
         }))
         .filter(
           (one) =>
-            !recording.reviewSummary.episodes.some(
+            !recording.review.episodes.some(
               ({ rule, time, duration_s }) =>
-                rule === "marked by a person" && time < one.time + one.duration_s && time + duration_s > one.time,
+                rule === BY_A_PERSON && time < one.time + one.duration_s && time + duration_s > one.time,
             ),
         ),
     isChecked: (sample) => checked.has(sample),
-    unreadable: () => [...record.unreadable, ...marked].map(([from, to, reason]) => [from / fs, to / fs, reason]),
+    unreadable: () => recording.review.whole.unreadable.map(([from, to, reason]) => [from / fs, to / fs, reason]),
     stripOf({ start, end, seconds, rows }, picked, finding) {
       const rate = fs / leads[0].step,
         first = Math.floor(start * rate),
@@ -143,25 +146,24 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
           chosen: picked.has(beat.sample),
           marked: beat.sample / fs > finding?.from - 0.01 && beat.sample / fs < finding?.to + 0.01,
         })),
-        episodes: recording.reviewSummary.episodes,
+        episodes: recording.review.episodes,
       };
     },
     timelineOf: () => ({
-      ...recording.reviewSummary.timeline,
+      ...recording.review.timeline,
       duration,
       clock,
-      hours: recording.reviewSummary.summary.hours,
-      episodes: recording.reviewSummary.episodes,
+      hours: recording.review.summary.hours,
+      episodes: recording.review.episodes,
       unreadable: recording.unreadable(),
     }),
     correct: corrections.add,
-    relabel: (samples, label) =>
+    /** A `group`'s label gives way to that of any single beat. */
+    relabel: (samples, label, action = "relabel") =>
       corrections.add(
         `labelling ${counted(samples.length, "beat")} ${NAMES[label].toLowerCase()}`,
-        samples.map((sample) => ["relabel", sample, null, label]),
+        samples.map((sample) => [action, sample, null, label]),
       ),
-    undo: corrections.undo,
-    redo: corrections.redo,
     printStrip: (from, to) => signed.addStrip(from, to),
     moved(shown) {
       cursor = shown;
@@ -171,6 +173,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     },
   };
 
+  derive();
   const viewer = viewerOf(recording),
     grouped = groupsOf(recording, viewer);
   const signed = signOff(clock, printSoon),
@@ -181,9 +184,15 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
         viewer.reveal();
       });
   const timeline = figure("timeline", () => ({ ...recording.timelineOf(), cursor }));
-  timeline.onclick = (event) => {
-    const box = timeline.getBoundingClientRect();
-    viewer.moveTo(Math.max((event.clientX - box.left - CHART_LEFT) / (box.width - CHART_LEFT), 0) * duration);
+  const timeUnder = ({ currentTarget, clientX }) => {
+    const box = currentTarget.getBoundingClientRect();
+    return Math.max((clientX - box.left - CHART_LEFT) / (box.width - CHART_LEFT), 0) * duration;
+  };
+  timeline.onclick = (event) => viewer.moveTo(timeUnder(event));
+  const trends = figure("trends", () => ({ trends: recording.trends, duration, clock }));
+  trends.onclick = (event) => {
+    viewer.showMeasured(event.target.closest("[data-interval]")?.dataset.interval ?? "QT", timeUnder(event));
+    viewer.reveal();
   };
 
   /** A plot whose points lead to their beats: by a click, or by the arrow keys, in time or in the given `order`. */
@@ -243,7 +252,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     (a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before),
   );
 
-  const [top, findings, figures, printed] = ["", "findings", "", "printed"].map((className) =>
+  const [top, findings, diary, figures, printed] = ["", "findings", "diary", "", "printed"].map((className) =>
       make("div", { className }),
     ),
     shown = {};
@@ -289,7 +298,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   const exportEpisodes = () =>
     download(`${stem}.episodes.csv`, [
       ["label", "time", "duration_s", "beats", "rate"],
-      ...recording.reviewSummary.summary.episodes.map(Object.values),
+      ...recording.review.summary.episodes.map(Object.values),
     ]);
   const exportIntervals = () =>
     download(`${stem}.intervals.csv`, [
@@ -303,11 +312,13 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
       ]),
     ]);
 
-  function drawReviewSummary() {
-    const { gaps, labels, links } = lastCounted,
-      secondsTo = (i) => (+links[i] ? gaps[i] / fs : 0);
+  function drawIntervals() {
+    const { samples, labels, before_s } = recording.review.whole,
+      secondsTo = (i) => (before_s[i] > 0 ? (samples[i] - samples[i - 1]) / fs : 0),
+      isNormal = new Uint8Array(samples.length);
+    for (const beat of recording.review.normal) isNormal[beat] = 1;
     intervals = [];
-    summed(gaps).forEach((sample, i) => {
+    samples.forEach((sample, i) => {
       if (secondsTo(i))
         intervals.push({
           sample,
@@ -315,7 +326,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
           label: labels[i],
           before: secondsTo(i),
           after: secondsTo(i + 1),
-          normal: links[i] === "2",
+          normal: isNormal[i],
         });
     });
     longest = Math.min(Math.ceil(2 * intervals.reduce((most, beat) => Math.max(most, beat.before), 1.1)) / 2, 3);
@@ -324,9 +335,9 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   /** The findings stay where they are on the screen, whatever changes above them. */
   function drawFigures() {
-    const { summary } = recording.reviewSummary,
+    const { summary } = recording.review,
       before = findings.getBoundingClientRect().top;
-    fill(top, headline({ ...summary, warnings: summary.warnings.map(reworded) }));
+    fill(top, headline(recording.told()));
     fill(
       figures,
       variability(summary),
@@ -339,62 +350,58 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
 
   /** A correction from another version of this page, on this one's beats; or undefined if there is no such beat. */
   function fitted([action, sample, end, label]) {
-    if (!["relabel", "add"].includes(action)) return [action, sample, end, label];
+    if (!["relabel", "group", "add"].includes(action)) return [action, sample, end, label];
     const beat = recording.nearest(sample);
-    if (beat && Math.abs(beat.sample - sample) <= 0.075 * fs) return ["relabel", beat.sample, end, label];
+    if (beat && Math.abs(beat.sample - sample) <= 0.075 * fs)
+      return [action === "add" ? "relabel" : action, beat.sample, end, label];
     return action === "add" ? [action, sample, end, label] : undefined;
   }
 
-  /** Lays the person's labels over the model's. All else that follows from them is Python's to work out. */
-  function overlay() {
+  /** All that the page shows follows from the model's record and the corrections, and is worked out only here. */
+  function derive() {
     const rows = corrections.rows(),
       of = (action) => rows.filter((row) => row[0] === action);
-    const said = new Map(
-      rows.filter((row) => ["add", "relabel"].includes(row[0])).map(([, sample, , label]) => [sample, label]),
-    );
-    const added = of("add").map(([, sample]) => ({ sample, sure: -1 }));
-    recording.beats = added.length ? [...found, ...added].sort((a, b) => a.sample - b.sample) : found;
-    [marked, rejected] = [of("unreadable").map(([, from, to]) => [from, to, "marked"]), of("reject")];
+    const { every, whole } = (recording.review = reviewOf(record, rows));
+    recording.beats = every.samples.map((sample, i) => {
+      const beat = found[every.rows[i]] ?? { sample, sure: -1 };
+      beat.person = every.corrected[i] || undefined;
+      beat.label = beat.person ?? beat.model;
+      return beat;
+    });
+    recording.measured = measuredIn(data.waves, whole, fs);
+    recording.trends = trendsOf(recording.measured, record);
+    rejected = of("reject");
     checked = new Set(of("checked").map(([, sample]) => sample));
-    if (!rows.length && !overlaid) return;
-    overlaid = true;
-    for (const beat of recording.beats) beat.person = said.get(beat.sample);
-    for (const [from, to] of marked) for (const beat of recording.between(from / fs, to / fs)) beat.person = "artefact";
-    for (const beat of recording.beats) beat.label = beat.person ?? beat.model;
   }
 
-  function drawCorrections() {
-    const number = corrections.rows().length,
-      focused = findings.contains(document.activeElement);
-    const given = new Set(data.corrections.map((one) => [one.action, one.sample, one.end, one.label].join()));
-    const shownBefore = recording.reviewSummary,
-      pending = corrections.rows().filter((row) => lastCounted !== data.review_summary || !given.has(row.join()));
-    recording.reviewSummary = upToDate ? lastCounted : withEpisodeEdits(lastCounted, pending, recording);
-    if (recording.reviewSummary !== shownBefore || !top.firstChild) drawFigures();
-    const uncounted = upToDate
-      ? ""
-      : trouble ||
-        (recount
-          ? "Counting…"
-          : `The verdict follows your episodes, but the figures do not count them yet: save them, and score again with --corrections ${file}`);
+  function follow() {
+    derive();
+    draw();
+  }
+
+  function draw() {
+    const number = corrections.rows().length;
+    drawIntervals();
+    drawFigures();
+    trends.redraw();
+    fill(diary, data.diary.length > 0 && diaryTable(recording, viewer.showFinding));
     const keeping = corrections.isSaved()
       ? ""
       : corrections.isKept()
         ? ", not yet saved"
         : ", not saved, and this browser cannot keep them";
-    state.textContent = `${counted(number, "correction")}${keeping}. ${uncounted}`;
+    state.textContent = `${counted(number, "correction")}${keeping}.`;
     const offered = corrections.offered().length;
     offer.hidden = !offered;
     offerWords.textContent = `This browser holds ${counted(offered, "unsaved correction")} from another version of this recording's page.`;
-    bar.hidden = history.hidden = !number && upToDate && corrections.isSaved() && !corrections.canRedo();
+    bar.hidden = history.hidden = !number && corrections.isSaved() && !corrections.canRedo();
     redo.disabled = !corrections.canRedo();
     drawHistory();
     undo.disabled = !corrections.latest();
     undo.ariaLabel = undo.title = `Undo ${corrections.latest() ?? ""}`;
     drawFindings();
-    if (focused) findings.firstChild.focus({ preventScroll: true });
     grouped.update();
-    viewer.redraw();
+    viewer.follow();
     printSoon();
   }
 
@@ -406,36 +413,9 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
   /** It is slow for a long recording, so it waits for a lull, or for the printer. */
   const drawPrinted = (globalThis.onbeforeprint = () => {
     const number = corrections.rows().length;
-    const notes = [
-      !upToDate &&
-        "The verdict, the episodes and the labels on the strips are as the reader left them. The figures do not count the latest corrections.",
-      upToDate &&
-        number &&
-        `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`,
-    ];
-    fill(printed, printedOf(recording, grouped.printed(), notes.filter(Boolean), signed.read()));
+    const note = `A person has made ${counted(number, "correction")}, which are counted. A ring marks their labels.`;
+    fill(printed, printedOf(recording, grouped.printed(), number ? [note] : [], signed.read()));
   });
-
-  async function follow() {
-    const turn = ++asked,
-      given = corrections.isGiven();
-    overlay();
-    [upToDate, trouble] = [given, ""];
-    if (!given) drawCorrections();
-    try {
-      const each = corrections.rows().map(([action, sample, end, label]) => ({ action, sample, end, label }));
-      const reviewSummary = given || !recount ? data.review_summary : await recount(record, each);
-      if (turn !== asked) return;
-      upToDate = given || !!recount;
-      if (reviewSummary !== lastCounted) {
-        lastCounted = reviewSummary;
-        drawReviewSummary();
-      }
-    } catch (error) {
-      trouble = `The figures do not count them: ${error.message}`;
-    }
-    drawCorrections();
-  }
 
   const unknown = leads.filter((lead) => !lead.millivolts);
   const view = make(
@@ -447,6 +427,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
       offer,
       top,
       section("Findings, the most serious first", findings),
+      data.diary.length > 0 && section("Diary", diary),
       section(
         "The recording",
         timeline,
@@ -467,6 +448,7 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
           button("Export episodes", exportEpisodes),
         ),
       ),
+      section("PR, QRS and QT", trends, wavesAside("Click a trend to see where it was measured.")),
       figures,
       section(
         "For the printed summary",
@@ -480,8 +462,10 @@ protoserveReport.recordingView = async (content, data, { recount, reworded = (wo
     unknown.length > 0 &&
       make("p", { className: "printed aside" }, "The file gives no units, so heights are not millivolts."),
   );
-  drawReviewSummary();
-  follow();
+  keepFocusIn(view);
+  const whileShown = (act) => () => view.isConnected && act();
+  document.onkeydown = byKey({ u: whileShown(corrections.undo), r: whileShown(corrections.redo) });
+  draw();
   const typical = groups[0]?.members.filter((beat) => recording.rows.has(beat.sample)) ?? [];
   viewer.choose((typical[typical.length >> 1] ?? found[0])?.sample);
   return view;

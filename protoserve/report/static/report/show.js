@@ -2,26 +2,41 @@
 (() => {
   const { count, make, button, section, aside, warning, table, tiles, figure, paged, dataOf, recordingView } =
     protoserveReport;
+  const { clockFrom, length } = protoserveReport;
 
   function rowsView({ counts, unfamiliar, prototypes }, { rows }) {
     const detail = make("protoserve-explanation", { prototypes, explanation: rows[0] });
     const preview = (row) =>
       (typeof [row.input].flat()[0] === "string" ? [row.input].flat().join(" → ") : row.sentence).slice(0, 200);
+    // The rows of a scan are episodes, which have times in place of ids.
+    const isScan = rows.length > 0 && "duration_s" in rows[0],
+      clock = clockFrom({ start: null, duration_s: 0, clock_changes: [] });
+    const name = (row) => (isScan ? `${clock(row.time)} · ${length(row.duration_s)}` : `#${row.id}`);
+    const timeline = isScan && figure("scan", () => ({ episodes: rows, chosen: detail.explanation, clock }));
     const line = (row) =>
       button(
         [
           make("b", {}, row.tags ? row.tags.join("; ") || "No tag" : row.label),
-          make("span", { className: "aside" }, `#${row.id}${row.unfamiliar ? " · unfamiliar" : ""}`),
+          make("span", { className: "aside" }, `${name(row)}${row.unfamiliar ? " · unfamiliar" : ""}`),
           make("span", { dir: "auto" }, preview(row)),
         ],
         (event) => {
           detail.explanation = row;
+          if (timeline) timeline.redraw();
           list.querySelector("[aria-current]")?.removeAttribute("aria-current");
           event.currentTarget.ariaCurrent = "true";
           detail.scrollIntoView({ block: "nearest" });
         },
       );
-    const list = make("div", { className: "list" }, paged(rows, line, 100, "lines"));
+    const lines = paged(rows, line, 100, "lines"),
+      list = make("div", { className: "list" }, lines);
+    if (timeline)
+      timeline.onclick = ({ target: { dataset } }) => {
+        if (!dataset.row) return;
+        lines.reach(Math.max(+dataset.row, lines.items.length - 1));
+        lines.items[dataset.row].focus();
+        lines.items[dataset.row].click();
+      };
     return make(
       "div",
       {},
@@ -31,6 +46,7 @@
         ),
       ),
       Object.keys(counts).length > 12 && aside(`The commonest 12 of ${Object.keys(counts).length} labels.`),
+      timeline,
       make("div", { className: "split" }, list, detail),
     );
   }
@@ -98,7 +114,7 @@
       .join(" · ");
   }
 
-  /** A `server` has `recount`, which tells how a recording stands after corrections, and `reworded` for warnings. */
+  /** A `server` has `reworded`, which puts a message in the words of its page, and `heldBack` for unsaved work. */
   async function pageOf(content, server = {}) {
     const data = content.data && (await dataOf(content));
     const view = content.summary
@@ -109,7 +125,7 @@
     return [
       make("header", {}, make("h1", { dir: "auto" }, content.title), aside(about(content))),
       view,
-      make("div", { className: "screen" }, (content.omissions ?? []).map(warning)),
+      make("div", { className: "screen" }, (content.omissions ?? []).map(server.reworded ?? String).map(warning)),
       make(
         "footer",
         { className: "aside" },

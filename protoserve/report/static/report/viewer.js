@@ -2,11 +2,14 @@
 protoserveReport.viewerOf = (recording) => {
   const { NAMES, count, counted, make, fill, button, aside, figure, byKey, firstFrom, episodeEditor } =
     protoserveReport;
+  const { INTERVALS, endsOf, nearestMeasured } = protoserveReport;
   const { fs, leads, clock, duration } = recording;
   const KEYS = { N: "n", S: "s", V: "v", F: "f", Q: "q", artefact: "x" },
     MOST_ROWS = 10,
     LONG_S = 58,
-    AROUND_S = 2.6;
+    PASSAGE_S = 28,
+    AROUND_S = 2.6,
+    GRIP = 10; // pixels from an end of the calipers, within which it can be dragged
   const detail = make("protoserve-explanation", { prototypes: recording.prototypes }),
     status = make("p", { role: "status" });
   // What is in view is a span, around its middle; how many rows it takes depends on the width.
@@ -15,6 +18,7 @@ protoserveReport.viewerOf = (recording) => {
     picked = [],
     calipers,
     finding,
+    subject, // the times that the words above the strip and the evidence below it are about
     telling = () => "";
   let pickedInGroup = false; // then they are in view in the group's list, and not on the strip
 
@@ -68,15 +72,11 @@ protoserveReport.viewerOf = (recording) => {
       onchange: typed,
     }),
   );
-  const editor = episodeEditor(
-    recording,
-    () => calipers,
-    () => {
-      finding = undefined;
-      editor.edit();
-      telling = () => "";
-      measure();
-    },
+  const editor = episodeEditor(recording, () => calipers, endEdit);
+  const intervals = Object.keys(INTERVALS).map((name) =>
+    button(name, () => showMeasured(name, (layout().start + layout().end) / 2), {
+      ariaLabel: `Show where ${name} was measured`,
+    }),
   );
   const reasons = make(
     "details",
@@ -103,6 +103,41 @@ protoserveReport.viewerOf = (recording) => {
     measure();
   });
 
+  function endEdit() {
+    if (finding) span = [(layout().start + layout().end) / 2, (layout().start + layout().end) / 2];
+    finding = subject = undefined;
+    editor.edit();
+    measure();
+  }
+
+  /** After a correction, a finding that is no longer as it was has nothing to tell. */
+  function follow() {
+    const { episode } = finding ?? {},
+      isSame = (one) => ["label", "time", "duration_s", "beats"].every((key) => one[key] === episode[key]);
+    if (finding && !(episode && recording.review.episodes.some(isSame))) {
+      subject = undefined;
+      finding = { ...finding, marks: false };
+      editor.edit();
+    }
+    intervals.forEach((one) => (one.disabled = !nearestMeasured(recording.measured, one.textContent, 0)));
+    redraw();
+  }
+
+  /** Sets the calipers as they were set for the measurement that is nearest to a time. */
+  function showMeasured(name, seconds) {
+    const one = nearestMeasured(recording.measured, name, seconds * fs);
+    if (!one) return;
+    const at = one.sample / fs,
+      { start, end } = layout(),
+      lead = leads[one.lead].name ? ` in lead ${leads[one.lead].name}` : "";
+    if (finding || at < start + 1 || at > end - 1) span = [at, at];
+    [finding, subject] = [undefined, [at, at]];
+    telling = () => `${name} at ${clock(at)}, measured${lead} on the median of these ten seconds' steady normal beats.`;
+    editor.edit();
+    explain();
+    measure(...endsOf(one, name, fs));
+  }
+
   function redraw() {
     const { start, end } = layout(),
       apart = calipers && Math.round(1000 * (calipers[1] - calipers[0])) / 1000;
@@ -122,7 +157,9 @@ protoserveReport.viewerOf = (recording) => {
     reading.textContent = apart
       ? `${count(Math.round(apart * 1000))} ms, ${Math.round(60 / apart)} a minute${heightIn(calipers)}`
       : "";
-    fill(status, telling());
+    const isInView = subject && subject[0] <= end && subject[1] >= start;
+    fill(status, isInView && telling());
+    reasons.hidden = !isInView || !detail.explanation;
     strip.redraw();
     ending.hidden = !layout().last;
     ending.redraw();
@@ -144,6 +181,21 @@ protoserveReport.viewerOf = (recording) => {
     strip.focus({ preventScroll: true });
   }
 
+  /** The signal of a passage of beats, of which the network was given only pieces. */
+  function stripAround(time) {
+    const { step, slice, name } = leads[0],
+      first = Math.max(Math.floor(((time - PASSAGE_S / 2) * fs) / step), 0),
+      from = (first * step) / fs;
+    const beats = recording.between(from, from + PASSAGE_S).map(({ sample, label }) => ({ time: sample / fs, label }));
+    return {
+      first: from,
+      fs: fs / step,
+      values: [...slice(first, first + (PASSAGE_S * fs) / step)],
+      lead: name,
+      beats,
+    };
+  }
+
   /** A beat is drawn among its neighbours. */
   function explain(row) {
     const traced = (beat, { slice, step }) => {
@@ -154,7 +206,9 @@ protoserveReport.viewerOf = (recording) => {
     detail.explanation = row;
     detail.input = row?.input?.wave
       ? { ...traced(row.input, leads[0]), second: row.input.second && traced(row.input.second, leads[1]) }
-      : row?.input;
+      : row?.input?.waves
+        ? { ...row.input, strip: stripAround(row.time) }
+        : row?.input;
   }
 
   function about(sample) {
@@ -180,7 +234,7 @@ protoserveReport.viewerOf = (recording) => {
       at = sample / fs;
     if (!(stay && seconds <= 10 && at > start + 0.2 && at < end - 0.2)) span = [at, at];
     [chosen, picked, calipers, telling] = [sample, [sample], undefined, () => about(sample)];
-    [finding, pickedInGroup, reasons.open] = [undefined, false, true];
+    [finding, subject, pickedInGroup, reasons.open] = [undefined, [at, at], false, true];
     editor.edit();
     explain(recording.rows.get(sample));
     redraw();
@@ -195,6 +249,7 @@ protoserveReport.viewerOf = (recording) => {
       editing ? [from, to] : undefined,
       () => words,
     ];
+    subject = [from, to];
     editor.edit(editing ? episode : undefined);
     explain(row);
     reasons.open = episode?.rule === null; // a rule's reason is its numbers, not one beat's evidence
@@ -245,28 +300,33 @@ protoserveReport.viewerOf = (recording) => {
     choose(beats[place]?.sample, true);
   }
 
-  function timeAt({ clientX, clientY }) {
-    const rows = [...strip.querySelectorAll("[data-from]")],
-      box = strip.firstChild.getBoundingClientRect();
+  function timeAt({ currentTarget, clientX, clientY }) {
+    const rows = [...currentTarget.querySelectorAll("[data-from]")],
+      box = currentTarget.firstChild.getBoundingClientRect();
     const { from, seconds } = (rows.findLast((row) => row.firstChild.getBoundingClientRect().top <= clientY) ?? rows[0])
       .dataset;
     return +from + Math.min(Math.max((clientX - box.left) / box.width, 0), 1) * seconds;
   }
-  strip.onpointerdown = (down) => {
+  strip.onpointerdown = ending.onpointerdown = (down) => {
     if (down.button) return;
-    const from = timeAt(down),
+    const box = down.currentTarget,
+      pressed = timeAt(down),
       beat = recording.beats[down.target.closest("[data-beat]")?.dataset.beat];
+    // An end of the calipers is dragged while the other stays. Anywhere else, a drag sets them anew.
+    const away = (calipers ?? []).map((edge) => (Math.abs(edge - pressed) / layout().seconds) * box.clientWidth),
+      gripped = away.findIndex((pixels) => pixels <= GRIP && pixels === Math.min(...away));
+    const from = gripped < 0 ? pressed : calipers[1 - gripped];
     let dragged = false;
-    strip.setPointerCapture(down.pointerId);
-    strip.onpointermove = (event) => {
+    box.setPointerCapture(down.pointerId);
+    box.onpointermove = (event) => {
       if ((dragged ||= Math.abs(event.clientX - down.clientX) > 5)) measure(from, timeAt(event));
     };
-    strip.onpointerup = strip.onpointercancel = ({ type }) => {
-      strip.onpointermove = strip.onpointerup = strip.onpointercancel = null;
-      if (dragged || type === "pointercancel") return;
+    box.onpointerup = box.onpointercancel = ({ type }) => {
+      box.onpointermove = box.onpointerup = box.onpointercancel = null;
+      if (dragged || type === "pointercancel" || editor.isOpen()) return;
       if (beat) choose(beat.sample, true);
-      else if (layout().seconds > 10) moveTo(from);
-      else measure(from);
+      else if (layout().seconds > 10) moveTo(pressed);
+      else measure(pressed);
     };
   };
 
@@ -287,8 +347,7 @@ protoserveReport.viewerOf = (recording) => {
       className: "viewer",
       onkeydown: byKey({
         ...Object.fromEntries(Object.entries(KEYS).map(([label, key]) => [key, () => isOnScreen() && relabel(label)])),
-        u: recording.undo,
-        r: recording.redo,
+        Escape: endEdit,
         j: () => opened.firstChild?.step(1),
         k: () => opened.firstChild?.step(-1),
       }),
@@ -303,7 +362,9 @@ protoserveReport.viewerOf = (recording) => {
       button("Abnormal →", () => step(1, true)),
       slider,
       time,
-      button("Print this strip", () => recording.printStrip(layout().start, layout().end)),
+      button("Print this strip", () => {
+        for (const part of [layout(), layout().last]) if (part) recording.printStrip(part.start, part.end);
+      }),
     ),
     make("div", { className: "controls", role: "group", ariaLabel: "Relabel" }, target, labels),
     make(
@@ -314,6 +375,7 @@ protoserveReport.viewerOf = (recording) => {
       "to",
       ends[1],
       reading,
+      ...intervals,
       add,
       spoil,
     ),
@@ -321,14 +383,15 @@ protoserveReport.viewerOf = (recording) => {
     opened,
     reasons,
     aside(
-      "Drag on the strip to measure and to select beats; click between beats to place one. Keys: ← and → move between beats, with Shift between " +
-        "abnormal ones; N, S, V, F, Q and X relabel; U undoes and R redoes; J and K step through an open group. A ring marks a person's label.",
+      "Drag on the strip to measure and to select beats, or drag an end of the calipers; click between beats to place one. Keys: ← and → move between beats, with Shift between " +
+        "abnormal ones; N, S, V, F, Q and X relabel; U undoes and R redoes; Escape cancels; J and K step through an open group. A ring marks a person's label.",
     ),
   );
 
   return {
     node,
-    redraw,
+    follow,
+    showMeasured,
     moveTo,
     reveal,
     choose,

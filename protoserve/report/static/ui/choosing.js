@@ -1,5 +1,6 @@
 /* The files of one recording, which a user may choose in several goes. */
 (() => {
+  const COLUMNS = ["action", "sample", "end", "label", "recording"]; // of a corrections file
   const isCorrections = (/** @type {File} */ file) => file.name.includes(".corrections");
   const stemOf = (/** @type {File} */ file) => file.name.replace(/\.[^.]*$/, "");
 
@@ -37,13 +38,32 @@
       });
   }
 
+  /** The server knows corrections by their name, so a file that was renamed gets it back. @param {File} file */
+  async function namedByContent(file) {
+    const head = await file
+      .slice(0, 400)
+      .text()
+      .catch(() => "");
+    /** @type {string[]} */
+    const columns =
+      head
+        .replaceAll("\0", "")
+        .split(/[\r\n]/)[0]
+        .toLowerCase()
+        .match(/\w+/g) ?? [];
+    const fits = columns.includes("sample") && columns.length > 1 && columns.every((name) => COLUMNS.includes(name));
+    if (!fits || isCorrections(file)) return file;
+    return new File([file], `${stemOf(file)}.corrections.csv`, { lastModified: file.lastModified });
+  }
+
   protoserveReport.fileChoice = () => {
     /** @type {File[]} */
     let files = [];
     let waiting = false;
     return {
-      /** New files complete those that wait for them, and otherwise replace them. @param {File[]} chosen */
-      add(chosen) {
+      /** New files complete those that wait for them, and otherwise replace them. @param {File[]} given */
+      async add(given) {
+        const chosen = await Promise.all(given.map(namedByContent));
         const belongs = (/** @type {File} */ old) =>
           !chosen.some(({ name }) => name === old.name) &&
           (isCorrections(old) || chosen.some((file) => stemOf(file) === stemOf(old) || file.name.endsWith(".dat")));

@@ -1,6 +1,6 @@
 /* The service's page: explain a recording or a typed input. */
 (() => {
-  const { pageOf, monitor, make, fileChoice } = protoserveReport;
+  const { pageOf, monitor, make, fileChoice, seriesIn } = protoserveReport;
   const [about, unlock, choice, recording, typed, problem, progress, replay] = [
     "about",
     "unlock",
@@ -20,15 +20,21 @@
     prototypes,
     report,
     stopReplay,
-    heldBack,
+    reportParts, // kept through a replay, with all that was typed into them
     chosenBefore,
     turn = 0;
+  const typedSince = new Set(); // the fields, since the last upload
   const chosenFiles = fileChoice(),
     parts = document.getElementById("parts"),
     chosenNames = document.getElementById("chosen");
   // The form follows the shape of the bundle's example.
   const isText = () => typeof model.example === "string",
     isTexts = () => !isText() && typeof model.example[0] === "string";
+
+  const channelCount = () => {
+    const parts = Object.values(model.example);
+    return Array.isArray(parts[0]) ? parts.length : 1;
+  };
 
   /** The server speaks of flags and of the API's fields. */
   const reworded = (message) =>
@@ -37,8 +43,18 @@
       .replace(/^(fs|lead|start|model): (Value error, )?/, (_, name) => `${FIELDS[name]}: `)
       .replace(/ For text, pass --model.*/, " Choose an ECG file.")
       .replace(/, or use `protoserve score`/, "")
-      .replace(/Pass (?:the true rate with )?(?:--|the field )(fs|lead)/g, (_, name) => `Fill in ${FIELDS[name]}`)
-      .replace(/(?:--|the field )(fs|lead)/g, (_, name) => FIELDS[name])
+      .replace(
+        /([Pp])ass (?:the true rate with )?(?:--|the field )(fs|lead|start)/g,
+        (_, p, name) => `${p === "P" ? "F" : "f"}ill in ${FIELDS[name]}`,
+      )
+      .replace(/(?:--|the field )(fs|lead|start)/g, (_, name) => FIELDS[name])
+      .replace(/pass (?:--|the field )encoding, such as \w+/, "save it as UTF-8")
+      .replace(
+        /Install protoserve with its (\S+) extra/,
+        "Save it as EDF or CSV, or ask whoever runs this server to add the $1 extra",
+      )
+      .replace(/Score again with --between for a report of any part in full/, "Upload a shorter part to see it in full")
+      .replace(/Write JSONL or Parquet for every beat/, "Upload a shorter part to see every beat's")
       .replace(/that was passed\./, `in ${FIELDS.fs}. Clear that field to use the file's.`);
 
   /** The answer, and the version of the model that gave it. */
@@ -93,13 +109,11 @@
     typed.second.hidden = !isTexts() && !columns.length;
     typed.second.placeholder = columns.at(-1) ?? "";
     typed.first.placeholder =
-      columns[0] ?? (isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line for each channel");
+      columns[0] ??
+      (isText() || isTexts() ? "A text or a sequence" : "Numbers, with one line or one column for each channel");
   }
 
-  const recount = (record, corrections) =>
-    call("ecg/review", JSON.stringify({ model: model.name, record, corrections }));
-
-  /** A rate, a lead or a start that was typed for one recording must not be taken for the next. */
+  /** What was typed for one recording must not be taken for the next. What was typed since is for this one. */
   function clearFieldsForAnotherFile(all) {
     const files = all.filter(({ name }) => !name.includes(".corrections"));
     const chosen = files
@@ -107,7 +121,8 @@
       .sort()
       .join();
     if (chosenBefore && chosen !== chosenBefore)
-      for (const field of ["fs", "lead", "start"]) recording[field].value = "";
+      for (const field of ["fs", "lead", "start"]) if (!typedSince.has(field)) recording[field].value = "";
+    typedSince.clear();
     if (chosen !== chosenBefore) offerParts(0);
     chosenBefore = chosen;
   }
@@ -122,8 +137,9 @@
 
   async function upload(_, isLatest) {
     replay.disabled = true;
-    if (recording.file.files.length) chosenFiles.add([...recording.file.files]);
+    const added = [...recording.file.files];
     recording.file.value = ""; // so that the same file, once mended, can be chosen again
+    if (added.length) await chosenFiles.add(added);
     const files = await chosenFiles.whole();
     chosenNames.textContent = files.map(({ name }) => name).join(", ");
     clearFieldsForAnotherFile(files);
@@ -143,27 +159,23 @@
     await follow(version);
     if (!isLatest()) return undefined;
     ({ report } = answer);
-    heldBack = { wanted: true };
+    const heldBack = { wanted: files.some(({ name }) => name.includes(".corrections")) };
+    reportParts = await pageOf(report, { reworded, heldBack });
     replay.disabled = false;
-    return showReport();
+    return reportParts;
   }
-  const showReport = () => pageOf(report, { recount, reworded, heldBack });
 
   async function explainTyped() {
     const { value } = typed.first;
-    const channels = () =>
-      value
-        .trim()
-        .split("\n")
-        .map((line) =>
-          line
-            .trim()
-            .split(/[\s,;]+/)
-            .map(Number),
-        );
     const names = model.input.columns ?? [];
     const byColumn = () => ({ [names[0]]: value, [names.at(-1)]: typed.second.value });
-    const input = names.length ? byColumn() : isText() ? value : isTexts() ? [value, typed.second.value] : channels();
+    const input = names.length
+      ? byColumn()
+      : isText()
+        ? value
+        : isTexts()
+          ? [value, typed.second.value]
+          : seriesIn(value, channelCount());
     const [[explanation], version] = await versioned("explain", JSON.stringify({ inputs: [input], model: model.name }));
     // A picture shows the strongest evidence on both sides, and a model may have thousands of prototypes.
     const strongest = [...explanation.evidence].sort((a, b) => Math.abs(b.support) - Math.abs(a.support)).slice(0, 100);
@@ -175,13 +187,15 @@
     return [make("protoserve-explanation", { explanation, input, prototypes: named })];
   }
 
-  async function startReplay() {
+  async function startReplay(_, isLatest) {
     const ended = (message = "") => {
       [problem.textContent, replay.textContent, stopReplay] = [message, "Replay live", undefined];
     };
     await open();
     replay.disabled = false;
-    stopReplay = await monitor({ report, model, prototypes, key, main, ended });
+    const leads = await protoserveReport.leadsOf(report);
+    if (!isLatest()) return;
+    stopReplay = monitor({ report, leads, model, prototypes, key, main, ended, reworded });
     replay.textContent = "Stop";
   }
 
@@ -192,7 +206,8 @@
   select.onchange = guarded(open);
   recording.onsubmit = recording.file.onchange = recording.part.onchange = guarded(upload);
   typed.onsubmit = guarded(explainTyped);
-  replay.onclick = (event) => guarded(stopReplay ? showReport : startReplay)(event);
+  recording.oninput = ({ target }) => typedSince.add(target.name);
+  replay.onclick = (event) => event.detail < 2 && guarded(stopReplay ? () => reportParts : startReplay)(event);
   drop.ondragover = drop.ondragleave = (event) => {
     event.preventDefault();
     drop.classList.toggle("over", event.type === "dragover");

@@ -1,13 +1,12 @@
 /* Sending an uploaded recording through the WebSocket at the speed of life. */
-protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended }) => {
-  const { make, figure, leadsOf, clockFrom } = protoserveReport;
+protoserveReport.monitor = ({ report, leads, model, prototypes, key, main, ended, reworded }) => {
+  const { make, figure, clockFrom } = protoserveReport;
   const WARM_UP_S = 10,
     TICK_MS = 100,
     FRAME = 32,
     AROUND_S = 2.6,
     PATIENCE_MS = 6000;
-  const leads = await leadsOf(report),
-    { step, length } = leads[0],
+  const { step, length } = leads[0],
     fs = report.summary.fs / step,
     clock = clockFrom(report.summary);
   // The trace holds its last value through a gap, and a stretch is reported with a guard around it.
@@ -116,7 +115,7 @@ protoserveReport.monitor = async ({ report, model, prototypes, key, main, ended 
     if (detail.explanation)
       status.textContent = `${total} beats so far. Below: the beat at ${clock(detail.explanation.time)}.`;
     strip.redraw();
-    if (message.error || message.done) stop(message.error);
+    if (message.error || message.done) stop(message.error && reworded(message.error));
   };
   return stop;
 };
