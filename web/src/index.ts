@@ -11,18 +11,21 @@ export type { Model };
 export { ProtoserveError };
 export type { Evidence, Explanation, Manifest, Prototype, Series, Span } from "./types.js";
 
-/** Gives the content of one of a bundle's files, by its name. */
-export type Reader = (name: string) => Promise<Uint8Array>;
+/** Gives the content of one of a bundle's files, by its name. All but the manifest come with their checksum. */
+export type Reader = (name: string, checksum?: string) => Promise<Uint8Array>;
 
 const FORMAT_VERSION = 4;
 const KINDS = ["words", "stretches"];
 
 const parsed = <T>(bytes: Uint8Array): T => JSON.parse(new TextDecoder().decode(bytes));
 
+/** The manifest is never cached, and the other files are cached by their content, so a bundle may be replaced. */
 function fetcher(folder: string | URL): Reader {
-  return async (name) => {
+  return async (name, checksum) => {
     const address = `${String(folder).replace(/\/$/, "")}/${name}`;
-    const response = await fetch(address);
+    const response = await (checksum
+      ? fetch(`${address}?v=${checksum.slice(0, 16)}`)
+      : fetch(address, { cache: "no-store" }));
     if (!response.ok)
       throw new ProtoserveError(
         `${address}: the server answered ${response.status}. Give the address of a bundle's folder.`,
@@ -33,13 +36,11 @@ function fetcher(folder: string | URL): Reader {
 
 /** Browsers give digests only to secure pages. Elsewhere the file is taken as it is. */
 async function checked(read: Reader, name: string, manifest: Manifest): Promise<Uint8Array> {
-  const bytes = await read(name);
+  const bytes = await read(name, manifest.checksums[name]);
   const digest = await globalThis.crypto?.subtle?.digest("SHA-256", bytes as BufferSource);
   const hex = digest && Array.from(new Uint8Array(digest), (byte) => byte.toString(16).padStart(2, "0")).join("");
   if (hex && hex !== manifest.checksums[name]) {
-    throw new ProtoserveError(
-      `${name} is truncated or altered: its checksum differs. Copy the whole bundle again, and clear any cache.`,
-    );
+    throw new ProtoserveError(`${name} is truncated or altered: its checksum differs. Copy the whole bundle again.`);
   }
   return bytes;
 }
