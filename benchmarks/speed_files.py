@@ -96,7 +96,7 @@ def recordings(data: Path, work: Path) -> Iterator[Row]:
                 "archive": lambda: archive(data / "mitdb", "--lead", 1),
                 "archive's peer": lambda: _process("-c", _PEER, cores, *records),
             },
-            rounds=3,
+            rounds=7,
         )
     for work_name, ours, rival, theirs, goal in [
         ("a day on one lead, to Parquet", "day", f"{_PEER_NAME}, on all cores", "peer", "≤ 1.0"),
