@@ -5,6 +5,7 @@ import pytest
 from browsing import picture
 from hearts import FS, scored
 from playwright.sync_api import expect
+from reviewing import button, printed, saved, type_times
 from support import cli
 
 from protoserve.report import coverage
@@ -29,27 +30,6 @@ def report(page, path):
     page.goto(path.as_uri())
     expect(picture(page)).to_be_visible()
     return page
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name).first
-
-
-def type_times(page, *times):
-    for name, time in zip(("From, in", "To, in"), times, strict=True):
-        page.get_by_label(name).fill(time)
-        page.keyboard.press("Enter")
-
-
-def saved(page, signal):
-    with page.expect_download() as download:
-        button(page, "Save corrections").click()
-    return scored(signal).relabel(download.value.path())
-
-
-def printed(page):
-    page.evaluate("onbeforeprint()")
-    return page.locator("div.printed")
 
 
 def test_a_long_af_shows_onset_end_and_reason_together(report):

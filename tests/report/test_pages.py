@@ -179,3 +179,15 @@ def test_the_model_page_searches_every_prototype_and_shows_it_whole_on_a_phone(p
     page.get_by_role("searchbox").fill("zebra")
     expect(page.locator(".model svg")).to_contain_text(texts[299][0])
     expect(page.locator(".model svg")).to_contain_text(re.compile(r"1 of \d+ match.*votes \+\d"))
+
+
+def test_a_scans_page_has_times_and_a_timeline(page, tmp_path):
+    bundle = FIXTURES.parent / "v3/series-windows/bundle"
+    signal = np.random.default_rng(0).normal(size=2500).cumsum()
+    np.save(tmp_path / "a.npy", signal)
+    cli("score", tmp_path / "a.npy", "--fs", 125, "--model", bundle, "-o", tmp_path / "a.html")
+    last = protoserve.scan(signal, 125, model=bundle).to_dicts()[-1]
+    page.goto((tmp_path / "a.html").as_uri())
+    page.locator("[data-row]").last.click()
+    expect(page.locator(".lines [aria-current]")).to_contain_text(f"0:00:{int(last['time']):02}")
+    expect(page.locator(".lines")).not_to_contain_text("undefined")

@@ -153,3 +153,59 @@ def test_a_replay_says_when_the_server_hangs(page, server, recording):
     finally:
         for worker in workers:
             worker.resume()
+
+
+@pytest.mark.release
+def test_a_saved_file_wins_over_unsaved_work_even_if_it_is_empty_and_renamed(
+    page, server, recording
+):
+    opened(page, server).set_input_files(recording)
+    page.get_by_role("button", name="Reject").first.click()
+    expect(page.locator(".bar")).to_contain_text("1 correction, not yet saved")
+    (empty := recording.with_name("my notes.csv")).write_text("action,sample,end,label\n")
+    opened(page, server).set_input_files([recording, empty])
+    expect(page.locator("main h1")).to_have_text("a.csv")
+    expect(page.locator("main")).not_to_contain_text("1 correction, not yet saved")
+
+
+@pytest.mark.release
+def test_a_double_click_replays_once_and_the_conclusion_is_kept(page, server, recording):
+    sockets = []
+    page.on("websocket", sockets.append)
+    opened(page, server).set_input_files(recording)
+    page.get_by_label("Conclusion").fill("Bigeminy.")
+    page.get_by_role("button", name="Replay live").dblclick()
+    expect(page.locator("main")).to_contain_text("beats so far")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_label("Conclusion")).to_have_value("Bigeminy.")
+    assert len(sockets) == 1
+
+
+@pytest.mark.release
+def test_a_rate_that_was_typed_for_the_next_file_is_kept(page, server, recording, record):
+    (chooser := opened(page, server)).set_input_files(recording)
+    expect(picture(page)).to_be_visible()
+    np.save(bare := recording.with_name("b.npy"), record("101", 20))
+    page.get_by_label("Rate in Hz").fill("360")
+    chooser.set_input_files(bare)
+    expect(page.locator("main h1")).to_have_text("b.npy")
+
+
+@pytest.mark.release
+def test_a_pasted_series_keeps_its_gaps_and_its_decimal_commas(page, server):
+    opened(page, server)
+    for text, channels, expected in (
+        ("1,5;;2,5", 1, [[1.5, None, 2.5]]),
+        ("1,5\n\n2,5\n", 1, [[1.5, None, 2.5]]),
+        ("1.5,,2.5", 1, [[1.5, None, 2.5]]),
+        ("1, 2, 3", 1, [[1, 2, 3]]),
+        ("1,5 2,5 −3", 1, [[1.5, 2.5, -3]]),
+        ("1,5\t4\n\t5\n3\t6", 2, [[1.5, None, 3], [4, 5, 6]]),
+        ("1 2 3\n4 5 6", 2, [[1, 2, 3], [4, 5, 6]]),
+    ):
+        read = page.evaluate("given => protoserveReport.seriesIn(...given)", [text, channels])
+        assert read == expected
+    page.get_by_role("combobox", name="Model").select_option("series")
+    page.get_by_label("Input").fill("\n".join(f"{step % 7},5" for step in range(40)))
+    page.locator("#typed button").click()
+    expect(picture(page).locator(".level")).to_have_text(["0.5", "6.5"])

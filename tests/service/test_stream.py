@@ -73,3 +73,10 @@ def test_two_leads_and_their_episodes_reach_the_socket_and_the_route(server, eve
         figures = [{key: one[key] for key in expected[0]} for one in episodes]
         assert all(episode in figures for episode in expected)
         assert all(one["explanation"]["evidence"][0]["lead"] in "12" for one in episodes)
+
+
+def test_a_stream_with_nothing_to_tell_has_a_heartbeat(server):
+    with connect(server.stream_url + "?fs=250") as socket:
+        for count in range(1, 9):
+            socket.send(np.full(500, np.nan, "<f4").tobytes())
+            assert json.loads(socket.recv(timeout=30))["received"] == 500 * count

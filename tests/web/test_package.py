@@ -1,6 +1,7 @@
 """The JavaScript package, installed from `npm pack` outside the checkout."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -110,3 +111,24 @@ def test_it_reads_a_text_of_several_columns_as_python_does(folder, tmp_path):
         assert [one["spans"] for one in found["evidence"]] == [
             one["spans"] for one in row["evidence"]
         ]
+
+
+@pytest.mark.release
+def test_the_example_page_takes_a_replaced_bundle_of_series_and_shows_errors(folder):
+    def put(name):
+        shutil.rmtree(folder / "bundle", ignore_errors=True)
+        for path in shutil.copytree(V3 / name / "bundle", folder / "bundle").iterdir():
+            os.utime(path, (0, 1e9))  # a browser does not ask again for so old a file
+
+    series = json.loads((V3 / "stretches/expected.json").read_text())[0]["input"]
+    (expected,) = protoserve.load(V3 / "stretches/bundle").explain([series])
+    with sync_playwright() as playwright, served(folder) as url:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        for name in ("words", "stretches"):
+            put(name)
+            page.goto(url + EXAMPLE)
+            expect(page.get_by_role("status")).to_have_text("Ready.", timeout=60_000)
+        page.get_by_label("Series").fill("1, 2, 3")
+        expect(page.get_by_role("status")).to_contain_text("2 channel")
+        page.get_by_label("Series").fill("\n".join(", ".join(map(str, one)) for one in series))
+        expect(page.locator("protoserve-explanation svg")).to_contain_text(f"Sum: {expected.label}")
