@@ -8,7 +8,7 @@ globalThis.protoserveReport = (() => {
     Q: "Paced or unknown",
     artefact: "Artefact",
   };
-  const count = (value) => value.toLocaleString("en");
+  const count = new Intl.NumberFormat("en").format;
   const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
   const colours = new CSSStyleSheet();

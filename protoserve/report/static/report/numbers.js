@@ -8,7 +8,7 @@
    * @param {number} decimals
    */
   function rounded(value, decimals) {
-    const isHalfway = /50{30}$/.test(value.toFixed(decimals + 31));
+    const isHalfway = Math.abs((value * 10 ** decimals) % 1) === 0.5 && /50{30}$/.test(value.toFixed(decimals + 31));
     return isHalfway ? nearestWhole(value * 10 ** decimals) / 10 ** decimals : Number(value.toFixed(decimals));
   }
 

@@ -118,19 +118,19 @@
   }
 
   /**
-   * The squared size of a Fourier coefficient, by Goertzel's recurrence.
+   * The squared sizes of the first Fourier coefficients, by Goertzel's recurrence. They are worked out side by side,
+   * which is quicker than one after another.
    * @param {Float64Array} series
-   * @param {number} bin
+   * @param {number} bins
    */
-  function powerAt(series, bin) {
-    const factor = 2 * Math.cos((2 * Math.PI * bin) / series.length);
-    let [last, before] = [0, 0];
-    for (let i = 0; i < series.length; i++) {
-      const next = series[i] - before + factor * last;
-      before = last;
-      last = next;
+  function spectrumOf(series, bins) {
+    const factors = new Float64Array(bins).map((_, bin) => 2 * Math.cos((2 * Math.PI * bin) / series.length));
+    let [last, before] = [new Float64Array(bins), new Float64Array(bins)];
+    for (const value of series) {
+      for (let bin = 0; bin < bins; bin++) before[bin] = value - before[bin] + factors[bin] * last[bin];
+      [last, before] = [before, last];
     }
-    return last ** 2 + before ** 2 - factor * last * before;
+    return factors.map((factor, bin) => last[bin] ** 2 + before[bin] ** 2 - factor * last[bin] * before[bin]);
   }
 
   // By a digest of a segment's points. A correction changes few of a long recording's segments.
@@ -148,13 +148,14 @@
     const tapered = series.map((value, i) => (value - mean) * taper[i]);
     const scale = 2 / (size * taper.reduce((sum, value) => sum + value ** 2, 0));
     const step_hz = 1 / (size / GRID_HZ);
+    const spectrum = spectrumOf(tapered, Math.ceil(BANDS_HZ.hf_ms2[1] / step_hz) + 1);
     const powers = Object.values(BANDS_HZ).map(([low, high]) => {
       let power = 0;
       for (let bin = 1; bin * step_hz < high; bin++) {
         // Straight lines between beats damp a wave by a known factor, up to half the heart's rate.
         const cycles = (bin * step_hz * mean) / 1000;
         const damping = (Math.sin(Math.PI * cycles) / (Math.PI * cycles)) ** 4;
-        if (bin * step_hz >= low && cycles <= 0.5) power += (scale * powerAt(tapered, bin)) / damping;
+        if (bin * step_hz >= low && cycles <= 0.5) power += (scale * spectrum[bin]) / damping;
       }
       return power;
     });
