@@ -162,7 +162,7 @@ def test_a_saved_file_wins_over_unsaved_work_even_if_it_is_empty_and_renamed(
     opened(page, server).set_input_files(recording)
     page.get_by_role("button", name="Reject").first.click()
     expect(page.locator(".bar")).to_contain_text("1 correction, not yet saved")
-    (empty := recording.with_name("my notes.csv")).write_text("action,sample,end,label\n")
+    (empty := recording.with_name("notes.csv")).write_text("sep=;\naction;sample;end;label;why\n")
     opened(page, server).set_input_files([recording, empty])
     expect(page.locator("main h1")).to_have_text("a.csv")
     expect(page.locator("main")).not_to_contain_text("1 correction, not yet saved")

@@ -38,21 +38,22 @@
       });
   }
 
+  /** A signal may have the columns `sample` and `label` too, but then it has others, and no `action`. @param {string} line */
+  function isHeaderOfCorrections(line) {
+    /** @type {string[]} */
+    const columns = line.toLowerCase().match(/\w+/g) ?? [];
+    if (!columns.includes("sample") || !columns.includes("label")) return false;
+    return columns.includes("action") || columns.every((name) => COLUMNS.includes(name));
+  }
+
   /** The server knows corrections by their name, so a file that was renamed gets it back. @param {File} file */
   async function namedByContent(file) {
     const head = await file
-      .slice(0, 400)
+      .slice(0, 2000)
       .text()
       .catch(() => "");
-    /** @type {string[]} */
-    const columns =
-      head
-        .replaceAll("\0", "")
-        .split(/[\r\n]/)[0]
-        .toLowerCase()
-        .match(/\w+/g) ?? [];
-    const fits = columns.includes("sample") && columns.length > 1 && columns.every((name) => COLUMNS.includes(name));
-    if (!fits || isCorrections(file)) return file;
+    const lines = head.replaceAll("\0", "").split(/[\r\n]/);
+    if (isCorrections(file) || !lines.some(isHeaderOfCorrections)) return file;
     return new File([file], `${stemOf(file)}.corrections.csv`, { lastModified: file.lastModified });
   }
 
