@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from protoserve._core.arrays import Array, runs
+from protoserve._core.arrays import runs
 from protoserve.bundle.pipeline import Pipeline, Rules
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import most_serious
 from protoserve.ecg.rhythm.flatline import FLATLINE
 from protoserve.ecg.rhythm.limits import adult_limits
 from protoserve.ecg.summary.rates import heart_rate, moving_rates
-from protoserve.ecg.summary.stretches import SURE, Stretch
+from protoserve.ecg.summary.stretches import SURE, Stretch, runs_of
 from protoserve.ecg.summary.variability import variability, why_withheld
 from protoserve.ecg.summary.verdict import fibrillation_s, may_be_no_ecg, verdict
 
@@ -26,10 +26,11 @@ _CAUSES = {
 }
 
 
-def _patterns(labels: Array, label: str, linked: Array, rules: Rules) -> dict[str, int]:
-    """`linked` says which beats follow the one before with nothing unreadable between."""
+def _patterns(whole: Stretch, label: str, rules: Rules) -> dict[str, int]:
+    labels = whole.labels
     ectopic = labels == label
-    lengths = np.diff(runs(ectopic[1:] & ectopic[:-1] & linked[1:]), axis=1)[:, 0] + 1
+    linked = ~np.isnan(whole.rr_previous_s)  # nothing unreadable lies since the beat before
+    lengths = np.diff(runs_of(whole, label), axis=1)[:, 0] + 1
     cycles = ectopic[1:] & (labels[:-1] == "N") & linked[1:]  # a normal beat, then an ectopic one
     chained = cycles[2:] & cycles[:-2] & linked[2:-1]
     chains = np.concatenate([np.diff(runs(chained[side::2]), axis=1)[:, 0] + 1 for side in (0, 1)])
@@ -95,7 +96,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
 
     withheld = why_withheld(whole)
     hrv = variability(whole, rules, bool(withheld))  # first, while few other long arrays are held
-    rates, linked = moving_rates(whole, rules), ~np.isnan(rr_previous_s)
+    rates = moving_rates(whole, rules)
     edges = np.searchsorted(samples, np.arange(np.ceil(length / fs / 3600) + 1) * 3600 * fs)
     hours = [slice(start, end) for start, end in pairwise(edges)]
     analysable_s = (length - sum(span.end - span.start for span in unreadable)) / fs
@@ -127,9 +128,7 @@ def summarise(whole: Stretch, classes: list[str], settings: Pipeline) -> dict[st
         "hrv_withheld": withheld,
         "counts": totals,
         "burden": {label: round(n / max(len(samples), 1), 5) for label, n in totals.items()},
-        "patterns": {
-            label: _patterns(labels, label, linked, rules) for label in "SV" if label in classes
-        },
+        "patterns": {label: _patterns(whole, label, rules) for label in "SV" if label in classes},
         "episodes": [episode.figures() for episode in whole.episodes],
         "pauses": [
             {"time": episode.time, "duration_s": episode.duration_s}

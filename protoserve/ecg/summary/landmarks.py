@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoserve._core.arrays import runs
 from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.summary.rates import moving_rates
-from protoserve.ecg.summary.stretches import Stretch
+from protoserve.ecg.summary.stretches import Stretch, runs_of
 
 
 class Landmark(NamedTuple):
@@ -18,10 +17,9 @@ class Landmark(NamedTuple):
 
 
 def landmarks(whole: Stretch, rules: Rules) -> list[Landmark]:
-    found, samples, linked = [], whole.samples.tolist(), ~np.isnan(whole.rr_previous_s)
+    found, samples = [], whole.samples.tolist()
     for label in "VS":
-        ectopic = whole.labels == label
-        spans = runs(ectopic[1:] & ectopic[:-1] & linked[1:])
+        spans = runs_of(whole, label)
         if len(spans):
             first, last = spans[np.diff(spans).argmax()].tolist()
             figure = f"{last - first + 1} beats"

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protoserve._core.arrays import Array, runs
+from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
 from protoserve.ecg.rhythm.episodes import LABELS
 from protoserve.ecg.summary.rates import heart_rate, moving_rates
-from protoserve.ecg.summary.stretches import SURE, Stretch, beats_of
+from protoserve.ecg.summary.stretches import SURE, Stretch, in_episodes, runs_of
 from protoserve.ecg.summary.variability import (
     intervals_ms,
     normal_to_normal,
@@ -51,8 +51,7 @@ def _covered_s(spans_s: Array, start_s: float, end_s: float) -> float:
 
 def _run_starts_s(whole: Stretch, label: str) -> Array:
     """Of three beats or more."""
-    ectopic = whole.labels == label
-    spans = runs(ectopic[1:] & ectopic[:-1] & ~np.isnan(whole.rr_previous_s[1:]))
+    spans = runs_of(whole, label)
     return np.asarray(whole.samples[spans[np.diff(spans)[:, 0] > 1, 0]] / whole.fs)
 
 
@@ -76,9 +75,7 @@ class _Recording:
         return np.reshape([(one.time, one.time + one.duration_s) for one in own], (-1, 2))
 
     def _without_p_waves_in_af(self, waves: Measured) -> Measured:
-        in_af = np.zeros(len(self._times), bool)
-        for episode in self._whole.episodes:
-            in_af[beats_of(episode, self._whole)] |= episode.label == "AF"
+        in_af = in_episodes(self._whole, "AF")
         doubts = waves.doubts.copy()
         doubts[np.isin(waves.samples, self._whole.samples[in_af]), P_ONSET] = Doubt.NO_P_WAVE
         return waves._replace(doubts=doubts)

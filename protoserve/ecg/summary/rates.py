@@ -4,7 +4,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array, moving_sum
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.summary.stretches import Stretch, beats_of
+from protoserve.ecg.summary.stretches import Stretch, in_episodes
 
 _NEAR = 0.12  # of an interval, within which another counts as equal
 
@@ -17,10 +17,7 @@ def _doubtful(whole: Stretch, rules: Rules) -> Array:
     """The intervals beside a beat that may be false, or that may hide a missed one."""
     own_s = whole.rr_previous_s.astype(np.float32)
     before_s, next_s, later_s = (np.roll(own_s, shift) for shift in (1, -1, -2))
-    unknown = whole.labels == "Q"
-    for episode in whole.episodes:
-        if episode.label == "paced":
-            unknown[beats_of(episode, whole)] = False
+    unknown = (whole.labels == "Q") & ~in_episodes(whole, "paced")
     # Of any label: a false beat is often called V, and a true V there leaves the rate as it was.
     splits = _is_near(own_s + next_s, before_s) & _is_near(own_s + next_s, later_s)
     false = unknown | splits

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoserve._core.arrays import Array
+from protoserve._core.arrays import Array, runs
 from protoserve.ecg.qrs.unreadable import Unreadable
 from protoserve.ecg.rhythm.episodes import Episode, Log
 from protoserve.ecg.rhythm.fibrillation import NO_VOTES
@@ -64,9 +64,21 @@ class Stretch(NamedTuple):
         return Stretch(*self[:4], start, trace, [], *beats)  # type: ignore[arg-type]
 
 
-def beats_of(episode: Episode, whole: Stretch) -> slice:
-    ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
-    return slice(*np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64)))
+def in_episodes(whole: Stretch, *labels: str) -> Array:
+    """Which beats lie in an episode of any of these labels."""
+    within = np.zeros(len(whole.samples), bool)
+    for episode in whole.episodes:
+        if episode.label in labels:
+            ends_s = np.array([episode.time - 1e-3, episode.time + episode.duration_s + 1e-3])
+            first, end = np.searchsorted(whole.samples, np.ceil(ends_s * whole.fs).astype(np.int64))
+            within[first:end] = True
+    return within
+
+
+def runs_of(whole: Stretch, label: str) -> Array:
+    """(run, 2): the first and last of two or more such beats, with nothing unreadable between."""
+    own = whole.labels == label
+    return runs(own[1:] & own[:-1] & ~np.isnan(whole.rr_previous_s[1:]))
 
 
 def traces_between(stretches: Sequence[Stretch], first: float, last: float) -> list[Stretch]:

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.pipeline import Rules
-from protoserve.ecg.summary.stretches import SURE, Stretch, beats_of
+from protoserve.ecg.summary.stretches import SURE, Stretch, in_episodes
 
 # The seconds of normal intervals that each figure needs.
 _LEAST_S = {"sdnn_ms": 50, "rmssd_ms": 20, "pnn50": 50, "sdann_ms": 0, "lf_ms2": 120, "hf_ms2": 60}
@@ -48,9 +48,7 @@ def normal_to_normal(whole: Stretch, rules: Rules) -> Array:
     """
     is_early = whole.rr_previous_s < _EARLY * np.roll(whole.rr_previous_s, 1)
     normal = (whole.labels == "N") & ~(is_early & (whole.sure < SURE))
-    for episode in whole.episodes:
-        if episode.label in _NOT_SINUS:
-            normal[beats_of(episode, whole)] = False
+    normal &= ~in_episodes(whole, *_NOT_SINUS)
     normal = normal & np.roll(normal, 1) & (whole.rr_previous_s < rules.pause_s)
     if normal.any():
         normal[normal] = _in_line(whole.rr_previous_s[normal])
@@ -114,10 +112,7 @@ def why_withheld(whole: Stretch) -> str | None:
     paced_s = sum(one.duration_s for one in whole.episodes if one.label == "paced")
     if paced_s > _MOST_PACED * whole.received / whole.fs:
         return "a pacemaker sets the rate for much of the recording"
-    normal = whole.labels == "N"
-    for episode in whole.episodes:
-        if episode.label == "AF":
-            normal[beats_of(episode, whole)] = False
+    normal = (whole.labels == "N") & ~in_episodes(whole, "AF")
     intervals_s = np.where(normal & np.roll(normal, 1), whole.rr_previous_s, np.nan)
     ratios = intervals_s[1:] / intervals_s[:-1].clip(1e-3)
     doubled = np.count_nonzero((ratios > _DOUBLED[0]) & (ratios < _DOUBLED[1]))
