@@ -22,11 +22,8 @@ TableName = Literal["intervals", "episodes", "windows"]
 WINDOW_S = 300
 _COUNTS = ["beats", "S", "V", "unsure", "pauses", "v_runs", "s_runs"]
 _TEXTS = ["event", "start", "rhythm", "not_measured"]
-_UNKNOWN = [
-    "rhythm",
-    "af_s",
-    "not_measured",
-]  # of an event outside the recording, as its counts are
+# Of an event outside the recording, as its counts are.
+_UNKNOWN = ["rhythm", "af_s", "not_measured"]
 _MEASURES = ["pr_ms", "qrs_ms", "qt_ms", "qtc_ms"]
 
 

@@ -1,7 +1,5 @@
 """One word for a whole recording, and its burden of atrial fibrillation."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from protoserve.bundle.pipeline import Rules
@@ -32,27 +30,16 @@ def _sounds_other(whole: Stretch, mean_bpm: float | None, rules: Rules) -> bool:
     return bool(whole.votes[OTHER] > whole.votes[SINUS])
 
 
-class Grounds(NamedTuple):
-    """What a verdict rests on, beside the episodes."""
-
-    read: bool  # enough of the recording
-    sounds_other: bool
-    verdict_dangerous: tuple[str, ...]  # the episodes that count however little is read
-
-
 def may_be_no_ecg(beats: int, analysable_s: float, duration_s: float, rules: Rules) -> bool:
     """Noise with no beats, such as a pulse wave, passes for VF now and then."""
     return beats < rules.verdict_beats and analysable_s < rules.warned_share * duration_s
 
 
-def grounds(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> Grounds:
-    duration_s = whole.received / whole.fs
-    read = analysable_s >= rules.verdict_read * duration_s
+def _is_read(whole: Stretch, analysable_s: float, rules: Rules) -> bool:
+    """Whether enough of it is, for a verdict."""
+    read = analysable_s >= rules.verdict_read * (whole.received / whole.fs)
     read &= len(whole.samples) >= rules.verdict_beats
-    read &= whole.votes[NOISE] <= whole.votes.sum() / 2
-    doubtful = may_be_no_ecg(len(whole.samples), analysable_s, duration_s, rules)
-    dangerous = () if doubtful else rules.verdict_dangerous
-    return Grounds(bool(read), _sounds_other(whole, mean_bpm, rules), dangerous)
+    return bool(read and whole.votes[NOISE] <= whole.votes.sum() / 2)
 
 
 def _outranks_af(episode: Episode) -> bool:
@@ -60,15 +47,16 @@ def _outranks_af(episode: Episode) -> bool:
 
 
 def verdict(whole: Stretch, analysable_s: float, mean_bpm: float | None, rules: Rules) -> str:
-    """The report's `episodes.js` does the same, for a page that has no server."""
+    """The report's `summary.js` does the same."""
     labels = {episode.label for episode in whole.episodes}
     af_s = fibrillation_s(whole)
-    read, sounds_other, dangerous = grounds(whole, analysable_s, mean_bpm, rules)
+    read = _is_read(whole, analysable_s, rules)
     if af_s >= rules.verdict_af_s or (read and af_s >= analysable_s * rules.verdict_af_share):
         return "other" if any(map(_outranks_af, whole.episodes)) else "AF"
-    if labels.intersection(dangerous):
+    doubtful = may_be_no_ecg(len(whole.samples), analysable_s, whole.received / whole.fs, rules)
+    if labels.intersection(rules.verdict_dangerous) and not doubtful:
         return "other"
     if not read:
         return "unreadable"
     not_sinus = labels.intersection(rules.verdict_not_sinus)
-    return "other" if not_sinus or sounds_other else "sinus"
+    return "other" if not_sinus or _sounds_other(whole, mean_bpm, rules) else "sinus"

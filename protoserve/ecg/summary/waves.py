@@ -22,7 +22,7 @@ P_ONSET, QRS_ONSET, QRS_END, T_END = range(4)
 SEGMENT_S = 10
 _QRS = slice(BEFORE - 10, BEFORE + 11)
 _FEWEST_BEATS = 3
-_STEADY = 0.2  # the most by which an interval may differ from its segment's median
+_STEADY = 0.2  # the most by which a beat's next interval may differ from its last
 _NOISY = 0.1  # how far beats stray from their median, as a share of its QRS's height
 _MOST_DOUBT_S = 0.04  # between the quartiles of where a bound may lie
 _BEATS_LAG_S = 15  # a block's beats may end so long before its trace
@@ -95,17 +95,17 @@ def _median_and_noise(waves: Array) -> tuple[Array, float]:
     return median, float(np.median(np.abs(waves - median)) / (np.ptp(median[_QRS]) + 1e-20))
 
 
-def _measured(whole: Stretch, trace: Array, start: int, chosen: Array) -> Measured:
-    """Of the `chosen` beats. `trace` is (lead, sample), from its sample `start`."""
+def _measured(whole: Stretch, chosen: Array) -> Measured:
+    """Of the `chosen` beats, which its trace must hold."""
     rows = np.flatnonzero(chosen & _steady(whole))
     segments = whole.samples[rows] // (SEGMENT_S * whole.fs)
-    places = whole.samples / whole.step - start
+    places = whole.samples / whole.step - whole.start
     found = []
     for own in np.split(rows, np.flatnonzero(np.diff(segments)) + 1):
         if len(own) < _FEWEST_BEATS:
             continue
         first = max(int(places[own[0]]) - BEFORE, 0)
-        near = trace[:, first : int(places[own[-1]]) + AFTER + 1]
+        near = whole.trace[:, first : int(places[own[-1]]) + AFTER + 1]
         leads = [_median_and_noise(cut_around(lead, places[own] - first)) for lead in near]
         lead = int(np.argmin([max(noise, _NOISY) for _, noise in leads]))  # the first, if clean
         rr_s = np.median(whole.rr_previous_s[own])
@@ -152,7 +152,7 @@ class WaveMeter:
         if (held := self._held) is None or end <= self._done:
             return
         chosen = (held.samples >= self._done) & (held.samples < end)
-        self._found.append(_measured(held, held.trace, held.start, chosen))
+        self._found.append(_measured(held, chosen))
         self._done = end
         self._held = held.from_sample(min(end, held.received) - SEGMENT_S * held.fs)
 
