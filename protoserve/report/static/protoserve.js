@@ -770,8 +770,9 @@
   /** A beat scaled as the model sees it: the usual beat has height 1 and points upwards. */
   function upright(values, usual = values) {
     const [low, high] = extent(usual.slice(BEAT.centre - 12, BEAT.centre + 13)),
-      level = usual === values ? levelOf(values) : 0;
-    return values.map((value) => (value === null ? null : (value - level) / ((high - low || 1) * polarity(usual))));
+      level = usual === values ? levelOf(values) : 0,
+      height = (high - low || 1) * polarity(usual);
+    return values.map((value) => (value === null ? null : (value - level) / height));
   }
 
   const levelOf = (wave) => [...wave].filter(Number.isFinite).sort((a, b) => a - b)[wave.length >> 1] ?? 0;

@@ -15,6 +15,7 @@
     length,
     byGravity,
     factsOf,
+    SUSTAINED_S,
     rejection,
   } = protoserveReport;
   const VERDICTS = {
@@ -48,7 +49,7 @@
         .push(finding);
     for (const episode of withRejected ? [...episodes, ...recording.rejected()].sort(byGravity) : episodes) {
       const { label, time, duration_s, beats, rate, rule, rejected } = episode,
-        isBrief = label === "VT" && duration_s < 30;
+        isBrief = label === "VT" && duration_s < SUSTAINED_S;
       put({
         name: label,
         from: time,

@@ -32,6 +32,10 @@ protoserveReport.viewerOf = (recording) => {
     const start = Math.max(Math.min((span[0] + span[1] - whole) / 2, duration - whole), 0);
     return { start, seconds, rows, end: start + whole };
   }
+  function middle() {
+    const { start, end } = layout();
+    return (start + end) / 2;
+  }
   function around(time, seconds) {
     const start = Math.max(Math.min(time - seconds / 2, duration - seconds), 0);
     return { start, seconds, rows: 1, end: start + seconds };
@@ -74,7 +78,7 @@ protoserveReport.viewerOf = (recording) => {
   );
   const editor = episodeEditor(recording, () => calipers, endEdit);
   const intervals = Object.keys(INTERVALS).map((name) =>
-    button(name, () => showMeasured(name, (layout().start + layout().end) / 2), {
+    button(name, () => showMeasured(name, middle()), {
       ariaLabel: `Show where ${name} was measured`,
     }),
   );
@@ -104,7 +108,7 @@ protoserveReport.viewerOf = (recording) => {
   });
 
   function endEdit() {
-    if (finding) span = [(layout().start + layout().end) / 2, (layout().start + layout().end) / 2];
+    if (finding) span = [middle(), middle()];
     finding = subject = undefined;
     editor.edit();
     measure();
