@@ -44,6 +44,7 @@ def recordings(record):
 
 def assert_tells_what_scoring_does(seen, fixed, diary):
     summary = fixed.summary
+    assert sum(summary["counts"].values()) == (fixed.labels != "artefact").sum()
     ours = dict(seen["summary"])
     # NumPy adds in another order, so a sum that ends in a half may be rounded the other way.
     for name, figure in ours.pop("hrv").items():
