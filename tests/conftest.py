@@ -3,6 +3,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from browser import install
 from hearts import fibrillating, laid, median_beats
 from hypothesis import HealthCheck, settings
 from support import FIXTURES, ROOT, examples, serving
@@ -64,6 +65,13 @@ def eventful(shapes):
     signal = laid(shapes, plan)[0]
     signal[55 * 360 : 75 * 360] = fibrillating(20)
     return signal
+
+
+@pytest.fixture(scope="session")
+def npm_app(tmp_path_factory):
+    """A folder outside the checkout, with the JavaScript package installed from `npm pack`."""
+    install(folder := tmp_path_factory.mktemp("app"))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -23,4 +23,4 @@ def assert_cuda_implements(path):
         if node.op_type != "Constant"
     }
     assert model.opset_import[0].version == 18
-    assert used - implemented == set()
+    assert not used - implemented, used - implemented

@@ -23,6 +23,7 @@ from protoserve_training.words.context import in_context, may_be_shown
 
 _ROUNDS, _WORD_ROUNDS = 4, 8  # of strengthening
 _WORDS_AN_EXAMPLE = 3
+_NEW_CLASS_STRENGTH = 3  # times the usual. Its few prototypes share their links with many others
 Hiding = Callable[[str], list[Stretch]]  # from a text to what a bundle may not show of it
 
 
@@ -71,7 +72,7 @@ def _strengthen(table: Table, elements: Elements, classes: Array, first: int) ->
         strengths[first:] += (2 * short / (apart.counts * apart.scales))[owners]
 
 
-def _hiding(model: Model, elements: Elements) -> Hiding:
+def hiding(model: Model, elements: Elements) -> Hiding:
     """A word of the examples counts as common if it is so among them, or is shown already."""
     manifest = model.manifest
     public = [one.input for one in model.prototypes.values() if manifest.format_version >= 4]
@@ -80,7 +81,7 @@ def _hiding(model: Model, elements: Elements) -> Hiding:
     return disclosure.hidden if disclosure else lambda text: []
 
 
-def _remove_same_words(table: Table, added: list[Prototype]) -> None:
+def remove_same_words(table: Table, added: list[Prototype]) -> None:
     """A person's label replaces that of the very same words. Hidden words count as words."""
     whole = {plain_words(one.input) for one in added if "…" not in one.input}
     shown = {one.input for one in added}
@@ -90,7 +91,17 @@ def _remove_same_words(table: Table, added: list[Prototype]) -> None:
     table.remove({one.id for one in same})
 
 
-def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
+class TextTable(Table):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.bundle)
+        self.model = model
+
+    def add_rows(self, rows: Rows) -> list[str]:
+        """Return the new prototypes' ids."""
+        return _add_texts(self, self.model, rows)
+
+
+def _add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
     if not table.shared:
         raise UsageError(
             "SESM's prototypes show what a part resembles, and have no say in the answer. Teach it "
@@ -98,7 +109,7 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
         )
     with rows.naming_places():
         elements = model.network.cut(rows.inputs)
-    hidden = _hiding(model, elements)
+    hidden = hiding(model, elements)
     if "leanings" in table.columns:
         return _add_words(table, model, rows, elements, hidden)
     classes = rows.class_numbers(model.labels)
@@ -114,7 +125,7 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
         for i, owner in enumerate(owners)
     ]
     vectors = _run(table.graph(), pieces, "vectors")[0][:, 0]
-    _remove_same_words(table, added)
+    remove_same_words(table, added)
     first = len(table.prototypes)
     table.add(added, vectors)
     if "strengths" in table.columns:
@@ -122,7 +133,7 @@ def add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
     return [one.id for one in added]
 
 
-def _answers(table: Table, elements: Elements, *more: str) -> tuple[Outputs, list[Array]]:
+def word_outputs(table: Table, elements: Elements, *more: str) -> tuple[Outputs, list[Array]]:
     """The texts' outputs by the table as it stands, and any other outputs for each word."""
     apart, session = elements.apart(), Session(table.graph())
     assert apart is not None and apart.word_counts is not None
@@ -136,17 +147,21 @@ def _answers(table: Table, elements: Elements, *more: str) -> tuple[Outputs, lis
     return gathered(Outputs.join(windows), apart, bias), by_word
 
 
+def no_word_to_show(rows: Rows) -> UsageError:
+    return UsageError(
+        f"{rows.source}: no row has both a label and a word that a bundle may show. "
+        f"Add examples in which such a word comes {SEVERAL} times."
+    )
+
+
 def _add_words(
     table: Table, model: Model, rows: Rows, elements: Elements, hidden: Hiding
 ) -> list[str]:
     """An example's weightiest words vote for its labels, as strongly as it takes to win."""
     apart, cutoffs = elements.apart(), model.manifest.tag_cutoffs
     assert apart is not None
-    if cutoffs is None:
-        wanted = np.eye(len(model.labels))[rows.class_numbers(model.labels)]
-    else:
-        wanted = rows.tag_flags(model.labels)
-    vectors, weights = _answers(table, elements, "vectors", "weights")[1]
+    wanted = table.targets_of(rows)
+    vectors, weights = word_outputs(table, elements, "vectors", "weights")[1]
     starts = elements.lengths.cumsum() - elements.lengths
     added: list[Prototype] = []
     words, owners = [], []
@@ -163,7 +178,7 @@ def _add_words(
                     Prototype(
                         id=new_id(model.version, len(added)),
                         head=None,
-                        label=model.labels[label],
+                        label=table.labels[label],
                         input=context,
                         spans=[span],
                         references=[Path(rows.places[row]).name],
@@ -172,17 +187,15 @@ def _add_words(
                 words.append(starts[row] + word)
                 owners.append(row)
     if not added:
-        raise UsageError(
-            f"{rows.source}: no row has both a label and a word that a bundle may show. "
-            f"Add examples in which such a word comes {SEVERAL} times."
-        )
-    _remove_same_words(table, added)
+        raise no_word_to_show(rows)
+    remove_same_words(table, added)
     first = len(table.prototypes)
     table.add(added, vectors[words])
     strengths = table.columns["strengths"]
-    strengths[first:] = _usual(strengths[:first])
+    of_a_new_class = table.columns["kin"][first:] >= len(model.labels)
+    strengths[first:] = _usual(strengths[:first]) * np.where(of_a_new_class, _NEW_CLASS_STRENGTH, 1)
     for _ in range(_WORD_ROUNDS):
-        logits = _answers(table, elements)[0].logits
+        logits = word_outputs(table, elements)[0].logits
         if cutoffs is None:
             short = shortfall(logits, wanted.argmax(axis=1)) > 0
         else:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from protoserve._core.atomic import whole
-from protoserve.errors import InputWarning, UsageError
+from protoserve.errors import InputError, InputWarning, UsageError
 from protoserve.model import Model, load
 from protoserve.tables.files import Columns, Rows
 from protoserve_export import recall as recalling
-from protoserve_export.adding import add_texts, pieces_of, plain_words
+from protoserve_export.adding import TextTable, pieces_of, plain_words
 from protoserve_export.table import Table
 from protoserve_export.writing import EDITS, check_target, protect_edits
 from protoserve_training.data.disclosure import ELLIPSIS
@@ -22,6 +23,8 @@ from protoserve_training.data.masking import Masker, masks_contact_details
 
 if TYPE_CHECKING:
     from protoserve_export.stretch_table import StretchTable
+
+_FEWEST_OF_A_NEW_CLASS = 3  # rows
 
 
 def _is_shown_as(held: str, words: str) -> bool:
@@ -61,12 +64,31 @@ def _holding(model: Model, text: str) -> set[str]:
     }
 
 
-def _open_table(model: Model) -> "Table | StretchTable":
-    if "places" not in model.network.session.outputs:
-        return Table(model.bundle)
-    from protoserve_export.stretch_table import StretchTable  # only this needs torch
+def _open_table(model: Model) -> "TextTable | StretchTable":
+    """Only the tables that are imported here need torch."""
+    if "places" in model.network.session.outputs:
+        from protoserve_export.stretch_table import StretchTable
 
-    return StretchTable(model)
+        return StretchTable(model)
+    if model.manifest.provenance.get("sizes", {}).get("linear"):
+        from protoserve_export.linear_table import LinearTable
+
+        return LinearTable(model)
+    return TextTable(model)
+
+
+def _new_classes(model: Model, rows: Rows) -> list[str]:
+    """A label of a row or two is more likely mistyped. Only word models take new classes."""
+    counts = Counter(rows.labels or (tag for tags in rows.tags or [] for tag in tags))
+    new = sorted(counts.keys() - set(model.labels)) if model.manifest.family == "words" else []
+    for label in new:
+        if counts[label] < _FEWEST_OF_A_NEW_CLASS:
+            raise InputError(
+                f"{rows.source}: the label {label!r} is not one of the training labels "
+                f"({', '.join(model.labels[:20])}). Correct it or, for a new class, give at least "
+                f"{_FEWEST_OF_A_NEW_CLASS} rows."
+            )
+    return new
 
 
 def _answers(model: Model, rows: Rows) -> list[str]:
@@ -89,10 +111,13 @@ def _check_what_is_left(table: "Table | StretchTable", model: Model) -> None:
         warnings.warn(message, InputWarning, stacklevel=1)
 
 
-def _noted(model: Model, removed: int, added: int, recall: Mapping[str, float]) -> str:
+def _noted(
+    model: Model, removed: int, added: int, new_classes: list[str], recall: Mapping[str, float]
+) -> str:
     """The card, with a note that quotes nothing."""
     note = (
         f"Edited from version {model.version}: {removed} prototype(s) removed and {added} added. "
+        + f"New classes: {len(new_classes)}. " * bool(new_classes)
         + "".join(
             f"The threshold of {name} gives a recall of {one:g}. " for name, one in recall.items()
         )
@@ -164,19 +189,18 @@ def edit(
         examples = replace(examples, inputs=masker.mask(examples.inputs))
     if missing := sum(not ids for ids in found):
         warnings.warn(f"no prototype holds {missing} of the texts.", InputWarning, stacklevel=2)
-    added = []
-    if examples:
-        added = (
-            add_texts(table, model, examples) if isinstance(table, Table) else table.add(examples)
-        )
+    if new_classes := _new_classes(model, examples) if examples else []:
+        assert isinstance(table, Table)
+        table.add_classes(new_classes)
+    added = table.add_rows(examples) if examples else []
     table.remove(set(remove).union(*found))
     _check_what_is_left(table, model)
+    table.settle()
     removed = sorted(model.prototypes.keys() - {one.id for one in table.prototypes})
     with whole(target) as draft:
-        card, thresholds = (
-            _noted(model, len(removed), len(added), recall or {}),
-            model.manifest.thresholds,
-        )
+        card = _noted(model, len(removed), len(added), new_classes, recall or {})
+        thresholds = model.manifest.thresholds
+        thresholds = thresholds and thresholds | dict.fromkeys(new_classes, 0.5)
         table.write(draft, card, thresholds)
         new = load(draft, device="cpu")
         if tried and recall and truth is not None:
@@ -190,7 +214,7 @@ def edit(
         if not overwrite:
             protect_edits(target, new.version)
         report: dict[str, Any] = {"version": new.version, "removed": removed, "added": added}
-        report["masked"] = dict(masker.counts)
+        report |= {"new_classes": new_classes, "masked": dict(masker.counts)}
         if examples:
             wanted = examples.labels or list(map(";".join, examples.tags or []))
             wrong = np.flatnonzero(np.array(_answers(new, examples)) != wanted)

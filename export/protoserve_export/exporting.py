@@ -41,7 +41,7 @@ def _provenance(run: Run) -> dict[str, Any]:
         "torch": version("torch"),
         "recipe": recipe,
         "data": run.data,
-        "sizes": {"word_table": run.word_table, "encoder_config": config},
+        "sizes": {"word_table": run.word_table, "encoder_config": config, "linear": run.linear},
     }
 
 

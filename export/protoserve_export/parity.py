@@ -45,7 +45,11 @@ def _largest_difference(model: Classifier, bundle: Model, elements: Elements) ->
             (model.logits(evidence), theirs.logits, linked),
             (evidence.contributions, theirs.contributions, linked),
         ]
-        if theirs.similarities is not None:
+        if evidence.places is not None and theirs.similarities is not None:
+            # Rounding decides between two places that match as well. The votes must still agree.
+            same_place = (evidence.places.numpy() == theirs.places).all(axis=2)
+            compared.append((model.similarities(evidence), theirs.similarities, same_place))
+        elif theirs.similarities is not None:
             compared.append((model.similarities(evidence), theirs.similarities, same))
         for ours, other, alike in compared:
             expected = ours.detach().numpy()[alike]

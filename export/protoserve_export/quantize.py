@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from protoserve_export.writing import TABLE
+
 _WEIGHT_LEVELS = 63  # with more, x86 processors without VNNI overflow their 16-bit sums
 
 
@@ -86,7 +88,8 @@ def quantize(model: onnx.ModelProto, hidden: int) -> int:
         value.name for value in graph.output
     }
     for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in needed:
+        name = graph.initializer[index].name
+        if name not in needed and not name.startswith(TABLE):  # `edit` reads every table
             del graph.initializer[index]
     graph.initializer.extend(
         numpy_helper.from_array(value, name) for name, value in constants.items()

@@ -15,7 +15,8 @@ from protoserve_export.graph import build_graph
 from protoserve_export.table import new_id, shortfall, write_edited
 from protoserve_training.data.examples import Examples
 from protoserve_training.inference import answers
-from protoserve_training.models.stretches import Shapes, Stretches, closeness
+from protoserve_training.models.matching import Shapes
+from protoserve_training.models.stretches import Stretches, closeness
 from protoserve_training.stretches.candidates import as_prototypes, cut_candidates, distances_to
 
 _CANDIDATES = 400  # for each added example
@@ -45,6 +46,7 @@ class StretchTable:
         theirs = self._network.shapes.take(self._network.kin != label)
         alike = (
             (shapes.dilations[:, None] == theirs.dilations)
+            & (shapes.views[:, None] == theirs.views)
             & (shapes.channels[:, None] == theirs.channels)
             & (shapes.by_shape[:, None] == theirs.by_shape)
         )
@@ -52,7 +54,7 @@ class StretchTable:
         nearest = apart.where(alike, torch.inf).amin(dim=1) if len(theirs.points) else torch.inf
         return torch.ones(len(shapes.points)).mul(nearest).nan_to_num(posinf=0)
 
-    def add(self, rows: Rows) -> list[str]:
+    def add_rows(self, rows: Rows) -> list[str]:
         """Of each example, the stretch that is least like any other class's.
 
         It matches only near copies, and votes as strongly as it takes for its example to win.
@@ -63,7 +65,8 @@ class StretchTable:
         references = np.array([Path(place).name for place in rows.places])
         examples = Examples(elements, rows.class_numbers(model.labels), references, references)
         usual_floor, usual_strength = network.floors.median(), network.strengths.median()
-        rng, dilations = np.random.default_rng(0), network.shapes.dilations.unique().numpy()
+        rng, stretches = np.random.default_rng(0), network.shapes.take(~network.shapes.are_traits)
+        dilations = np.union1d(stretches.dilations.numpy(), 1)
         for row, label in enumerate(examples.labels.tolist()):
             example = examples.take(np.array([row]))
             candidates = cut_candidates(
@@ -89,8 +92,11 @@ class StretchTable:
             added.append(new_id(model.version, row))
             (prototype,) = as_prototypes(best, example, model.labels)
             self.prototypes.append(prototype.model_copy(update={"id": added[-1]}))
-            self._keep(network.shapes.dilations.argsort(stable=True))
+            self._keep(network.shapes.order())
         return added
+
+    def settle(self) -> None:
+        """Its prototypes vote on their own, so nothing is fitted again."""
 
     def shift_bias(self, offsets: Array) -> None:
         self._network.bias.add_(torch.from_numpy(offsets).float())

@@ -1,5 +1,6 @@
 """A bundle's prototypes, open for change, with the graph's constants that hold them."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,13 @@ from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Prototype, Slot, with_votes
 from protoserve.bundle.opening import CARD, CATALOGUE, GRAPH, Bundle, checksum
 from protoserve.errors import UsageError
+from protoserve.tables.files import Rows
 from protoserve_export.writing import TABLE, write_bundle
 
 LEAD = 2.0  # in logits: by how much an added example's label should win
+_BIAS = re.compile(r"(.*\.model\.)?bias(_before_.*)?")  # the constants that hold it
+_OFFSETS = "offsets_"
+_BY_CLASS = ("logits", "contributions", "bias")  # the outputs whose last axis is the class
 
 
 def new_id(version: str, number: int) -> str:
@@ -48,6 +53,10 @@ def write_edited(
     write_bundle(folder, bundle.manifest.model_copy(update=changes), catalogue, card, files)
 
 
+def _replace(constant: onnx.TensorProto, values: Array) -> None:
+    constant.CopyFrom(numpy_helper.from_array(values, constant.name))
+
+
 class Table:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, self._graph = bundle, onnx.load(bundle.path / GRAPH)
@@ -55,7 +64,8 @@ class Table:
         self._held = {c.name.removeprefix(TABLE): c for c in constants if c.name.startswith(TABLE)}
         self.columns = {name: numpy_helper.to_array(one) for name, one in self._held.items()}
         self.prototypes, self.slots = list(bundle.catalogue.prototypes), bundle.manifest.slots
-        if "strengths" in self.columns:  # an int8 graph holds no table that it does not read
+        self.labels, self.tagged = list(bundle.manifest.labels), bool(bundle.manifest.thresholds)
+        if "strengths" in self.columns:  # an int8 graph of format 3 lacks the tables it never reads
             kin = [bundle.manifest.labels.index(one.label) for one in self.prototypes]
             self.columns.setdefault("kin", np.array(kin, np.int64))
         if bundle.manifest.ecg:
@@ -92,21 +102,51 @@ class Table:
             for slot in self.slots
         ]
 
-    def add(self, prototypes: list[Prototype], vectors: Array) -> None:
-        labels = self.bundle.manifest.labels
-        kin = np.array([labels.index(one.label) for one in prototypes])
-        new = {
-            "prototypes": vectors,
-            "kin": kin,
-            "leanings": np.eye(len(labels))[kin],
-            "strengths": np.zeros(len(prototypes)),
-        }
+    def targets_of(self, rows: Rows) -> Array:
+        """(row, class): 1 for a row's label, or for each of its tags."""
+        if self.tagged:
+            return rows.tag_flags(self.labels)
+        return np.eye(len(self.labels), dtype=np.float32)[rows.class_numbers(self.labels)]
+
+    def append(self, prototypes: list[Prototype], columns: dict[str, Array]) -> None:
         self.columns = {
-            name: np.concatenate([column, new[name].astype(column.dtype)])
+            name: np.concatenate([column, columns[name].astype(column.dtype)])
             for name, column in self.columns.items()
         }
         self.prototypes += prototypes
         self._relist()
+
+    def add(self, prototypes: list[Prototype], vectors: Array) -> None:
+        """Each will vote for its own class alone, once it is given a strength."""
+        kin = np.array([self.labels.index(one.label) for one in prototypes])
+        leanings, strengths = np.eye(len(self.labels))[kin], np.zeros(len(prototypes))
+        new = {"prototypes": vectors, "kin": kin, "leanings": leanings, "strengths": strengths}
+        self.append(prototypes, new)
+
+    def add_classes(self, names: list[str]) -> None:
+        """To a word model. Nothing votes for them yet, and they have the usual bias."""
+        graph, wider = self._graph.graph, (0, len(names))
+        self.labels += names
+        for name in self.columns.keys() & {"leanings", "targets"}:
+            self.columns[name] = np.pad(self.columns[name], ((0, 0), wider))
+        for constant in graph.initializer:
+            if _BIAS.fullmatch(constant.name):
+                _replace(constant, np.pad(numpy_helper.to_array(constant), wider, "median"))
+            elif constant.name.startswith(_OFFSETS):
+                _replace(constant, np.pad(numpy_helper.to_array(constant), wider))
+        del graph.value_info[:]  # ONNX Runtime infers the shapes again
+        for output in graph.output:
+            if output.name in _BY_CLASS:
+                output.type.tensor_type.shape.dim[-1].dim_value = len(self.labels)
+
+    def settle(self) -> None:
+        """Called after the last change. Prototypes that vote need nothing more."""
+
+    def set_bias(self, bias: Array) -> None:
+        """Any earlier shift is still added to it."""
+        for constant in self._graph.graph.initializer:
+            if _BIAS.fullmatch(constant.name):
+                _replace(constant, bias)
 
     def _relist(self) -> None:
         if self.slots[0].prototypes:
@@ -116,7 +156,7 @@ class Table:
     def shift_bias(self, offsets: Array) -> None:
         """Add to the graph's bias and logits alike, so that the sum stays exact."""
         graph = self._graph.graph
-        name = f"offsets_{len(graph.node)}"
+        name = f"{_OFFSETS}{len(graph.node)}"
         graph.initializer.append(numpy_helper.from_array(offsets.astype(np.float32), name))
         for output in ("bias", "logits"):
             before = f"{output}_before_{name}"
@@ -128,7 +168,7 @@ class Table:
 
     def graph(self) -> bytes:
         for name, constant in self._held.items():
-            constant.CopyFrom(numpy_helper.from_array(self.columns[name], constant.name))
+            _replace(constant, self.columns[name])
         return bytes(self._graph.SerializeToString())
 
     def write(self, folder: Path, card: str, thresholds: dict[str, float]) -> None:
@@ -146,6 +186,7 @@ class Table:
             votes,
             card,
             files,
+            labels=self.labels,
             slots=self.slots,
             thresholds=thresholds,
         )

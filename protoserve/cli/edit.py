@@ -26,7 +26,9 @@ def edit(
     remove: Annotated[
         list[str] | None, Option(help="Prototypes' ids, with commas. `inspect` lists them.")
     ] = None,
-    add: Annotated[Path | None, Option(help="A labelled file of examples to add.")] = None,
+    add: Annotated[
+        Path | None, Option(help="A labelled file of examples to add, of old classes or new ones.")
+    ] = None,
     erase: Annotated[
         list[str] | None, Option(help="A training text, or words, that no prototype may hold.")
     ] = None,
@@ -69,6 +71,8 @@ def edit(
             )
     for label, figures in report.get("recall", {}).items():
         say(f"{label}: recall {figures['recall']:.1%}, precision {figures['precision']:.1%}.")
+    if new := report["new_classes"]:
+        say(f"New classes: {', '.join(new)}.")
     if masked := sum(report["masked"].values()):
         say(f"Masked {masked:,} contact detail(s) or account number(s) in the added examples.")
     if wrong := report.get("not_learned"):

@@ -19,11 +19,9 @@ def _shown(spec: "Spec", source: Any, spans: list[dict[str, Any]]) -> str:
             return f"{source[:start]}[{source[start:end]}]{source[end:]}"
         return (" … ".join(spec.excerpts(source, spans)) or next(iter(texts.values())))[:160]
     if spans and "channel_index" in spans[0]:
-        return ", ".join(
-            filter(
-                None, [spans[0]["channel"], f"samples {spans[0]['start']}–{spans[0]['end'] - 1}"]
-            )
-        )
+        (span,) = spans
+        part = span.get("trait") or f"samples {span['start']}–{span['end'] - 1}"
+        return ", ".join(filter(None, [span["channel"], part]))
     return ", ".join(
         dict.fromkeys(span.get("name") or f"{span['start']}–{span['end']}" for span in spans)
     )

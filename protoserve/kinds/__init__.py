@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
+from protoserve.kinds._channel_traits import TRAITS
 from protoserve.kinds._elements import Apart, Elements, Layout, Measure, Views, batches_by_length
 from protoserve.kinds._joined import Joined, joined
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
@@ -16,6 +17,7 @@ from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, liste
 from protoserve.kinds._word_bounds import UNSPACED
 
 __all__ = [
+    "TRAITS",
     "UNSPACED",
     "WORTH_TELLING",
     "Apart",

@@ -53,6 +53,10 @@ class Spec(BaseModel, frozen=True):
         """What a piece of evidence with spans is about. `source` is given for texts only."""
         raise NotImplementedError
 
+    def is_alike(self, similarity: float) -> bool:
+        """Whether a sentence may name a prototype that is so similar."""
+        return True
+
     def likeness(self, example: Any) -> str:
         """What follows a subject that resembles this prototype, if the spec `likens`."""
         return f", which is like {quoted(example.input, 100)}"
@@ -83,6 +87,10 @@ class Spec(BaseModel, frozen=True):
         self, elements: Elements, masks: Array, supports: Array, readings: Readings | None
     ) -> dict[str, Measure]:
         """Further fields of each row, where a kind gathers its evidence into `reasons`."""
+        return {}
+
+    def traits(self, traits: Array, channels: Array, measures: Array) -> dict[str, Measure]:
+        """Further fields for pieces of evidence, where some are about a whole channel."""
         return {}
 
     def reasons_words(self, row: dict[str, Any], label: str, rival: str) -> str:

@@ -24,7 +24,9 @@ class PairSpec(TextSpec, frozen=True):
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Sequences:
         pairs = [_checked_pair(value, i) for i, value in enumerate(inputs)]
-        sides = [token_rows(tokenizer, [pair[i] for pair in pairs], i) for i in range(2)]
+        sides = [
+            token_rows(tokenizer, [pair[i] for pair in pairs], self.emoji, i) for i in range(2)
+        ]
         for side in sides:
             check_visible([len(row.values) for row in side])
         rows = list(map(_joined, *sides))

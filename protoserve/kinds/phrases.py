@@ -80,7 +80,7 @@ class PhrasesSpec(TextSpec, frozen=True):
             for text, own in zip(texts, found, strict=True)
             for start, end in own[: self.max_length]
         ]
-        coming, rows = iter(token_rows(tokenizer, every)), []
+        coming, rows = iter(token_rows(tokenizer, every, self.emoji)), []
         for text, own in zip(texts, found, strict=True):
             read = list(islice(coming, min(len(own), self.max_length)))
             seen = [i for i, phrase in enumerate(read) if len(phrase.values)]

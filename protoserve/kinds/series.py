@@ -26,6 +26,7 @@ class Windows(BaseModel, frozen=True):
     scaled: bool  # whether each window is divided by its own spread
     resampling: dict[str, float]
     fs: PositiveFloat = 125  # of the windows. Formats 1 and 2 knew no other
+    centred: bool = True  # whether its median is taken off. Before format 4 it always was
 
 
 class SeriesSpec(Spec, frozen=True):

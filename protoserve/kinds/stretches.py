@@ -11,7 +11,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from protoserve._core.arrays import Array, delayed
 from protoserve.errors import InputError
-from protoserve.kinds._elements import Elements, Layout, batches_by_length
+from protoserve.kinds._channel_traits import in_the_callers_units, trait_words
+from protoserve.kinds._elements import Elements, Layout, Measure, batches_by_length
 from protoserve.kinds._sequences import Listed
 from protoserve.kinds._spec import Cutter, Spec, json_list, numbers
 from protoserve.kinds._traits import beyond, traits
@@ -137,9 +138,16 @@ class StretchesSpec(Spec, frozen=True):
     def samples_a_second(self) -> float | None:
         return self.fs
 
+    def traits(self, traits: Array, channels: Array, measures: Array) -> dict[str, Measure]:
+        means, stds = np.take(self.mean, channels), np.take(self.std, channels)
+        fs = self.windows.fs if self.windows else self.fs
+        return in_the_callers_units(traits, measures, means, stds, fs)
+
     def subject(self, evidence: dict[str, Any], source: Any) -> str:
         (span,) = evidence["spans"]
         channel = span.get("channel")
+        if words := trait_words(evidence, self.std[self.regions.index(channel)]):
+            return f"how {channel or 'the series'} {words}"
         if "end_s" in span:
             decimals = max(2 - math.ceil(math.log10(max(span["end_s"] - span["start_s"], 1e-6))), 0)
             start, end = (f"{span[edge]:.{decimals}f}" for edge in ("start_s", "end_s"))
@@ -147,6 +155,8 @@ class StretchesSpec(Spec, frozen=True):
         return f"samples {span['start']}–{span['end'] - 1}" + f" of {channel}" * bool(channel)
 
     def likeness(self, example: Any) -> str:
+        if "trait" in example.spans[0]:
+            return f", as in {example.references[0]}"
         return f", like a stretch of {example.label} from training ({example.references[0]})"
 
     def bias_words(self, rival: str) -> str:

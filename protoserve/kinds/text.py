@@ -2,16 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements
+from protoserve.kinds._emoji import Offsets, in_the_original, spelled_out
 from protoserve.kinds._joined import Joined, by_column, joined
 from protoserve.kinds._sequences import Row, Sequences
 from protoserve.kinds._spans import Spans
@@ -56,6 +57,8 @@ class TextSpec(WrittenSpec, frozen=True):
     usual_fragments: float = 1  # the share of a text's tokens, beyond which it is gibberish
     usual_digits: float = 1  # the same, for the share of its characters that are digits
     columns: list[str] = []  # that a text is made of, if there are several
+    # The names of the emoji that the tokenizer lacks.
+    emoji: dict[str, str] = Field(default={}, exclude_if=lambda names: not names)
 
     noun = "a text"
     cells = Cells(texts=1)
@@ -91,7 +94,7 @@ class TextSpec(WrittenSpec, frozen=True):
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
         texts = self.texts_of(inputs)
-        rows = token_rows(tokenizer, texts)
+        rows = token_rows(tokenizer, texts, self.emoji)
         check_visible([len(row.values) for row in rows])
         return Sequences(rows, self.pad_id, self.neutral_id, self.pad_left)
 
@@ -168,19 +171,21 @@ def open_tokenizer(definition: str | None, most_tokens: int) -> "Tokenizer":
     return tokenizer
 
 
-def token_rows(tokenizer: "Tokenizer", texts: Sequence[str], region: int = 0) -> list[Row]:
+def token_rows(
+    tokenizer: "Tokenizer", texts: Sequence[str], emoji: Mapping[str, str], region: int = 0
+) -> list[Row]:
     """Of a long text, little more is tokenised than the model reads."""
     reach = _CHARACTERS_A_TOKEN * (tokenizer.truncation or {})["max_length"]
     rows: list[Row] = []
-    for text, encoding in zip(
-        texts, tokenizer.encode_batch([text[:reach] for text in texts]), strict=True
-    ):
+    starts = [spelled_out(text[:reach], emoji) for text in texts]
+    for text, encoding in zip(texts, tokenizer.encode_batch(starts), strict=True):
         read = reach
         # Near where a text is cut, its tokens may differ from those of the whole.
         while read < len(text) and not (encoding.overflowing and _end(encoding) < read - 200):
             read *= 4
-            encoding = tokenizer.encode(text[:read])
-        rows.append(_token_row(text, encoding, region))
+            encoding = tokenizer.encode(spelled_out(text[:read], emoji))
+        offsets = in_the_original(encoding.offsets, text[:read], emoji)
+        rows.append(_token_row(text, encoding, offsets, region))
     return rows
 
 
@@ -188,9 +193,9 @@ def _end(encoding: "Encoding") -> int:
     return int(max(end for _, end in encoding.offsets))
 
 
-def _token_row(text: str, encoding: "Encoding", region: int) -> Row:
+def _token_row(text: str, encoding: "Encoding", offsets: Offsets, region: int) -> Row:
     bounds = np.full((len(encoding), 3), region, dtype=np.int64)
-    bounds[:, :2] = encoding.offsets or 0
+    bounds[:, :2] = offsets or 0
     if not text.isascii():
         # Normalisers drop combining marks from offsets, which would cut an accent off its letter.
         for bound in bounds:

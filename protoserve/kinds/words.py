@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 
 from protoserve._core.arrays import Array
 from protoserve.kinds._elements import Apart, Elements, Layout
+from protoserve.kinds._emoji import in_the_original, spelled_out
 from protoserve.kinds._sequences import Listed, Row, Sequences, text_layout
 from protoserve.kinds._spec import Cutter, quoted
 from protoserve.kinds._word_bounds import word_bounds
@@ -107,6 +108,7 @@ class WordsSpec(TextSpec, frozen=True):
     # Each of a text's n words counts by (n / `short_words`) to the minus `length_power`, or by 1.
     short_words: PositiveInt = 16
     length_power: float = 0.5
+    least_likeness: float = -1  # a sentence names no prototype that is less similar
 
     cells = Cells(texts=1, tags=True)
     likens = True
@@ -117,11 +119,13 @@ class WordsSpec(TextSpec, frozen=True):
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
         texts = self.texts_of(inputs)
         reach = _MOST_CHARACTERS_A_TOKEN * self.max_length
-        encodings = tokenizer.encode_batch([one[:reach] for one in texts], add_special_tokens=False)
+        spelled = [spelled_out(one[:reach], self.emoji) for one in texts]
+        encodings = tokenizer.encode_batch(spelled, add_special_tokens=False)
         check_visible([len(encoding) for encoding in encodings])
         rows = []
         for text, encoding in zip(texts, encodings, strict=True):
-            token_words, bounds = word_bounds(text, encoding.offsets)
+            offsets = in_the_original(encoding.offsets, text[:reach], self.emoji)
+            token_words, bounds = word_bounds(text, offsets)
             tokens, words = np.array(encoding.ids), np.array(token_words)
             if len(tokens) > self.window_tokens:
                 tokens, words = _without_endless_words(tokens, words, self.window_tokens // 2)
@@ -134,13 +138,24 @@ class WordsSpec(TextSpec, frozen=True):
         assert isinstance(elements, Texts)
         shares = []
         for row in elements.rows:
-            continuing = len(row.tokens) - len(row.values) - row.text.count("'") * 2
+            tokens = len(row.tokens) - self._further_tokens_of_emoji(row)
+            continuing = tokens - len(row.values) - row.text.count("'") * 2
             unknown = row.tokens.tolist().count(self.unknown_id)
-            shares.append(max(continuing + unknown, 0) / (len(row.tokens) + 2))
+            shares.append(max(continuing + unknown, 0) / (tokens + 2))
         return np.array(shares)
+
+    def _further_tokens_of_emoji(self, row: Text) -> int:
+        """The words of a name are no fragments."""
+        if row.text.isascii():
+            return 0
+        named = np.array([row.text[start] in self.emoji for start in row.values[:, 0]], bool)
+        return int(named[row.token_words].sum() - named.sum())
 
     def subject(self, evidence: dict[str, Any], source: Any) -> str:
         return quoted(" ".join(self.excerpts(source, evidence["spans"])), 100)
+
+    def is_alike(self, similarity: float) -> bool:
+        return similarity >= self.least_likeness
 
     def likeness(self, example: Any) -> str:
         words = self.excerpts(example.input, example.spans)[0]

@@ -84,6 +84,11 @@ def flatten(bundle: Bundle, outputs: Outputs, elements: Elements, top: int | Non
     if outputs.places is not None:
         regions = spec.regions
         spans = Spans(np.arange(len(rows)), *picked(outputs.places).T)
+        if outputs.measures is not None:
+            channels = spans.regions
+            measures = spec.traits(
+                picked(outputs.traits), channels, outputs.measures[rows, channels]
+            )
     elif outputs.nearest is not None:  # a slot is an element
         layout = elements.layout()
         regions = layout.names

@@ -24,7 +24,7 @@ class Span(BaseModel):
 
 class Resemblance(BaseModel):
     id: str = Field(description="A prototype's id.")
-    similarity: float = Field(description="Cosine, from -1 to 1.")
+    similarity: float = Field(description="From -1 to 1: a cosine, or for series a correlation.")
 
 
 class Rhythm(BaseModel):
@@ -59,7 +59,7 @@ class Passage(BaseModel):
 
 
 class Evidence(BaseModel):
-    """A SESM head's selected part, a GAProtoNet edge, a phrase, some words or a stretch."""
+    """A SESM head's part, a GAProtoNet edge, a phrase, some words, a stretch or a trait."""
 
     head: int = Field(description="For a phrase, words or a stretch: the piece's number.")
     weight: float
@@ -83,6 +83,11 @@ class Evidence(BaseModel):
     baseline: Figures | None = Field(None, description="The share of a window `at_rest`.")
     regularity: Figures | None = Field(None, description="The `likeness` of a window's waves.")
     noise: Figures | None = Field(None, description="A window's `sway`, or intervals `lost`.")
+    level: Figures | None = Field(None, description="Of a whole channel: its `mean` and `std`.")
+    spread: Figures | None = Field(None, description="Of a whole channel: its `std`.")
+    frequency: Figures | None = Field(
+        None, description="Of a whole channel: `hz`, or without a rate its `period` in samples."
+    )
     lead: str | None = Field(None, description="The ECG lead that it was found in.")
 
 

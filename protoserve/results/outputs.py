@@ -21,6 +21,8 @@ class Outputs(NamedTuple):
     # leave over is then the contribution of a slot with no weight.
     places: Array | None = None
     typicality: Array | None = None  # (row,): familiarity, where the slots no longer tell it
+    traits: Array | None = None  # (row, slot): which trait of a whole channel, or 0 for none
+    measures: Array | None = None  # (row, channel, trait)
 
     def take(self, rows: Array | slice) -> "Outputs":
         return Outputs._make([None if column is None else column[rows] for column in self])

@@ -8,7 +8,7 @@ import numpy as np
 
 from protoserve._core.arrays import Array
 from protoserve.bundle import Bundle
-from protoserve.kinds import Elements, Spans, Spec
+from protoserve.kinds import TRAITS, Elements, Spans, Spec
 from protoserve.results.cells import Choices, Column, Figures, Lists, Objects, Plain
 from protoserve.results.evidence import Flat, offsets_of
 
@@ -51,7 +51,7 @@ def evidence_column(bundle: Bundle, flat: Flat) -> Column:
         leads, picks = np.unique(flat.leads, return_inverse=True)
         fields["lead"] = Choices([lead or None for lead in leads.tolist()], picks)
     for name, (names, values, present) in flat.measures.items():
-        fields[name] = Figures(names, values, 3, present)
+        fields[name] = Figures(names, values, 12 if name in TRAITS else 3, present)  # any unit
     return Lists(flat.offsets, Objects(fields))
 
 

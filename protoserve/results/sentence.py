@@ -22,7 +22,8 @@ def _subject(
         return spec.subject(evidence, source)
     if not evidence["prototypes"]:
         return "the whole input"
-    linked = (prototypes[near["id"]] for near in evidence["prototypes"])
+    alike = (near for near in evidence["prototypes"] if spec.is_alike(near["similarity"]))
+    linked = (prototypes[near["id"]] for near in alike)
     example = next((one for one in linked if one.label == favoured), None)
     if evidence["spans"]:
         return spec.subject(evidence, source) + (spec.likeness(example) if example else "")

@@ -11,12 +11,14 @@ def stretch_pieces(outputs: Outputs) -> Outputs:
     """From a slot for each prototype, to one for each place and one for the remainder.
 
     The strongest match that is left gathers those that lie on it. A piece is shown as its member
-    that pulls hardest the way that they pull together.
+    that pulls hardest the way that they pull together. Each trait of a channel is a piece of its
+    own, which is shown as the most similar of those members.
     """
     assert outputs.places is not None and outputs.similarities is not None
     supports = outputs.ranked()[2]
     rows = np.arange(len(supports))
     starts, ends, channels = np.ascontiguousarray(np.moveaxis(outputs.places, 2, 0), np.float32)
+    traits = np.zeros(supports.shape, np.int64) if outputs.traits is None else outputs.traits
     middles, radii = (starts + ends) / 2, (ends - starts) / 2
     strengths = np.abs(supports)
     left = outputs.weights > 0
@@ -25,9 +27,12 @@ def stretch_pieces(outputs: Outputs) -> Outputs:
     for piece in range(_MOST_PIECES):
         seed = rows[:, None], (strengths * left).argmax(axis=1)[:, None]
         on_it = np.abs(middles - middles[seed]) <= np.maximum(radii, radii[seed])
-        own = left & on_it & (channels == channels[seed]) & (left & (strengths > 0))[seed]
+        of_its_kind = (channels == channels[seed]) & (traits == traits[seed])
+        own = left & on_it & of_its_kind & (left & (strengths > 0))[seed]
         pulls = supports * own
-        shown[:, piece] = (pulls * np.where(pulls.sum(axis=1) < 0, -1, 1)[:, None]).argmax(axis=1)
+        pulls *= np.where(pulls.sum(axis=1, keepdims=True) < 0, -1, 1)
+        merits = np.where(traits > 0, (pulls > 0) * outputs.similarities[..., 0], pulls)
+        shown[:, piece] = merits.argmax(axis=1)
         members[:, piece] = own
         left &= ~own
     weights = (members @ outputs.weights[..., None])[..., 0]
@@ -41,5 +46,7 @@ def stretch_pieces(outputs: Outputs) -> Outputs:
         outputs.similarities[rows[:, None], shown],
         nearest=shown[..., None],
         places=outputs.places[rows[:, None], shown],
-        typicality=nearness / matched,
+        typicality=nearness / matched if outputs.typicality is None else outputs.typicality,
+        traits=None if outputs.traits is None else traits[rows[:, None], shown],
+        measures=outputs.measures,
     )

@@ -110,7 +110,13 @@ def word_pieces(outputs: Outputs, apart: Apart, bias: Array) -> Outputs:
     contributions[:, -1] = totals - contributions.sum(axis=1, dtype=np.float64)
     bounds = np.concatenate([np.zeros((0, 2), np.int64), *apart.word_bounds])
     places = np.stack([bounds[firsts, 0], bounds[ends - 1, 1], np.zeros_like(firsts)], axis=1)
-    nearness = by_text(words.weights * words.similarities[:, 0].clip(0, 1))
+    if outputs.typicality is None:
+        nearness = by_text(words.weights * words.similarities[:, 0].clip(0, 1))
+        typicality = nearness / (by_text(words.weights) + _DOUBT)
+    else:  # the graph judges each window, which counts by its words
+        assert apart.word_counts is not None
+        each_word = np.repeat(outputs.typicality, apart.word_counts)
+        typicality = by_text(each_word) / np.diff(words.offsets).clip(min=1)
     return Outputs(
         (bias + totals).astype(np.float32),
         contributions,
@@ -118,5 +124,5 @@ def word_pieces(outputs: Outputs, apart: Apart, bias: Array) -> Outputs:
         in_slots(words.similarities[cores]),
         nearest=in_slots(words.nearest[cores], np.int64),
         places=in_slots(places, np.int64),
-        typicality=(nearness / (by_text(words.weights) + _DOUBT)).astype(np.float32),
+        typicality=typicality.astype(np.float32),
     )

@@ -111,8 +111,9 @@ async def _model(model: str | None = None) -> Response:
     """A bundle's manifest, its device and the server's limits."""
     worker = _worker()
     served = worker.served(model)
+    bulky: dict[str, Any] = {"checksums": True, "seal": True, "input": {"emoji"}}
     description = {
-        **served.model.manifest.model_dump(mode="json", exclude={"checksums", "seal"}),
+        **served.model.manifest.model_dump(mode="json", exclude=bulky),
         "name": served.name,
         "version": served.model.version,
         "device": served.model.device,

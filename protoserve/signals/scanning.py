@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -17,35 +17,10 @@ from protoserve.kinds.stretches import ManySeries
 from protoserve.model import Model
 from protoserve.results import Results
 from protoserve.signals.formats.recording import Recording, checked_rate, in_blocks
+from protoserve.signals.joining import Run, extend, joined
 from protoserve.signals.leads import Leads
 from protoserve.signals.sources import ModelSource, Source, loaded, samples_of
 from protoserve.signals.windows import HOPS, cut_windows, open_named
-
-
-@dataclass
-class _Run:
-    """Windows in a row with one label, and the surest of them."""
-
-    label: int
-    first: int
-    last: int
-    sure: float
-    number: int
-    window: Array
-
-
-def _extend(runs: list[_Run], new: _Run) -> None:
-    """One stray window does not end a run."""
-    lone = len(runs) > 1 and runs[-1].first == runs[-1].last == runs[-2].last + 1 == new.first - 1
-    if lone and runs[-2].label == new.label:
-        runs.pop()
-        runs[-1].last += 1
-    if runs and (runs[-1].label, runs[-1].last + 1) == (new.label, new.first):
-        runs[-1] = replace(
-            max(runs[-1], new, key=lambda r: r.sure), first=runs[-1].first, last=new.last
-        )
-    else:
-        runs.append(new)
 
 
 def _in_the_recording(found: Results, starts: Array, step: float, fs: float) -> Results:
@@ -68,23 +43,25 @@ def _in_the_recording(found: Results, starts: Array, step: float, fs: float) -> 
 
 
 def scan_leads(leads: Leads, model: Model, longest_s: float = np.inf) -> Results:
-    settings, runs, hop = model.manifest.windows, list[_Run](), 0.0
+    settings, runs, hop = model.manifest.windows, list[Run](), 0.0
     assert settings is not None
     for numbers, values, hop in cut_windows(leads, settings):
         if numbers[-1] * hop > longest_s * leads.fs:
             raise InputError(f"the limit is {longest_s / 3600:g} hours. Split it.")
-        chances = model.explain(values).probabilities
-        for at, row, window in zip(numbers.tolist(), chances, values, strict=True):
-            _extend(runs, _Run(int(row.argmax()), at, at, row.max(), at, window.copy()))
+        results = model.explain(values)
+        sureness = results.probabilities.max(axis=1)
+        for window in zip(numbers.tolist(), results.logits, sureness, values, strict=True):
+            extend(runs, *window)
     if not runs:
         raise InputError(f"it has no {settings.window_s:g} s without a gap. Give a longer one.")
+    runs = joined(runs)
     # A window speaks for its middle hop, and for its edge where no window lies beyond.
     edge, lasts, firsts = (HOPS - 1) / 2, {r.last for r in runs}, {r.first for r in runs}
     runs = [run for run in runs if model.labels[run.label] != settings.background]
     starts = np.array([run.first + edge * (run.first - 1 in lasts) for run in runs]) * hop
     ends = np.array([run.last + HOPS - edge * (run.last + 1 in firsts) for run in runs]) * hop
     samples = np.array([run.number * hop for run in runs])
-    found = model.explain([run.window.round(5) for run in runs])
+    found = model.explain([run.window.round(5) if settings.scaled else run.window for run in runs])
     leading = {
         "time": (starts / leads.fs).round(3),
         "duration_s": ((ends - starts) / leads.fs).round(3),

@@ -39,12 +39,17 @@ def default_channels(path: Path, encoding: str | None) -> list[str]:
     return [name if name and names.count(name) == 1 else str(i + 1) for i, name in enumerate(names)]
 
 
+def holds_an_ecg(path: Path, names: Sequence[str], encoding: str | None) -> bool:
+    """Of the channels `names`, or with none, of the recording."""
+    return any(map(names_an_ecg, names or _channels(path, encoding)))
+
+
 def open_named(
     path: Path, fs: float | None, names: Sequence[str], encoding: str | None, model_fs: float | None
 ) -> Leads:
     """Time stamps with no unit are taken to be near `model_fs`, if there is a model yet."""
     expected = Rates(model_fs / _NEAR, model_fs * _NEAR) if model_fs else ANY_RATES
-    if not model_fs and not names and any(map(names_an_ecg, _channels(path, encoding))):
+    if not model_fs and not names and holds_an_ecg(path, names, encoding):
         expected = ECG_RATES
     open_lead = open_channels(path, encoding, expected)
     every = [open_lead(fs, name) for name in names or ["1"]]
@@ -61,6 +66,14 @@ def _resampled(leads: Leads, resampler: Resampler) -> Iterator[Array]:
         yield np.where(quality == Quality.MISSING, np.nan, values)
 
 
+def _prepared(windows: Array, settings: Windows) -> Array:
+    if settings.centred:
+        windows = windows - np.median(windows, axis=2, keepdims=True)
+    if settings.scaled:
+        windows = windows / np.maximum(windows.std(axis=2, keepdims=True), 1e-12)
+    return windows
+
+
 def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
     resampler = Resampler(leads.fs, Resampling(**settings.resampling), settings.fs)
     hop = max(round(settings.window_s * settings.fs / HOPS), 1)
@@ -75,7 +88,5 @@ def cut_windows(leads: Leads, settings: Windows) -> Iterator[Cut]:
         every = sliding_window_view(held, HOPS * hop, axis=1)[:, ::hop].transpose(1, 0, 2)
         whole = np.flatnonzero(np.isfinite(every).all(axis=(1, 2)))
         if len(whole):
-            values = every[whole] - np.median(every[whole], axis=2, keepdims=True)
-            spread = values.std(axis=2, keepdims=True) if settings.scaled else 1
-            yield Cut(done + whole, values / np.maximum(spread, 1e-12), hop * resampler.step)
+            yield Cut(done + whole, _prepared(every[whole], settings), hop * resampler.step)
         held, done = held[:, len(every) * hop :], done + len(every)

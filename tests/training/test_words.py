@@ -16,8 +16,10 @@ from protoserve.errors import InputError
 from protoserve.results.word_pieces import words_of
 from protoserve_export import edit, export
 from protoserve_training import evaluate, train
+from protoserve_training.opening import open_start
 from protoserve_training.words.tuning import spread
 
+HOT = ["boiling", "scorching"]
 TEXTS, LABELS = zip(*generated.reviews(60, seed=7), strict=True)
 
 
@@ -31,7 +33,7 @@ def home(tmp_path_factory):
 
 
 def trained(home, folder, data, overrides=(), **options):
-    settings = {"model.encoder": str(home / "encoder")} | dict(overrides)
+    settings = {"model.encoder": str(home / "encoder"), "model.head": "voting"} | dict(overrides)
     train("text", data, folder / "run", overrides=settings, **options)
     export(folder / "run", folder / "bundle")
     return protoserve.load(folder / "bundle")
@@ -120,6 +122,19 @@ def test_examples_may_replace_every_prototype(model, home, tmp_path):
     new = protoserve.load(tmp_path / "new")
     assert set(new.prototypes) == set(report["added"])
     assert np.isfinite(new.explain(texts).logits).all()
+
+
+def test_a_new_class_is_added_after_a_threshold_was_set(model, home, tmp_path):
+    edit(home / "bundle", tmp_path / "strict", recall={"bad": 0.9}, data=home / "held.csv")
+    rows = [(f"the {word} was {how}", "hot") for word in ("room", "food") for how in HOT]
+    more = generated.write_csv(tmp_path / "hot.csv", rows)
+    assert edit(tmp_path / "strict", tmp_path / "new", add=more)["new_classes"] == ["hot"]
+    new, before = protoserve.load(tmp_path / "new"), protoserve.load(tmp_path / "strict")
+    answer = new.explain(["it was boiling today"])[0]
+    assert answer.label == "hot"
+    assert_adds_up(answer.to_dict())
+    assert np.mean(new.explain(TEXTS).labels == before.explain(TEXTS).labels) > 0.95
+    assert open_start(tmp_path / "new").run.labels == ["bad", "good", "hot"]
 
 
 def test_a_threshold_gives_the_wanted_recall(home, tmp_path):

@@ -5,7 +5,8 @@ import os
 import shutil
 
 import pytest
-from browser import EXAMPLE, in_node, install, served
+from browser import EXAMPLE, in_node, served
+from javascript import assert_alike, assert_same_in_node
 from playwright.sync_api import expect, sync_playwright
 from support import FIXTURES
 
@@ -23,25 +24,8 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    install(installed := tmp_path_factory.mktemp("app"))
-    return installed
-
-
-def assert_alike(found, expected):
-    if isinstance(expected, dict):
-        assert found.keys() == expected.keys()
-    if isinstance(expected, dict | list):
-        assert len(found) == len(expected)
-        for key in expected if isinstance(expected, dict) else range(len(expected)):
-            assert_alike(found[key], expected[key])
-    else:
-        assert found == pytest.approx(expected, abs=1e-3)
-
-
 @pytest.mark.parametrize("name", ["words", "tags", "stretches"])
-def test_it_gives_pythons_explanations(folder, name):
+def test_it_gives_pythons_explanations(npm_app, name):
     bundle = V3 / name / "bundle"
     inputs = [row["input"] for row in json.loads((V3 / name / "expected.json").read_text())]
     if name == "stretches":
@@ -50,21 +34,7 @@ def test_it_gives_pythons_explanations(folder, name):
         inputs += [gapped, rounded, [[0.0] * 30] * 2]
     else:
         inputs += TEXTS
-    model = protoserve.load(bundle)
-    expected = model.network.explain(model.network.cut(inputs)).to_dicts()
-    for found, row in zip(in_node(folder, bundle, inputs), expected, strict=True):
-        for piece in (*found["evidence"], *row["evidence"]):
-            # Rounding orders prototypes that are equally near, and the sentence may name either.
-            piece["prototypes"] = [near["similarity"] for near in piece["prototypes"]]
-        supports = [[piece["support"] for piece in one["evidence"]] for one in (found, row)]
-        assert_alike(*supports)
-        for one in (found, row):  # it also orders the pieces of a word that is repeated
-            one["evidence"].sort(key=lambda piece: piece["head"])
-        assert (
-            found.pop("sentence").partition(", like")[0]
-            == row.pop("sentence").partition(", like")[0]
-        )
-        assert_alike(found, row)
+    assert_same_in_node(npm_app, bundle, inputs)
 
 
 @pytest.mark.parametrize(
@@ -75,16 +45,16 @@ def test_it_gives_pythons_explanations(folder, name):
         ("stretches", [1, 2], "2 channel"),
     ],
 )
-def test_other_kinds_and_bad_inputs_are_refused_by_name(folder, bundle, value, words):
+def test_other_kinds_and_bad_inputs_are_refused_by_name(npm_app, bundle, value, words):
     with pytest.raises(RuntimeError, match=words):
-        in_node(folder, V3 / bundle / "bundle", [value])
+        in_node(npm_app, V3 / bundle / "bundle", [value])
 
 
 @pytest.mark.release
-def test_the_example_page_explains_as_you_type_and_sends_nothing(folder):
-    shutil.copytree(V3 / "words/bundle", folder / "bundle")
-    (expected,) = protoserve.load(folder / "bundle").explain(["the staff was rude"])
-    with sync_playwright() as playwright, served(folder) as url:
+def test_the_example_page_explains_as_you_type_and_sends_nothing(npm_app):
+    shutil.copytree(V3 / "words/bundle", npm_app / "bundle")
+    (expected,) = protoserve.load(npm_app / "bundle").explain(["the staff was rude"])
+    with sync_playwright() as playwright, served(npm_app) as url:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         requests = []
         page.on("request", lambda request: requests.append(request.url))
@@ -98,7 +68,7 @@ def test_the_example_page_explains_as_you_type_and_sends_nothing(folder):
     assert all(request.startswith(url) for request in requests)
 
 
-def test_it_reads_a_text_of_several_columns_as_python_does(folder, tmp_path):
+def test_it_reads_a_text_of_several_columns_as_python_does(npm_app, tmp_path):
     stored = protoserve.load(V3 / "words/bundle").bundle
     spec = stored.manifest.input.model_copy(update={"columns": ["subject", "body"]})
     others = {name: (stored.path / name).read_bytes() for name in ("model.onnx", "tokenizer.json")}
@@ -106,7 +76,7 @@ def test_it_reads_a_text_of_several_columns_as_python_does(folder, tmp_path):
     write_bundle(tmp_path, manifest, stored.catalogue, stored.card, others)
     inputs = [{"subject": "😡 rude", "body": "awful staff"}, {"subject": "great"}, "was stale"]
     expected = protoserve.load(tmp_path).explain(inputs).to_dicts()
-    for found, row in zip(in_node(folder, tmp_path, inputs), expected, strict=True):
+    for found, row in zip(in_node(npm_app, tmp_path, inputs), expected, strict=True):
         assert_alike(found["logits"], row["logits"])
         assert [one["spans"] for one in found["evidence"]] == [
             one["spans"] for one in row["evidence"]
@@ -114,15 +84,15 @@ def test_it_reads_a_text_of_several_columns_as_python_does(folder, tmp_path):
 
 
 @pytest.mark.release
-def test_the_example_page_takes_a_replaced_bundle_of_series_and_shows_errors(folder):
+def test_the_example_page_takes_a_replaced_bundle_of_series_and_shows_errors(npm_app):
     def put(name):
-        shutil.rmtree(folder / "bundle", ignore_errors=True)
-        for path in shutil.copytree(V3 / name / "bundle", folder / "bundle").iterdir():
+        shutil.rmtree(npm_app / "bundle", ignore_errors=True)
+        for path in shutil.copytree(V3 / name / "bundle", npm_app / "bundle").iterdir():
             os.utime(path, (0, 1e9))  # a browser does not ask again for so old a file
 
     series = json.loads((V3 / "stretches/expected.json").read_text())[0]["input"]
     (expected,) = protoserve.load(V3 / "stretches/bundle").explain([series])
-    with sync_playwright() as playwright, served(folder) as url:
+    with sync_playwright() as playwright, served(npm_app) as url:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         for name in ("words", "stretches"):
             put(name)

@@ -16,38 +16,40 @@ _LEAST_FAMILIAR = 0.01  # so that an input with no evidence at all is always unf
 _THRESHOLDS = np.arange(0.2, 0.71, 0.05).round(2)
 
 
+def row_losses(logits: Array, targets: Array, tagged: bool) -> Array:
+    """The cross-entropy of each row."""
+    if tagged:
+        fit = targets * log_expit(logits) + (1 - targets) * log_expit(-logits)
+    else:
+        fit = targets * log_softmax(logits, axis=1)
+    return np.asarray(-fit.sum(axis=1))
+
+
 def temperature(logits: Array, dataset: Dataset) -> float:
-    labels, targets = dataset.validation.labels, dataset.validation.targets
+    targets = dataset.validation.targets_among(len(dataset.labels))
 
     def loss(log_temperature: float) -> float:
         cooled = logits / np.exp(log_temperature)
-        if targets is None:
-            fit = log_softmax(cooled, axis=1)[np.arange(len(labels)), labels]
-        elif dataset.tagged:
-            fit = (targets * log_expit(cooled) + (1 - targets) * log_expit(-cooled)).sum(axis=1)
-        else:
-            fit = (targets * log_softmax(cooled, axis=1)).sum(axis=1)
-        prior = 4 * log_temperature**2 / len(labels)  # a handful of rows must not move it far
-        return float(prior - fit.mean())
+        prior = 4 * log_temperature**2 / len(targets)  # a handful of rows must not move it far
+        return float(prior + row_losses(cooled, targets, dataset.tagged).mean())
 
     # The lower bound keeps a small, perfectly classified validation set from faking certainty.
     return float(np.exp(minimize_scalar(loss, bounds=(-0.5, 2.0), method="bounded").x))
 
 
-def rare_class_lifts(dataset: Dataset) -> Array:
+def rare_class_lifts(counts: Array) -> Array:
     """What would give a rare class the odds of an average one.
 
     That costs accuracy, so a class that is only a little smaller than the rest gets none.
     """
-    counts = np.bincount(dataset.train.labels, minlength=len(dataset.labels))
-    rarities = counts.mean() / counts.clip(min=1)
+    rarities = counts.mean().clip(min=1) / counts.clip(min=1)
     return np.asarray(np.log(rarities) * np.interp(rarities, _RARE, (0, 1)) * (counts > 0))
 
 
-def logit_offsets(dataset: Dataset, settings: Training) -> Array:
+def logit_offsets(counts: Array, labels: list[str], settings: Training) -> Array:
     """What is added to the calibrated bias: the user's offsets, and the lift of rare classes."""
-    given = np.array([settings.logit_offsets.get(label, 0.0) for label in dataset.labels])
-    return np.asarray(given + settings.rare_class_lift * rare_class_lifts(dataset))
+    given = np.array([settings.logit_offsets.get(label, 0.0) for label in labels])
+    return np.asarray(given + settings.rare_class_lift * rare_class_lifts(counts))
 
 
 def tag_thresholds(logits: Array, dataset: Dataset) -> dict[str, float]:

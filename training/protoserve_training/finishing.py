@@ -31,9 +31,13 @@ from protoserve_training.run import Outcome, Run
 _SAMPLES, _SAMPLE_ELEMENTS = 300, 300_000
 
 
-def _scores(logits: Array, dataset: Dataset, cutoffs: Array | float = 0) -> dict[str, Any]:
+def scores(
+    logits: Array, dataset: Dataset, thresholds: dict[str, float] | None = None
+) -> dict[str, Any]:
+    """On the validation data. A tag without a threshold needs a half."""
     held_out = dataset.validation
     if dataset.tagged and held_out.targets is not None:
+        cutoffs = logit(list(thresholds.values())) if thresholds else 0
         return tagging(held_out.targets > 0.5, logits >= cutoffs, dataset.labels)
     return classification(held_out.labels, logits.argmax(axis=1), dataset.labels)
 
@@ -42,7 +46,7 @@ def validate(
     model: Classifier, dataset: Dataset, watched: list[str]
 ) -> tuple[dict[str, Any], Outputs]:
     outputs = answers(model, dataset.validation.elements)
-    figures = _scores(outputs.logits, dataset)
+    figures = scores(outputs.logits, dataset)
     f1s = [figures["classes"][label]["f1"] or 0 for label in watched]
     figures["score"] = float(np.mean(f1s)) if f1s else figures["macro_f1"]
     if model.selects:
@@ -114,11 +118,11 @@ def finish(
     logits = logits / figures["temperature"]
     if dataset.tagged:
         thresholds = calibration.tag_thresholds(logits, dataset)
-        figures |= _scores(logits, dataset, logit(list(thresholds.values())))
+        figures |= scores(logits, dataset, thresholds)
     elif settings.rare_class_lift:
-        lifts = settings.rare_class_lift * calibration.rare_class_lifts(dataset)
+        lifts = settings.rare_class_lift * calibration.rare_class_lifts(dataset.class_sizes)
         model.bias.data += torch.from_numpy(lifts).to(model.bias)
-        figures |= _scores(logits + lifts, dataset)
+        figures |= scores(logits + lifts, dataset)
     if last_step:
         last_step(outputs)
     samples, sample_labels = samples_of(dataset)

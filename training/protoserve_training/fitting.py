@@ -17,7 +17,7 @@ from protoserve_training.models.embedding import TokenEmbedding
 from protoserve_training.models.encoder import TextEncoder
 from protoserve_training.models.evidence import Classifier
 from protoserve_training.objective import Objective
-from protoserve_training.recipe import Training
+from protoserve_training.recipe import Encoder, Training
 from protoserve_training.run import Outcome, Run
 from protoserve_training.start import Start
 
@@ -32,6 +32,12 @@ class Job:
     accelerator: Accelerator
     resume: Path  # of the checkpoint
     start: Start | None = None
+
+    @property
+    def baseline_encoder(self) -> str | None:
+        """A model that goes on brings its own weights, and their source may be gone."""
+        settings = self.run.recipe.model
+        return settings.encoder if isinstance(settings, Encoder) and not self.start else None
 
     @property
     def epoch_settings(self) -> Training:

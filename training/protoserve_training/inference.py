@@ -45,10 +45,9 @@ def outputs_of(model: Classifier, evidence: Evidence) -> dict[str, Tensor]:
         outputs["masks"] = evidence.margins > 0
     if evidence.key_gates is not None:
         outputs["key_masks"] = evidence.key_gates > 0
-    if evidence.nearest is not None:
-        outputs["nearest"] = evidence.nearest
-    if evidence.places is not None:
-        outputs["places"] = evidence.places
+    for name in ("nearest", "places", "typicality", "traits", "measures"):
+        if (values := getattr(evidence, name)) is not None:
+            outputs[name] = values
     return outputs
 
 

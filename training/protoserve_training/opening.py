@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_model
+from torch.nn import functional
 
 from protoserve.bundle import find_bundle, open_bundle
 from protoserve.bundle.opening import WEIGHTS, checksum
@@ -67,7 +68,12 @@ def open_start(source: str | Path) -> Start:
             **manifest.provenance.get("sizes", {}),
         )
         model = family_of(run.recipe).new_model(run).eval()
-        model.load_state_dict(bundled_weights(stages), strict=bool(run.ecg))
+        weights = bundled_weights(stages)
+        if (classifier := weights.get("classifier")) is not None:  # `edit` may have added classes
+            weights["classifier"] = functional.pad(
+                classifier, (0, len(run.labels) - classifier.shape[2])
+            )
+        model.load_state_dict(weights, strict=bool(run.ecg))
         digest, below = manifest.version, manifest.unfamiliar_below
     return Start(run, model, catalogue, stages, digest[:12], below)
 

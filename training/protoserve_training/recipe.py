@@ -69,7 +69,9 @@ class Data(Section):
     window_fs: PositiveFloat | None = None  # windows: their rate; None for the first recording's
     leads: list[str] = []  # windows: the channels; empty for an ECG if there is one, or else all
     background: str = "N"  # windows: the label of what lies in no interval
-    scaled: bool = True  # windows: whether each is divided by its own spread
+    # Windows: whether each has its median taken off, and is divided by its spread. None: if an ECG.
+    centred: bool | None = None
+    scaled: bool | None = None
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
     language: str = "en"  # whose ordinary words a bundle may show
     teacher: str | None = None  # texts: a Hugging Face classifier that labels them
@@ -182,6 +184,7 @@ class Words(Encoder):
     takes_tags = True
 
     family: Literal["words"]
+    head: Literal["auto", "linear", "voting"] = "auto"  # a linear one leaves the encoder frozen
     prototypes: PositiveInt = 8000  # at most
     links: PositiveInt = 5  # from each word
     softness: PositiveFloat = 0.05  # a link's share falls by e with every so much less cosine

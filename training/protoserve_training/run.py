@@ -38,6 +38,7 @@ class Run(BaseModel, frozen=True):
     input: InputSpec
     columns: list[str] = []  # that its inputs were read from, if those go by name
     tagged: bool = False
+    linear: bool = False  # whether training gave a word model the linear head
     ecg: Pipeline | None = None
     tokenizer: str | None = None
     word_table: tuple[int, int] | None = None

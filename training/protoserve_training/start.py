@@ -38,6 +38,9 @@ class Start:
         skipped = (*model.tables, "sharpness", "reach", *grown)
         weights = {k: v for k, v in self.model.state_dict().items() if k not in skipped}
         shapes = {k: v.shape for k, v in model.state_dict().items() if k not in skipped}
+        if model.is_linear != self.model.is_linear:  # the two heads share only their encoder
+            shapes = {k: v for k, v in shapes.items() if k in weights}
+            weights = {k: v for k, v in weights.items() if k in shapes}
         if shapes != {name: values.shape for name, values in weights.items()}:
             raise UsageError("with --from, a model keeps its sizes. Leave those settings out.")
         model.load_state_dict(weights, strict=False)

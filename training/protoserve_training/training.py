@@ -163,12 +163,15 @@ def train_on(
         save_stages(out, dataset.stages.files if dataset.stages else {})
     with tracking(accelerator, recipe):
         fit = tune_beat_model if start and start.run.ecg else family_of(recipe).fit
-        model, outcome = fit(Job(run, dataset, accelerator, out / RESUME, start))
+        job = Job(run, dataset, accelerator, out / RESUME, start)
+        model, outcome = fit(job)
         if "baseline" not in outcome.validation:
-            outcome.validation["baseline"] = plain_baseline(dataset)
+            outcome.validation["baseline"] = plain_baseline(dataset, encoder=job.baseline_encoder)
         log(accelerator, "final", outcome.validation, len(outcome.history))
     if accelerator.is_main_process:
-        save_run(out, run.model_copy(update={"outcome": outcome}), model.cpu())
+        save_run(
+            out, run.model_copy(update={"outcome": outcome, "linear": model.is_linear}), model.cpu()
+        )
         for checkpoint in out.glob(f"*{RESUME}"):
             checkpoint.unlink()
         for fault in shortcomings(outcome.validation):

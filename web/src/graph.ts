@@ -9,9 +9,26 @@ export interface Slots {
   similarities: number[][];
   nearest: number[][];
   places: number[][];
+  /** Of the whole input, where the graph judges it. */
+  typicality?: number;
+  /** Which trait of a whole channel each slot is, from 1. Empty if none is. */
+  traits: number[];
+  /** By channel: the level, the spread and the cycles a sample. */
+  measures: number[][];
 }
 
-const NAMES = ["bias", "logits", "contributions", "weights", "similarities", "nearest", "places"];
+const NAMES = [
+  "bias",
+  "logits",
+  "contributions",
+  "weights",
+  "similarities",
+  "nearest",
+  "places",
+  "typicality",
+  "traits",
+  "measures",
+];
 
 function flat(tensor: Tensor): number[] {
   return Array.from(tensor.data as ArrayLike<number | bigint>, Number);
@@ -43,6 +60,9 @@ export class Graph {
       similarities: rows(outputs.similarities),
       nearest: rows(outputs.nearest),
       places: rows(outputs.places),
+      typicality: outputs.typicality && flat(outputs.typicality)[0],
+      traits: outputs.traits ? flat(outputs.traits) : [],
+      measures: rows(outputs.measures),
     };
   }
 

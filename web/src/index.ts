@@ -72,9 +72,8 @@ export async function load(source: string | URL | Reader): Promise<Model> {
   const [graph, catalogue] = await Promise.all([file("model.onnx").then(Graph.open), file("prototypes.json")]);
   const { prototypes } = parsed<{ prototypes: Prototype[] }>(catalogue);
   const spec: unknown = manifest.input;
-  const kind =
-    manifest.input.kind === "words"
-      ? new Text(spec as TextSpec, new Tokens(parsed(await file("tokenizer.json"))), graph, prototypes)
-      : new TimeSeries(spec as SeriesSpec, graph, prototypes);
-  return new Model(manifest, prototypes, kind, graph);
+  if (manifest.input.kind === "stretches")
+    return new Model(manifest, prototypes, new TimeSeries(spec as SeriesSpec, graph, prototypes), graph);
+  const tokens = new Tokens(parsed(await file("tokenizer.json")), (spec as TextSpec).emoji);
+  return new Model(manifest, prototypes, new Text(spec as TextSpec, tokens, graph, prototypes), graph);
 }

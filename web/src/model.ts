@@ -68,13 +68,14 @@ export class Model {
   }
 
   private evidenceOf({ pieces }: Reading, label: number, rival: number): Evidence[] {
-    const evidence = pieces.map(({ weight, contribution, spans, links }, head) => ({
+    const evidence = pieces.map(({ weight, contribution, spans, links, trait }, head) => ({
       head,
       weight: rounded(weight, 6),
       contribution: this.byLabel(contribution, 8),
       support: rounded(this.cutoffs ? Math.max(...contribution) : contribution[label] - contribution[rival], 6),
       spans,
       prototypes: links.map(({ prototype, similarity }) => ({ id: prototype.id, similarity: rounded(similarity, 4) })),
+      ...trait,
       ...(this.cutoffs && { tag: this.labels[argmax(contribution)] }),
     }));
     return evidence.sort((a, b) => b.support - a.support);
@@ -102,8 +103,9 @@ export class Model {
       unfamiliar: below === null ? null : familiarity < below,
     };
     const subject = (piece: Evidence, favoured: string): string => {
-      const example = piece.prototypes.map(({ id }) => this.byId.get(id)).find((one) => one?.label === favoured);
-      return kind.subject(piece.spans, input, example);
+      const alike = piece.prototypes.filter(({ similarity }) => similarity >= (this.manifest.input.least_likeness ?? -1));
+      const example = alike.map(({ id }) => this.byId.get(id)).find((one) => one?.label === favoured);
+      return kind.subject(piece, input, example);
     };
     return { ...row, evidence: kept, sentence: sentenceOf(row, labels[rival], { subject, absence: kind.absence }) };
   }

@@ -3,7 +3,16 @@
 import { Tensor } from "onnxruntime-web";
 import type { Graph, Slots } from "./graph.js";
 import { argmax, clip, columnSums, range, ranking, rounded, sum } from "./numbers.js";
-import { type Kind, type Prototype, ProtoserveError, type Reading, type Span } from "./types.js";
+import { traitOf, traitWords } from "./traits.js";
+import {
+  type Evidence,
+  type Kind,
+  type Prototype,
+  ProtoserveError,
+  type Reading,
+  type Span,
+  type Trait,
+} from "./types.js";
 
 export interface SeriesSpec {
   max_length: number;
@@ -14,6 +23,7 @@ export interface SeriesSpec {
   lowest_traits: number[][];
   highest_traits: number[][];
   trait_slack: number[][];
+  windows: { fs: number } | null;
 }
 
 const FURTHEST_STDS = 100;
@@ -54,7 +64,14 @@ function traitsOf(samples: number[]): number[][] {
 }
 
 /** The slots of each piece, with the one that is shown for it. The strongest match that is left gathers those that lie on it. */
-function gathered({ logits, contributions, weights, places }: Slots): { members: number[]; shown: number }[] {
+function gathered({
+  logits,
+  contributions,
+  weights,
+  places,
+  traits,
+  similarities,
+}: Slots): { members: number[]; shown: number }[] {
   const [label, rival] = ranking(logits);
   const support = (slot: number): number => contributions[slot][label] - contributions[slot][rival];
   const middle = (slot: number): number => (places[slot][0] + places[slot][1]) / 2;
@@ -65,10 +82,13 @@ function gathered({ logits, contributions, weights, places }: Slots): { members:
     const seed = left[argmax(left.map((slot) => Math.abs(support(slot))))];
     const liesOnIt = (slot: number): boolean =>
       places[slot][2] === places[seed][2] &&
+      traits[slot] === traits[seed] &&
       Math.abs(middle(slot) - middle(seed)) <= Math.max(radius(slot), radius(seed));
     const members = left.filter(liesOnIt);
     const way = sum(members.map(support)) < 0 ? -1 : 1;
-    pieces.push({ members, shown: members[argmax(members.map((slot) => way * support(slot)))] });
+    const merit = (slot: number): number =>
+      traits[slot] ? Number(way * support(slot) > 0) * similarities[slot][0] : way * support(slot);
+    pieces.push({ members, shown: members[argmax(members.map(merit))] });
     left = left.filter((slot) => !liesOnIt(slot));
   }
   return pieces;
@@ -112,8 +132,10 @@ export class TimeSeries implements Kind {
       ),
       spans: [this.spanOf(slots.places[shown])],
       links: [{ prototype: this.prototypes[shown], similarity: similarities[shown][0] }],
+      trait: this.traitOf(slots, shown),
     }));
     const typicality =
+      slots.typicality ??
       sum(weights.map((weight, slot) => weight * clip(similarities[slot][0], 0, 1))) / Math.max(sum(weights), 1e-9);
     return {
       logits,
@@ -124,11 +146,11 @@ export class TimeSeries implements Kind {
     };
   }
 
-  subject(
-    [{ start, end, channel, start_s: from = 0, end_s: to }]: Span[],
-    _: unknown,
-    example: Prototype | undefined,
-  ): string {
+  subject(piece: Evidence, _: unknown, example: Prototype | undefined): string {
+    const [{ start, end, channel, start_s: from = 0, end_s: to }] = piece.spans;
+    const usualStd = this.spec.std[range(this.spec.std.length).findIndex((place) => this.nameOf(place) === channel)];
+    const trait = traitWords(piece, usualStd);
+    if (trait) return `how ${channel ?? "the series"} ${trait}${example ? `, as in ${example.references[0]}` : ""}`;
     const likeness = example ? `, like a stretch of ${example.label} from training (${example.references[0]})` : "";
     if (to === undefined) return `samples ${start}–${end - 1}${channel ? ` of ${channel}` : ""}${likeness}`;
     const decimals = Math.max(2 - Math.ceil(Math.log10(Math.max(to - from, 1e-6))), 0);
@@ -155,9 +177,21 @@ export class TimeSeries implements Kind {
     return channels as (number | null)[][];
   }
 
+  private nameOf(place: number): string | undefined {
+    const { channels, mean: means } = this.spec;
+    return channels[place] ?? (means.length > 1 ? `channel ${place + 1}` : undefined);
+  }
+
+  private traitOf({ traits, measures, places }: Slots, slot: number): Trait | undefined {
+    const { mean: means, std, fs, windows } = this.spec;
+    const channel = places[slot][2];
+    if (!traits[slot]) return undefined;
+    return traitOf(traits[slot], measures[channel], means[channel], std[channel], windows?.fs ?? fs);
+  }
+
   private spanOf([start, end, place]: number[]): Span {
-    const { channels, mean: means, fs } = this.spec;
-    const channel = channels[place] ?? (means.length > 1 ? `channel ${place + 1}` : undefined);
+    const { fs } = this.spec;
+    const channel = this.nameOf(place);
     return {
       start,
       end,

@@ -5,7 +5,15 @@ import { byColumn, columnsOf, joined } from "./columns.js";
 import type { Graph } from "./graph.js";
 import { argmax, clip, columnSums, ranking, sum } from "./numbers.js";
 import type { Tokens } from "./tokens.js";
-import { type Kind, type Piece, type Prototype, ProtoserveError, type Reading, type Span } from "./types.js";
+import {
+  type Evidence,
+  type Kind,
+  type Piece,
+  type Prototype,
+  ProtoserveError,
+  type Reading,
+  type Span,
+} from "./types.js";
 import { type Bounds, windowStarts, wordBounds } from "./words.js";
 
 export interface TextSpec {
@@ -19,6 +27,7 @@ export interface TextSpec {
   usual_fragments: number;
   usual_digits: number;
   columns?: string[];
+  emoji?: Record<string, string>;
 }
 
 interface Cut {
@@ -33,6 +42,8 @@ interface Word {
   contribution: number[];
   weight: number;
   links: Piece["links"];
+  /** Of its window, where the graph judges that. */
+  typicality: number | undefined;
 }
 
 const MOST_CHARACTERS_A_TOKEN = 20;
@@ -83,6 +94,12 @@ function spansOf(words: Word[]): [number, number, number][] {
   return spans.sort((a, b) => a[0] - b[0]);
 }
 
+function typicalityOf(words: Word[]): number {
+  if (words[0].typicality !== undefined) return sum(words.map(({ typicality = 0 }) => typicality)) / words.length;
+  const nearness = sum(words.map(({ weight, links }) => weight * clip(links[0].similarity, 0, 1)));
+  return nearness / (sum(words.map(({ weight }) => weight)) + DOUBT);
+}
+
 export class Text implements Kind {
   constructor(
     private readonly spec: TextSpec,
@@ -106,13 +123,17 @@ export class Text implements Kind {
       spans: byColumn(cut.bounds[first][0], cut.bounds[end - 1][1], columns),
       links: words[core].links,
     }));
-    const nearness = sum(words.map(({ weight, links }) => weight * clip(links[0].similarity, 0, 1)));
-    const typicality = nearness / (sum(words.map(({ weight }) => weight)) + DOUBT);
     const logits = columnSums([bias, ...words.map(({ contribution }) => contribution)], bias.length);
-    return { logits, bias, pieces, familiarity: typicality * this.plainness(text, cut), truncated: cut.truncated };
+    return {
+      logits,
+      bias,
+      pieces,
+      familiarity: typicalityOf(words) * this.plainness(text, cut),
+      truncated: cut.truncated,
+    };
   }
 
-  subject(spans: Span[], input: unknown, example: Prototype | undefined): string {
+  subject({ spans }: Evidence, input: unknown, example: Prototype | undefined): string {
     const columns = columnsOf(input, this.spec.columns ?? []);
     const own = quoted(spans.map((span) => excerpt(columns.get(span.name), span)).join(" "), 100);
     if (!example) return own;
@@ -165,6 +186,7 @@ export class Text implements Kind {
             prototype: this.prototypes[place],
             similarity: slots.similarities[word][link],
           })),
+          typicality: slots.typicality,
         });
       }
     }
@@ -172,10 +194,14 @@ export class Text implements Kind {
   }
 
   /** Below 1 for a text with more fragments of words, or more digits, than training had. */
-  private plainness(text: string, { ids, bounds }: Cut): number {
+  private plainness(text: string, { ids, words, bounds }: Cut): number {
     const count = (pattern: RegExp): number => text.match(pattern)?.length ?? 0;
     const unknown = ids.filter((id) => id === this.spec.unknown_id).length;
-    const fragments = Math.max(ids.length - bounds.length - 2 * count(/'/g) + unknown, 0) / (ids.length + 2);
+    const letters = Array.from(text);
+    const isNamed = (word: number): boolean => letters[bounds[word][0]] in (this.spec.emoji ?? {});
+    // The words of an emoji's name are no fragments.
+    const tokens = words.filter((word, token) => word !== words[token - 1] || !isNamed(word)).length;
+    const fragments = Math.max(tokens - bounds.length - 2 * count(/'/g) + unknown, 0) / (tokens + 2);
     const digits = count(/\p{Nd}/gu) / (count(/[\p{L}\p{N}_]/gu) || 1);
     const factor = (share: number, usual: number): number =>
       usual < 1 ? clip((1 - share) / (1 - usual), 0, 1) ** 2 : 1;

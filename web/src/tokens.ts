@@ -22,7 +22,11 @@ export class Tokens {
   private readonly vocabulary: Map<string, number>;
   private readonly added: RegExp;
 
-  constructor(private readonly definition: Definition) {
+  /** `emoji` has the names by which those that the tokenizer lacks are read. */
+  constructor(
+    private readonly definition: Definition,
+    private readonly emoji: Record<string, string> = {},
+  ) {
     const { model, added_tokens: added } = definition;
     if (!["WordPiece", "WordLevel"].includes(model.type)) {
       throw new ProtoserveError(
@@ -55,7 +59,8 @@ export class Tokens {
   /** Each letter is normalised alone, so that it is known where each part of the result came from. */
   private ordinary(letters: string[], offset: number): Token[] {
     const { normalizer, pre_tokenizer: splitter } = this.library;
-    const each = letters.map((letter) => normalizer?.normalize(letter) ?? letter);
+    const spelled = letters.map((letter) => (letter in this.emoji ? ` ${this.emoji[letter]} ` : letter));
+    const each = spelled.map((letter) => normalizer?.normalize(letter) ?? letter);
     const origins = each.flatMap((normal, place) => Array<number>(normal.length).fill(offset + place));
     const normal = each.join("");
     const tokens: Token[] = [];

@@ -12,7 +12,14 @@ export interface Span {
   end_s?: number;
 }
 
-export interface Evidence {
+/** Evidence about a whole channel has one of these, in the caller's units. */
+export interface Trait {
+  level?: { mean: number; std: number };
+  spread?: { std: number };
+  frequency?: { hz: number } | { period: number };
+}
+
+export interface Evidence extends Trait {
   head: number;
   weight: number;
   contribution: ByLabel;
@@ -40,7 +47,7 @@ export interface Prototype {
   id: string;
   label: string;
   input: unknown;
-  spans: Span[];
+  spans: (Span & { trait?: string })[];
   references: string[];
 }
 
@@ -48,7 +55,7 @@ export interface Manifest {
   format_version: number;
   name: string;
   labels: string[];
-  input: { kind: string };
+  input: { kind: string; least_likeness?: number };
   precision: string;
   unfamiliar_below: number | null;
   thresholds: ByLabel;
@@ -68,6 +75,7 @@ export interface Piece {
   contribution: number[];
   spans: Span[];
   links: { prototype: Prototype; similarity: number }[];
+  trait?: Trait;
 }
 
 /** What a kind makes of one input. */
@@ -82,7 +90,7 @@ export interface Reading {
 export interface Kind {
   read(input: unknown): Promise<Reading>;
   /** What a piece is about, and what it resembles. */
-  subject(spans: Span[], input: unknown, example: Prototype | undefined): string;
+  subject(piece: Evidence, input: unknown, example: Prototype | undefined): string;
   /** What the bias is called where it speaks against `rival`, if it means that the rival is absent. */
   absence?(rival: string): string;
 }

@@ -623,10 +623,11 @@
 
   /** What a piece covers of its channel, and its training stretch as the model lays it over that. */
   function matched(piece, { channels, start, step }) {
-    const [{ channel_index: channel, by_shape: byShape }] = piece.example.spans,
+    const [{ channel_index: channel, by_shape: byShape, trait }] = piece.example.spans,
       [span] = piece.spans;
     const [first, end] = [span.start, span.end].map((sample) => Math.round((sample - start) / step));
-    const own = channels[channel].slice(first, end),
+    // Of a trait's training channel the bundle has only the start.
+    const own = channels[channel].slice(first, trait ? piece.example.input.length : end),
       ours = moments(own),
       theirs = moments(piece.example.input);
     const laid = piece.example.input.map((value) =>
@@ -653,7 +654,7 @@
     const panels = channels.flatMap((values, i) => {
       const own = placed.filter((piece) => matched(piece, shape).channel === i);
       const overlaid = own
-        .filter((piece) => piece.support > 0 && placed.indexOf(piece) < 3)
+        .filter((piece) => piece.support > 0 && placed.indexOf(piece) < 3 && !channelTrait(piece))
         .map((piece) => ({ ...piece, ...matched(piece, shape) }));
       const y = scale(...extent(values, ...overlaid.map((one) => one.laid)), each - 6, 6);
       const levels = [...new Set(extent(values))].map(
@@ -877,6 +878,14 @@
 
   const plainRow = (words, value) => ({ svg: note(0, 16, words, { "font-size": 12 }), height: 24, value });
 
+  /** The name and the figure of a piece that is about a whole channel. */
+  function channelTrait({ level, spread, frequency }) {
+    if (level) return `level ${shortNumber(level.mean)}`;
+    if (spread) return `spread ${shortNumber(spread.std)}`;
+    if (frequency?.hz) return `frequency ${shortNumber(frequency.hz)} Hz`;
+    return frequency && `period ${shortNumber(frequency.period)} samples`;
+  }
+
   function stretchRow(piece, input, room) {
     const [span] = piece.spans,
       { label, references } = piece.example,
@@ -885,7 +894,7 @@
     const { own, laid } = matched(piece, seriesShape(input)),
       left = room - size - 34;
     const words = stacked([
-      prose([span.channel, where].filter(Boolean).join(", "), left, "strong"),
+      prose([span.channel, channelTrait(piece) ?? where].filter(Boolean).join(", "), left, "strong"),
       prose(`≈ ${label} · ${references[0]} · ${piece.prototypes[0].similarity.toFixed(2)}`, left, "aside"),
     ]);
     const svg =
@@ -1330,7 +1339,9 @@
                   0,
                   71,
                   clipped(
-                    [one.label, one.id, one.vote != null && signed(one.vote)].filter(Boolean).join(" · "),
+                    [one.label, one.spans[0]?.trait ?? one.id, one.vote != null && signed(one.vote)]
+                      .filter(Boolean)
+                      .join(" · "),
                     size,
                     11,
                   ),

@@ -20,6 +20,7 @@ class Examples:
     references: Array  # where each comes from; empty for a made-up example, never a prototype
     groups: Array  # the patient; every row its own where there are none
     targets: Array | None = None  # (example, class): tags, or a teacher's probabilities
+    authors: Array | None = None  # the groups that a user's table names
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -31,7 +32,14 @@ class Examples:
             self.references[rows],
             self.groups[rows],
             None if self.targets is None else self.targets[rows],
+            None if self.authors is None else self.authors[rows],
         )
+
+    def targets_among(self, classes: int) -> Array:
+        """(example, class): `targets`, or else 1 for the label."""
+        if self.targets is not None:
+            return self.targets
+        return np.asarray(self.labels[:, None] == np.arange(classes), np.float32)
 
     def in_turns(self, rng: np.random.Generator) -> Array:
         """The rows in a random order in which the classes take turns."""
@@ -46,12 +54,14 @@ class Examples:
     def join(pieces: Sequence["Examples"]) -> "Examples":
         elements = [piece.elements for piece in pieces]
         targets = [piece.targets for piece in pieces if piece.targets is not None]
+        authors = [one.groups if one.authors is None else one.authors for one in pieces]
         return Examples(
             type(elements[0]).join(elements),
             np.concatenate([piece.labels for piece in pieces]),
             np.concatenate([piece.references for piece in pieces]),
             np.concatenate([piece.groups for piece in pieces]),
             np.concatenate(targets) if targets else None,
+            np.concatenate(authors) if any(one.authors is not None for one in pieces) else None,
         )
 
 
@@ -66,9 +76,14 @@ class Dataset(NamedTuple):
     records: dict[str, list[str]] | None = None  # the sets and records that they come from
     masked: dict[str, int] | None = None  # contact details, by kind
     tagged: bool = False  # whether `targets` are tags, and `labels` only the rarest of each row
+    split_off: bool = False  # whether the validation rows were taken from the training file
     split_at_random: bool = False  # rather than by the user, or by groups
     disclosure: Disclosure | None = None  # None if all of the inputs may be shown
     columns: Sequence[str] = ()  # that the inputs were read from, if those go by name
+
+    @property
+    def class_sizes(self) -> Array:
+        return np.bincount(self.train.labels, minlength=len(self.labels))
 
     def hidden(self, text: str) -> list[Stretch]:
         """What a bundle may not show of a training text."""

@@ -78,9 +78,14 @@ def _held_out(examples: Examples, share: float) -> Array:
     return held
 
 
+def _groups(rows: Rows) -> list[str]:
+    """A row with no group is its own."""
+    return [f"+{group}" if group else str(i) for i, group in enumerate(rows.groups)]
+
+
 def _held_out_groups(rows: Rows, labels: Array, share: float) -> Array:
-    """Whole groups, with the classes as even as they allow. A row with none is its own."""
-    groups = [f"+{group}" if group else str(i) for i, group in enumerate(rows.groups)]
+    """Whole groups, with the classes as even as they allow."""
+    groups = _groups(rows)
     if len(set(groups)) < 2:
         raise InputError(f"{rows.source}: all rows are of one group. Add others, or --validation.")
     held = np.zeros(len(groups), dtype=bool)
@@ -167,6 +172,8 @@ def _split(
     teacher: Teacher | None,
 ) -> Dataset:
     train, tagged = _examples(rows, labels, cutter, teacher), rows.tags is not None
+    if rows.groups:
+        train = replace(train, authors=np.array(_groups(rows)))
     if validation is not None:
         held_out = _examples(
             _read(recipe, validation, labels, tagged, cutter), labels, cutter, teacher
@@ -185,7 +192,8 @@ def _split(
     if teacher:
         train, tagged = _with_excerpts(train, labels, cutter, teacher), teacher.tagged
     dataset = Dataset(train, held_out, labels, cutter, digest.hexdigest()[:16], tagged=tagged)
-    return dataset._replace(split_at_random=validation is None and not rows.groups)
+    split_off = validation is None
+    return dataset._replace(split_off=split_off, split_at_random=split_off and not rows.groups)
 
 
 def _labels_in(rows: Rows) -> set[str]:

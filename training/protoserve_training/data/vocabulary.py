@@ -14,6 +14,7 @@ from protoserve.kinds import Cutter
 from protoserve.kinds.text import TextSpec
 from protoserve.tables.textfile import open_bytes
 from protoserve_training.data.disclosure import disclosure_of
+from protoserve_training.data.emoji import emoji_names
 from protoserve_training.models.encoder import pretrained
 from protoserve_training.recipe import Encoder, Recipe, Stretches
 
@@ -103,5 +104,6 @@ def text_cutter(
         pad_id=theirs.pad_token_id or 0,
         neutral_id=theirs.mask_token_id or theirs.unk_token_id or 0,
         pad_left=table is None and theirs.padding_side == "left",
+        emoji=emoji_names(tokenizer, theirs.unk_token_id),
     )
     return Cutter(spec, tokenizer.to_str()), table

@@ -13,7 +13,7 @@ from protoserve.ecg.annotations import read_annotations
 from protoserve.errors import InputError, InputWarning, prefixed
 from protoserve.kinds.series import Windows
 from protoserve.signals.formats import INTERVALS, name_of, parts_of, recordings_in, resolve
-from protoserve.signals.windows import HOPS, cut_windows, default_channels, open_named
+from protoserve.signals.windows import HOPS, cut_windows, default_channels, holds_an_ecg, open_named
 from protoserve.tables.files import Columns, Rows
 from protoserve.tables.labels import label_of, settled
 from protoserve.tables.numbers import decimal_mark_of_times, number
@@ -134,7 +134,8 @@ def window_settings(data: Data) -> Windows | None:
         return None
     fs = data.window_fs or data.fs or Windows.model_fields["fs"].default
     resampling = {"cutoff_hz": 0.45 * fs, "reach_s": 12 / fs, "taper": 5.0, "bridged_s": 5 / fs}
-    own = data.model_dump(include={"window_s", "leads", "background", "scaled"})
+    own = data.model_dump(include={"window_s", "leads", "background"})
+    own |= {"centred": bool(data.centred), "scaled": bool(data.scaled)}
     return Windows(**own, resampling=resampling, fs=fs)
 
 
@@ -147,7 +148,12 @@ def fitted_to_recordings(recipe: Recipe, source: Path) -> Recipe:
         fs = data.window_fs or open_named(first, data.fs, leads, data.columns.encoding, None).fs
     except InputError as error:
         raise InputError(str(error).replace("--fs", "--set data.fs=RATE")) from None
-    data = data.model_copy(update={"leads": leads, "window_fs": fs})
+    # An ECG's level and size are its electrodes' doing. Another sensor's may be the very class.
+    is_ecg = holds_an_ecg(first, leads, data.columns.encoding)
+    scaled = is_ecg if data.scaled is None else data.scaled
+    centred = (is_ecg or scaled) if data.centred is None else data.centred
+    found = {"leads": leads, "window_fs": fs, "centred": centred, "scaled": scaled}
+    data = data.model_copy(update=found)
     return recipe.model_copy(update={"data": data})
 
 

@@ -13,6 +13,7 @@ from protoserve.kinds import Spec
 from protoserve.tables.files import Rows
 from protoserve_training.evaluation.scores import classification, tagging
 
+TEXT_FREEDOM = 100
 _MOST_TERMS, _MOST_WEIGHTS = 200_000, 2_000_000
 
 
@@ -40,21 +41,27 @@ def _features(
     return name, step.fit_transform(known), step.transform(new)
 
 
+def logistic_answers(known: Any, answers: Array, new: Any, freedom: float) -> Array:
+    """`answers` are class numbers, or (row, tag) flags. `freedom` is scikit-learn's C."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+
+    if answers.ndim == 1 and len(np.unique(answers)) == 1:
+        return np.full(new.shape[0], answers[0])
+    peer = LogisticRegression(C=freedom, max_iter=200)
+    peer = OneVsRestClassifier(peer) if answers.ndim > 1 else peer
+    with warnings.catch_warnings(action="ignore"):  # of slow convergence, and of unused tags
+        return np.asarray(peer.fit(known, answers).predict(new))
+
+
 def linear_baseline(
     spec: Spec, seen: Sequence[Any], answers: Array, unseen: Sequence[Any]
 ) -> tuple[str, Array]:
     """Its name and its answers. `answers` are class numbers, or (row, tag) flags."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.multiclass import OneVsRestClassifier
-
     classes = answers.shape[1] if answers.ndim > 1 else len(np.unique(answers))
-    if classes == 1:
-        return "the commonest class", np.full(len(unseen), answers[0])
     name, known, new = _features(spec, seen, unseen, classes)
-    peer = LogisticRegression(C=100 if spec.text_names else 1, max_iter=200)
-    peer = OneVsRestClassifier(peer) if answers.ndim > 1 else peer
-    with warnings.catch_warnings(action="ignore"):  # of slow convergence, and of unused tags
-        return f"logistic regression on {name}", peer.fit(known, answers).predict(new)
+    called = logistic_answers(known, answers, new, TEXT_FREEDOM if spec.text_names else 1)
+    return f"logistic regression on {name}", called
 
 
 def baselines(manifest: Manifest, seen: Rows | None, unseen: Rows) -> dict[str, dict[str, Any]]:

@@ -49,4 +49,4 @@ def teachers_answers(job: Job) -> Array | None:
     return torch.stack(answers).mean(dim=0).numpy() if answers else None
 
 
-FAMILY = Family("black-box", "A black-box twin, with no explanation,", 1, new_model, fit)
+FAMILY = Family("black-box", "A black-box twin, with no explanation,", 2, new_model, fit)

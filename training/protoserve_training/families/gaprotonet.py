@@ -45,4 +45,4 @@ def fit(job: Job) -> tuple[GAProtoNet, Outcome]:
     return model, finish(model, job.dataset, job.run, history, lambda: _catalogue(model, job))
 
 
-FAMILY: Family = Family("gaprotonet", "A GAProtoNet model", 1, new_model, fit, slots)
+FAMILY: Family = Family("gaprotonet", "A GAProtoNet model", 2, new_model, fit, slots)

@@ -23,4 +23,4 @@ def fit(job: Job) -> tuple[Phrases, Outcome]:
     return model, finish_voting(model, dataset, job.run, history, Catalogue(prototypes=prototypes))
 
 
-FAMILY = Family("phrases", "A phrase model", 1, new_model, fit, takes_new_classes=True)
+FAMILY = Family("phrases", "A phrase model", 2, new_model, fit, takes_new_classes=True)

@@ -16,4 +16,4 @@ def fit(job: Job) -> tuple[Stretches, Outcome]:
     return model, learn_stretches(model, job.dataset, job.run.recipe, job.accelerator.device)
 
 
-FAMILY = Family("stretches", "A stretch model", 1, new_model, fit, goes_on=False)
+FAMILY = Family("stretches", "A stretch model", 2, new_model, fit, goes_on=False)

@@ -16,6 +16,7 @@ from protoserve_training.kinds.text import knowing_fragments, word_embedding
 from protoserve_training.recipe import Recipe
 
 _WINDOW_TOKENS, _TWIN_TOKENS, _MOST_TOKENS = 128, 256, 50_000
+_LEAST_LIKENESS = 0.4
 
 
 def _fit(recipe: Recipe, texts: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
@@ -32,6 +33,7 @@ def _fit(recipe: Recipe, texts: Sequence[Any]) -> tuple[Cutter, Tensor | None]:
     values |= {
         "window_tokens": values["max_length"] - len(before) - len(after),
         "max_length": recipe.data.max_length or _MOST_TOKENS,
+        "least_likeness": _LEAST_LIKENESS,
         "tokens_before": before,
         "tokens_after": after,
         "unknown_id": unknown and tokenizer.token_to_id(unknown),

@@ -1,6 +1,7 @@
 """A Hugging Face encoder, with one vector for a text or for each token."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ def encoder_config(name: str) -> dict[str, Any]:
     return config
 
 
-def _encoding_half(model: Any) -> Any:
+def encoding_half(model: Any) -> Any:
     return model.get_encoder() if model.config.is_encoder_decoder else model
 
 
@@ -53,6 +54,14 @@ def _pooling(settings: Encoder, shape: Any, causal: bool) -> str:
     return "mean" if sentences or settings.frozen_layers == "all" else "first"
 
 
+def _quickly(device: torch.device) -> AbstractContextManager[Any]:
+    """A processor that has bfloat16 tunes in it. On a GPU, Accelerate sets the precision."""
+    has_it = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    if device.type == "cpu" and has_it and not torch.is_autocast_enabled("cpu"):
+        return torch.autocast("cpu", torch.bfloat16)
+    return nullcontext()
+
+
 class TextEncoder(nn.Module):
     def __init__(self, settings: Encoder, config: dict[str, Any]) -> None:
         from transformers import AutoConfig, AutoModel
@@ -62,10 +71,11 @@ class TextEncoder(nn.Module):
         shape = AutoConfig.for_model(**config)
         shape.use_cache = False
         whole = AutoModel.from_config(shape, attn_implementation="eager").float()
-        self.transformer = _encoding_half(whole)
+        self.transformer = encoding_half(whole)
         if getattr(self.transformer, "pooler", None) is not None:
             self.transformer.pooler = None
         self.width: int = shape.hidden_size
+        self.vocabulary: int = shape.vocab_size
         self.causal = _is_causal(self.transformer)
         self.pooling = _pooling(settings, shape, self.causal)
         self.frozen = settings.frozen_layers == "all"
@@ -89,7 +99,7 @@ class TextEncoder(nn.Module):
                 f"{self.name} reads from left to right, so its first token sees nothing. Set "
                 'model.pooling to "last" or "mean".'
             )
-        weights = _encoding_half(pretrained("AutoModel", self.name)).state_dict()
+        weights = encoding_half(pretrained("AutoModel", self.name)).state_dict()
         self.transformer.load_state_dict(
             {key: weights[key] for key in self.transformer.state_dict()}
         )
@@ -99,7 +109,8 @@ class TextEncoder(nn.Module):
 
     def states(self, ids: Tensor, segments: Tensor) -> Tensor:
         """(batch, token, width)"""
-        states: Tensor = self.transformer(input_ids=ids, attention_mask=segments.float())[0]
+        with _quickly(ids.device) if self.training else nullcontext():
+            states: Tensor = self.transformer(input_ids=ids, attention_mask=segments.float())[0]
         return states
 
     def forward(self, ids: Tensor, segments: Tensor) -> Tensor:

@@ -17,6 +17,9 @@ class Evidence(NamedTuple):
     key_gates: Tensor | None = None  # like `gates`: the few elements that do the most
     nearest: Tensor | None = None  # (batch, slot, link), where a slot picks its own prototypes
     places: Tensor | None = None  # (batch, slot, 3): the start, end and channel of a slot's match
+    typicality: Tensor | None = None  # (batch,): familiarity, where the slots do not tell it
+    traits: Tensor | None = None  # (batch, slot): which trait of a whole channel, or 0 for none
+    measures: Tensor | None = None  # (batch, channel, trait)
 
 
 class Classifier(nn.Module):
@@ -26,6 +29,7 @@ class Classifier(nn.Module):
     tables: tuple[str, ...] = ()  # what has an entry for each prototype, and can be edited
     selects = False  # whether its gates are elements
     matches = False  # whether each slot is a prototype, at the place where it matches best
+    is_linear = False  # whether it is the word model whose head is linear
     features: Callable[[dict[str, Tensor]], dict[str, Tensor]] = dict
 
     def __init__(self, heads: int, width: int, classes: int) -> None:

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from protoserve_training.models.encoder import TokenEncoder
 from protoserve_training.models.evidence import Evidence, unit
+from protoserve_training.models.reading import WordReading
 from protoserve_training.models.voting import Voting
 from protoserve_training.recipe import Words as Settings
 
@@ -20,7 +21,7 @@ _LEANING_GAIN, _WEIGHT_GAIN = 20, 3
 _NOTHING = 0.02  # a weight up to this is none
 
 
-class Words(Voting):
+class Words(WordReading, Voting):
     projection: Tensor
     leanings: Tensor  # (prototype, class): a word such as "upset" votes for anger and for sadness
     tables = (*Voting.tables, "leanings")
@@ -32,7 +33,8 @@ class Words(Voting):
         matched = min(_MATCHED_WIDTH, encoder.width)
         table = (prototypes, matched + classes)
         super().__init__(encoder.width, classes, table, settings.links, settings.softness)
-        self.settings, self.encoder = settings, encoder
+        self.read_with(encoder)
+        self.settings = settings
         self.weigher = nn.Sequential(nn.Linear(encoder.width, 128), nn.GELU(), nn.Linear(128, 1))
         nn.init.zeros_(self.classifier)
         self.register_buffer("projection", torch.zeros(encoder.width, matched))
@@ -40,13 +42,6 @@ class Words(Voting):
 
     def ballots(self, prototypes: Tensor) -> Tensor:
         return self.leanings[prototypes]
-
-    def encode(self, elements: Tensor, segments: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """Each word's unit vector, and whether a slot holds a word: there is one a token."""
-        slots = torch.arange(words.shape[1], device=words.device)
-        members = (words[:, None] == slots[:, None]).float()  # (batch, word, token)
-        states = self.encoder(elements, segments).float()  # (batch, token, width)
-        return unit((members @ states).float()), members.sum(dim=2) > 0
 
     def weigh(self, encoded: Tensor) -> Tensor:
         """Never quite 0, so that a word can learn to count."""
@@ -66,12 +61,14 @@ class Words(Voting):
         slots = weighty.flatten().nonzero()[:, 0]
         found = self.vote(vectors.flatten(0, 1)[slots])
         # Counted from 1, each slot's row among those found. Row 0 is of zeros.
+        # CUDA pads no integers.
         rows = weighty.flatten().long().cumsum(0).reshape(weighty.shape) * weighty
-        return [torch.cat([one.new_zeros(1, one.shape[1]), one])[rows] for one in found]
+        return [functional.pad(one.float(), (0, 0, 1, 0))[rows].to(one.dtype) for one in found]
 
     def forward(self, elements: Tensor, segments: Tensor, words: Tensor) -> Evidence:
-        encoded, present = self.encode(elements, segments, words)  # (batch, word, width)
-        weights = (self.weigh(encoded) - _NOTHING).relu() * present  # (batch, word)
+        read = self.read(elements, segments, words)
+        encoded = read.vectors  # (batch, word, width)
+        weights = (self.weigh(encoded) * read.priors - _NOTHING).relu()  # (batch, word)
         vectors = self.place(encoded)
         votes, cosines, nearest = self._links(vectors, weights > 0)  # (batch, word, class or link)
         gates = (weights > 0).float()[..., None]

@@ -1,11 +1,9 @@
 """From training series to a finished stretch model."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.model_selection import StratifiedGroupKFold
 
 from protoserve._core.arrays import Array
 from protoserve.bundle.manifest import Catalogue, with_votes
@@ -14,6 +12,7 @@ from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.evaluation.scores import classification
 from protoserve_training.evaluation.scrutiny import plain_baseline
 from protoserve_training.finishing import samples_of
+from protoserve_training.folds import folds_of
 from protoserve_training.inference import answers
 from protoserve_training.models.stretches import Stretches
 from protoserve_training.objective import class_weights
@@ -27,6 +26,7 @@ from protoserve_training.stretches.candidates import (
     dilations_for,
     distances_to,
     series_of,
+    trait_candidates,
     usual_length,
 )
 from protoserve_training.stretches.votes import Votes, floors_of, weigh, without_own_rows
@@ -62,6 +62,7 @@ def _matched(examples: Examples, settings: Settings, seed: int, device: torch.de
     points = max(min(settings.points, length // 2), 1)
     dilations = dilations_for(length, points, settings.longest)
     candidates = cut_candidates(examples, settings.candidates, points, dilations, rng)
+    candidates = candidates.with_traits(trait_candidates(examples, points, rng))
     return _Matched(
         examples, candidates, distances_to(candidates.shapes, examples.elements, device)
     )
@@ -79,7 +80,10 @@ def _votes(matched: _Matched, rows: Array, recipe: Recipe, classes: int) -> Vote
     weights = class_weights(labels, classes, recipe.training.class_weight_power).to(device)
     own = torch.from_numpy(labels).to(device)
     sizes = recipe.model.ridge, recipe.model.prototypes
-    votes = weigh(distances, floors_of(distances), own[sources[usable]], own, weights, *sizes)
+    are_traits = matched.candidates.shapes.are_traits.to(device)[usable]
+    kin = own[sources[usable]]
+    floors = floors_of(distances, are_traits, own[:, None] != kin)
+    votes = weigh(distances, floors, are_traits, kin, own, weights, *sizes)
     return votes._replace(chosen=usable[votes.chosen])
 
 
@@ -100,17 +104,16 @@ def _weighed_on(train: Examples, matched: _Matched, votes: Votes, recipe: Recipe
     labels = torch.from_numpy(examples.labels).to(device)
     ridge = recipe.model.ridge * len(matched.examples) / len(examples)
     again = weigh(
-        distances, votes.floors, _kin(matched, votes), labels, weights, ridge, len(shapes.points)
+        distances,
+        votes.floors,
+        shapes.are_traits.to(device),
+        _kin(matched, votes),
+        labels,
+        weights,
+        ridge,
+        len(shapes.points),
     )
     return again._replace(chosen=votes.chosen[again.chosen])
-
-
-def _folds(examples: Examples) -> list[tuple[Array, Array]]:
-    labels, groups = examples.labels, examples.groups
-    count = min(_FOLDS, len(set(groups)), int(np.bincount(labels).max()))
-    with warnings.catch_warnings(action="ignore"):  # of classes with fewer rows than folds
-        folds = StratifiedGroupKFold(max(count, 2)).split(labels, labels, groups)
-        return [(seen, held_out) for seen, held_out in folds if len(seen) and len(held_out)]
 
 
 def _cross_validated(
@@ -118,7 +121,7 @@ def _cross_validated(
 ) -> tuple[list[Dataset], Array]:
     """Each fold, and the logits of their held-out rows, one fold after another."""
     folds, logits, examples = [], [], matched.examples
-    for seen, held_out in _folds(examples):
+    for seen, held_out in folds_of(examples, _FOLDS):
         votes = _votes(matched, seen, recipe, len(dataset.labels))
         distances = matched.distances[held_out][:, votes.chosen]
         logits.append(_GAIN * votes.logits(distances, _kin(matched, votes)))
@@ -152,7 +155,7 @@ def learn_stretches(
     held_out = Examples.join([fold.validation for fold in folds])
     temperature = calibration.temperature(logits, dataset._replace(validation=held_out))
     model.fold_temperature(temperature)
-    offsets = calibration.logit_offsets(dataset, recipe.training)
+    offsets = calibration.logit_offsets(dataset.class_sizes, dataset.labels, recipe.training)
     model.bias.data += torch.from_numpy(offsets).to(model.bias)
     called = (logits / temperature + offsets).argmax(axis=1)
     figures = classification(held_out.labels, called, dataset.labels)

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from protoserve_training.models.stretches import closeness
 
-_FLOOR_QUANTILE = 0.5  # of the training rows' distances to a stretch
+_FLOOR_QUANTILE = 0.8  # of the training rows' distances to a stretch
+_TRAIT_PREFERENCE = 3.0  # a trait is the plainer reason, where a stretch would do as well
 _NO_MATCH = 100  # a distance beyond this is that of a series where the stretch cannot lie
 _LEAST_SPREAD = 0.02  # of a stretch's distances, so that one that tells nothing is not scaled up
 _ROUNDS, _STEPS, _LAST_STEPS = 4, 60, 150
@@ -36,10 +37,13 @@ def without_own_rows(distances: Tensor, sources: Tensor) -> Tensor:
     return distances
 
 
-def floors_of(distances: Tensor) -> Tensor:
+def floors_of(distances: Tensor, are_traits: Tensor, of_others: Tensor) -> Tensor:
+    """A trait reaches as far as the other classes usually lie. `of_others` marks their rows."""
     rank = max(round(_FLOOR_QUANTILE * len(distances)), 1)
+    of_stretches = distances.kthvalue(rank, dim=0).values
+    of_traits = distances.where(of_others, torch.nan).nanmedian(dim=0).values.nan_to_num(0)
     furthest = distances.where(distances < _NO_MATCH, 0).amax(dim=0)
-    floors: Tensor = distances.kthvalue(rank, dim=0).values.minimum(furthest).clamp(min=0.05)
+    floors: Tensor = of_traits.where(are_traits, of_stretches).minimum(furthest).clamp(min=0.05)
     return floors
 
 
@@ -88,6 +92,7 @@ def _strongest(weights: Tensor, kin: Tensor, classes: int, count: int) -> Tensor
 def weigh(
     distances: Tensor,
     floors: Tensor,
+    are_traits: Tensor,
     kin: Tensor,
     labels: Tensor,
     class_weights: Tensor,
@@ -102,6 +107,7 @@ def weigh(
     targets = 2 * functional.one_hot(labels, len(class_weights)).float() - 1
     nearness = closeness(distances, floors)
     means, spreads = shares @ nearness, nearness.std(dim=0, correction=0) + _LEAST_SPREAD / floors
+    spreads = spreads / torch.where(are_traits, _TRAIT_PREFERENCE, 1)
     features, centred = (nearness - means) / spreads, targets - shares @ targets
     chosen = torch.arange(len(kin), device=kin.device)
     weights = torch.zeros_like(floors)

@@ -46,14 +46,36 @@ def _allowed(examples: Examples, dataset: Dataset) -> Array:
     return np.eye(len(dataset.labels), dtype=bool)[examples.labels]
 
 
+def check_enough(words: int, links: int) -> None:
+    if words < links:
+        raise InputError(
+            f"each word links to {links} others, and the data has {words} to choose "
+            "from. Add rows, lower model.links, or set data.language if the texts are not English."
+        )
+
+
+def uses_of(
+    words: Tensor, owners: Array, prototypes: Tensor, sources: Array | None = None
+) -> Array:
+    """For each prototype, the texts with a word nearest to it. With `sources`, other texts only."""
+    closest = []
+    for first in range(0, len(words), _BLOCK):
+        cosines = (words[first : first + _BLOCK] @ prototypes.T).cpu().numpy()
+        if sources is not None:
+            cosines[owners[first : first + _BLOCK, None] == sources] = -1
+        closest.append(cosines.argmax(axis=1))
+    pairs = np.unique([np.concatenate(closest), owners], axis=1)
+    return np.bincount(pairs[0], minlength=len(prototypes))
+
+
 @torch.no_grad()
 def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
     """Fill the model's tables with words that weigh much, and lean to their own text's label."""
     real = dataset.train.take(np.flatnonzero(dataset.train.references != ""))
     examples, settings = some_of(real, _MOST_WORDS, seed), model.settings
-    vectors, counts, _ = encoded(model, examples.elements)
+    vectors, priors, counts, _ = encoded(model, examples.elements)
     owners = np.repeat(np.arange(len(examples)), counts)
-    weights = model.weigh(vectors)
+    weights = model.weigh(vectors) * priors
     leanings = model.lean(vectors).cpu().numpy()
     fitting = leanings * _allowed(examples, dataset)[owners]
     classes, pulls = fitting.argmax(axis=1), leanings.argmax(axis=1)
@@ -65,11 +87,7 @@ def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
     shown = np.concatenate(list(map(may_be_shown, apart.word_bounds, hidden)))
     merits *= shown
     rows = _drawn(merits, classes, len(dataset.labels), settings.prototypes, seed)
-    if len(rows) < settings.links:
-        raise InputError(
-            f"each word links to {settings.links} others, and the data has {len(rows)} to choose "
-            "from. Add rows, lower model.links, or set data.language if the texts are not English."
-        )
+    check_enough(len(rows), settings.links)
 
     model.projection = _principal_axes(vectors, weights, model.projection.shape[1])
     model.prototypes = model.place(vectors[rows])
@@ -78,9 +96,7 @@ def choose_words(model: Words, dataset: Dataset, seed: int) -> list[Prototype]:
     model.strengths = torch.ones(len(rows), device=vectors.device)
 
     counting = np.flatnonzero(strengths >= np.quantile(strengths[rows], 0.05))
-    blocks = (model.place(block) @ model.prototypes.T for block in vectors[counting].split(_BLOCK))
-    closest = torch.cat([cosines.argmax(dim=1) for cosines in blocks]).cpu().numpy()
-    uses = np.bincount(np.unique([closest, owners[counting]], axis=1)[0], minlength=len(rows))
+    uses = uses_of(model.place(vectors[counting]), owners[counting], model.prototypes)
 
     prototypes, joining = [], strengths * shown
     for number, row in enumerate(rows):

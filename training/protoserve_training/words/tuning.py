@@ -1,5 +1,6 @@
 """What each word weighs and how it leans, learned from the labels of whole texts."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,16 +13,16 @@ from protoserve._core.arrays import Array
 from protoserve.kinds import Elements, batches_by_length
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.loop import Batch, batches_of, fit, tensors
+from protoserve_training.models.reading import ReadWords, WordReading
 from protoserve_training.models.words import Words
 from protoserve_training.objective import Criterion
 from protoserve_training.recipe import Training
-from protoserve_training.words.courtesies import wrapped
+from protoserve_training.words.courtesies import LONGEST_WRAPPED, with_courtesies
 
 _TOKENS_AT_ONCE = 2048
 _WARM_UP_WORDS, _WARM_UP_STEPS, _WARM_UP_TEXTS = 80_000, 200, 64
 _FROZEN_WORDS, _FROZEN_EPOCHS = 1_000_000, 10
 _WORDS_A_BATCH = 2000  # so that long texts come in smaller batches
-_LONGEST_WRAPPED = 100  # words
 _FOCUSED_WORDS = 64  # up to which a text bears the whole cost of spreading its weight
 _THRIFT, _COURTESY = 1e-3, 0.3  # what a word's weight costs, and what a courtesy's does
 
@@ -30,6 +31,7 @@ class Encoded(NamedTuple):
     """Every word of some texts, one text after another."""
 
     vectors: Tensor  # (word, width)
+    priors: Tensor  # (word,)
     counts: Array  # (text,)
     scales: Array
 
@@ -39,21 +41,29 @@ class Encoded(NamedTuple):
             [np.arange(end - n, end) for end, n in zip(ends, counts, strict=True)]
         )
         arrays = {"owners": np.repeat(np.arange(len(texts)), counts), "scales": self.scales[texts]}
-        return {"vectors": self.vectors[words], **tensors(arrays, self.vectors.device)}
+        own = {"vectors": self.vectors[words], "priors": self.priors[words]}
+        return own | tensors(arrays, self.vectors.device)
 
 
 @torch.no_grad()
-def encoded(model: Words, texts: Elements) -> Encoded:
-    apart, device = texts.apart(), model.eval().bias.device
+def by_word(
+    model: WordReading, texts: Elements, read: Callable[..., Sequence[Tensor]]
+) -> list[Tensor]:
+    """What `read` gives for each slot of a batch of windows, for every word of the texts."""
+    apart, device = texts.apart(), model.eval().token_weights.device
     assert apart is not None and apart.word_counts is not None
-    windows: list[Tensor] = [torch.zeros(0)] * len(apart.each)
+    windows: list[list[Tensor]] = [[]] * len(apart.each)
     for rows in batches_by_length(apart.each.lengths, _TOKENS_AT_ONCE):
-        vectors, present = model.encode(**tensors(apart.each.take(rows).feed(), device))
-        for row, own in zip(
-            rows, vectors[present].split(apart.word_counts[rows].tolist()), strict=True
-        ):
-            windows[row] = own
-    return Encoded(torch.cat(windows), texts.lengths, apart.scales)
+        columns = read(**tensors(apart.each.take(rows).feed(), device))
+        for place, row in enumerate(rows):
+            windows[row] = [one[place, : apart.word_counts[row]].clone() for one in columns]
+    return [torch.cat(column) for column in zip(*windows, strict=True)]
+
+
+def encoded(model: WordReading, texts: Elements) -> Encoded:
+    apart, read = texts.apart(), ReadWords(*by_word(model, texts, model.read))
+    assert apart is not None
+    return Encoded(read.vectors, read.priors, texts.lengths, apart.scales)
 
 
 def some_of(examples: Examples, most_words: int, seed: int) -> Examples:
@@ -85,10 +95,12 @@ class Tuning(nn.Module):
         super().__init__()
         self.model, self.criterion = model, criterion
 
-    def summed(self, vectors: Tensor, owners: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+    def summed(
+        self, vectors: Tensor, priors: Tensor, owners: Tensor, scales: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The texts' logits, and the words' weights."""
         model = self.model
-        weights = model.weigh(vectors) * scales[owners]
+        weights = model.weigh(vectors) * priors * scales[owners]
         logits = model.bias.expand(len(scales), -1).index_add(
             0, owners, weights[:, None] * model.lean(vectors)
         )
@@ -97,13 +109,14 @@ class Tuning(nn.Module):
     def loss(
         self,
         vectors: Tensor,
+        priors: Tensor,
         owners: Tensor,
         scales: Tensor,
         labels: Tensor,
         targets: Tensor | None = None,
         courteous: Tensor | None = None,
     ) -> Tensor:
-        logits, weights = self.summed(vectors, owners, scales)
+        logits, weights = self.summed(vectors, priors, owners, scales)
         costs = self.model.settings.focus * spread(weights, owners) + _THRIFT * weights.sum()
         if courteous is not None:
             costs = costs + _COURTESY * (weights * courteous).sum()
@@ -111,8 +124,9 @@ class Tuning(nn.Module):
         return loss
 
     def forward(self, elements: Tensor, segments: Tensor, words: Tensor, **rest: Tensor) -> Tensor:
-        vectors, present = self.model.encode(elements, segments, words)
-        return self.loss(vectors[present], **rest)
+        read = self.model.read(elements, segments, words)
+        present = read.priors > 0
+        return self.loss(read.vectors[present], read.priors[present], **rest)
 
 
 def _answers(examples: Examples, rows: Array) -> Batch:
@@ -137,21 +151,6 @@ def _warm_up(tuning: Tuning, train: Examples, seed: int) -> None:
         optimizer.zero_grad()
 
 
-def _with_courtesies(
-    texts: Elements, dataset: Dataset, rng: np.random.Generator
-) -> tuple[Elements, Array]:
-    """The wrapped texts, and for each of their words whether it was added."""
-    originals = [texts.source(row) for row in range(len(texts))]
-    longer, starts = zip(*(wrapped(text, rng) for text in originals), strict=True)
-    apart = (elements := dataset.cutter(longer)).apart()
-    assert apart is not None
-    added = [
-        (bounds[:, 0] < start) | (bounds[:, 0] >= start + len(text))
-        for bounds, start, text in zip(apart.word_bounds, starts, originals, strict=True)
-    ]
-    return elements, np.concatenate(added)
-
-
 def learn_words(
     model: Words, dataset: Dataset, settings: Training, accelerator: Accelerator, resume: Path
 ) -> list[dict[str, Any]]:
@@ -166,8 +165,8 @@ def learn_words(
 
     def batch_of(rows: Array, rng: np.random.Generator) -> Batch:
         texts, batch = train.elements.take(rows), _answers(train, rows)
-        if rng.random() < model.settings.courtesies and texts.lengths.max() <= _LONGEST_WRAPPED:
-            texts, batch["courteous"] = _with_courtesies(texts, dataset, rng)
+        if rng.random() < model.settings.courtesies and texts.lengths.max() <= LONGEST_WRAPPED:
+            texts, batch["courteous"] = with_courtesies(texts, dataset.cutter, rng)
         apart = texts.apart()
         assert apart is not None
         owners = np.repeat(np.arange(len(rows)), texts.lengths)
