@@ -17,11 +17,16 @@ from protoserve_training.models.reading import WordReading
 from protoserve_training.models.voting import PrototypeVotes
 from protoserve_training.recipe import Words as Settings
 
+_SOFTENING = 2  # calibrated probabilities are nearly all close to 1, and would tell little
+
 
 def typicality(pooled: Tensor, logits: Tensor, centroids: Tensor, tagged: bool) -> Tensor:
     """The cosine to the nearest class's mean text, lowered where no one class stands out."""
     nearness = (pooled @ unit(centroids).T).amax(dim=1).clamp(0, 1)
-    return nearness if tagged else nearness * logits.softmax(dim=1).amax(dim=1).sqrt()
+    if tagged:
+        return nearness
+    clearness = (logits / _SOFTENING).softmax(dim=1).amax(dim=1)
+    return nearness * clearness.sqrt()
 
 
 def centroids_of(vectors: Tensor, targets: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """English words that seldom decide anything, and how much less they count.
 
 An encoder spreads a text's meaning over all of its tokens, so "and" would otherwise seem as good a
-reason as the noun beside it. Negations and particles such as "off" are not listed.
+reason as the noun beside it. Negations, "when" and "off" do decide, and are not listed.
 """
 
 from string import punctuation
@@ -21,7 +21,7 @@ _WORDS = """
     and or so as if than then because of to in at on for from by with about into onto
     there here just also please
 """
-_QUESTION_WORDS, _QUESTION_WORD_WEIGHT = "what which who whom whose how when where why", 0.45
+_QUESTION_WORDS, _QUESTION_WORD_WEIGHT = "what which", 0.45
 _CLITICS = ("s", "m", "ve", "re", "ll", "d")  # after an apostrophe
 _MARKS = f"{punctuation}’‘“”…–—".replace("$", "").replace("%", "")
 
@@ -37,7 +37,7 @@ def _ids(tokenizer: Tokenizer, words: list[str]) -> list[int]:
 def token_weights(tokenizer: Tokenizer, count: int, are_final: bool) -> Array:
     """For each of `count` token ids. A word counts as its weightiest token does.
 
-    Question words often do decide. They count less only where no learned weight follows.
+    "What" and "which" decide more often. They count less only where no learned weight follows.
     """
     words = [*_WORDS.split(), *_CLITICS, *(f"'{clitic}" for clitic in _CLITICS), *_MARKS]
     weights = np.ones(count, np.float32)
