@@ -28,6 +28,18 @@ _TEXT_GOALS = {
     ("hotel", "accuracy"): "≥ 0.965",
     ("teacher", "agreement"): "≥ 0.93",
 }
+_OF_THE_HEAD = {
+    "accuracy": "the head's accuracy",
+    "recall of an added class": "the head's recall",
+    "other texts that it takes": "those that the head's takes",
+}
+_FEW_ROWS_GAPS = {
+    ("intents", "accuracy"): 0.005,
+    ("tweets", "accuracy"): 0.01,
+    ("sst2", "accuracy"): 0.01,
+    ("banking", "recall of an added class"): 0.03,
+    ("banking-tuned", "recall of an added class"): 0.03,
+}
 Results = dict[str, Result]
 Cells = Sequence[object]
 
@@ -101,6 +113,25 @@ def _models(folder: str, results: Results) -> str:
     own = _under(results, folder)
     lines = [line for row in own if not row.endswith("-twin") for line in _text_lines(row, own)]
     header = ["Row", "Figure", "Ours", "Its twin", "Goal"]
+    return _table(header, lines, own.values()) if own else _UNMEASURED
+
+
+def _few_rows(results: Results) -> str:
+    own, lines = _under(results, "few-rows"), []
+    for row, result in own.items():
+        means = {name: float(np.mean(draws)) for name, draws in result.figures.items()}
+        title = f"`{row}`, {len(result.figures['accuracy'])} draws"
+        for figure, value in means.items():
+            if figure in _OF_THE_HEAD.values():
+                continue
+            head, goal = means.get(_OF_THE_HEAD.get(figure, ""), ""), ""
+            if gap := _FEW_ROWS_GAPS.get((row, figure)):
+                goal = f"≥ {float(head) - gap:.3f}"
+            if (row, figure) == ("intents", "the same, at 7 % of its own"):
+                goal = "≥ 0.68"
+            lines.append((title, figure, value, head, _goal(value, goal)))
+            title = ""
+    header = ["Row", "Figure", "Ours", "A logistic head", "Goal"]
     return _table(header, lines, own.values()) if own else _UNMEASURED
 
 
@@ -273,6 +304,7 @@ _TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
     **{name: (partial(_scorecard, "ecg", rows), "ecg") for name, rows in SECTIONS.items()},
     "trained": (partial(_scorecard, "ecg-trained", TRAINED_ROWS), "ecg-trained"),
     "text": (partial(_models, "text"), None),
+    "few rows": (_few_rows, None),
     "papers": (partial(_models, "papers"), None),
     "series": (_series, "series"),
     "faithfulness": (_faithfulness, None),
