@@ -187,7 +187,7 @@ def likeness(samples: Tensor, present: Tensor, shapes: Shapes, starts: Tensor) -
     counts = known.sum(dim=2, keepdim=True).clamp(min=1)
     their_level, own_level = mean(theirs), mean(shapes.outlines)
     theirs, own = theirs - their_level, shapes.outlines - own_level
-    tiny = 1e-8  # with it, two level lines are alike
+    tiny = 1e-6  # with it two level lines are alike, and their rounding is no shape
     their_variance, own_variance = mean(theirs.square()) + tiny, mean(own.square()) + tiny
     covariance = mean(theirs * own) + tiny
     pearson = covariance / (their_variance * own_variance).sqrt()
