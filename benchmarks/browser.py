@@ -32,8 +32,8 @@ EXAMPLE = "node_modules/protoserve/example/index.html"
 _IN_NODE = """
 import { readFileSync } from "node:fs";
 import { load } from "protoserve/node";
-const { bundle, inputs } = JSON.parse(readFileSync(0));
-console.log(JSON.stringify(await (await load(bundle)).explain(inputs)));
+const { bundle, inputs, options } = JSON.parse(readFileSync(0));
+console.log(JSON.stringify(await (await load(bundle)).explain(inputs, options)));
 """
 _TIMED = """async (inputs) => {
   const model = await (await import("protoserve")).load("/bundle"), times = [];
@@ -54,8 +54,8 @@ def install(folder: Path) -> None:
     subprocess.run(added, cwd=folder, check=True)
 
 
-def in_node(folder: Path, bundle: Path, inputs: list[Any]) -> list[dict[str, Any]]:
-    request = json.dumps({"bundle": str(bundle.resolve()), "inputs": inputs})
+def in_node(folder: Path, bundle: Path, inputs: list[Any], **options: Any) -> list[dict[str, Any]]:
+    request = json.dumps({"bundle": str(bundle.resolve()), "inputs": inputs, "options": options})
     command = ["node", "--input-type=module", "-e", _IN_NODE]
     done = subprocess.run(command, cwd=folder, input=request, capture_output=True, text=True)
     if done.returncode:

@@ -24,7 +24,7 @@ from word_deletion import deletion
 import protoserve
 from protoserve_export import edit, export
 from protoserve_training import train
-from protoserve_training.evaluation.sentence_vectors import sentence_vectors
+from protoserve_training.evaluation.sentence_vectors import SentenceEncoder
 from protoserve_training.loop import console
 from protoserve_training.recipe import load_recipe
 
@@ -54,7 +54,7 @@ class Draw:
 
 
 def _head_answers(rows: pd.DataFrame, texts: pd.Series) -> np.ndarray:
-    seen, unseen = (sentence_vectors(MINILM, list(one)) for one in (rows.text, texts))
+    seen, unseen = map(SentenceEncoder(MINILM), (list(rows.text), list(texts)))
     return LogisticRegression(C=100, max_iter=1000).fit(seen, list(rows.label)).predict(unseen)
 
 

@@ -28,6 +28,7 @@ _TEXT_GOALS = {
     ("hotel", "accuracy"): "≥ 0.965",
     ("teacher", "agreement"): "≥ 0.93",
 }
+_CLEANLAB = "cleanlab's best"
 _OF_THE_HEAD = {
     "accuracy": "the head's accuracy",
     "recall of an added class": "the head's recall",
@@ -135,6 +136,31 @@ def _few_rows(results: Results) -> str:
     return _table(header, lines, own.values()) if own else _UNMEASURED
 
 
+def _audits(results: Results) -> str:
+    own = _under(results, "audit")
+
+    def cell(figure: str, figures: dict[str, float]) -> str:
+        blind_goal = figures["other classes' accuracy"] - 0.01
+        goals = {
+            "seconds": "≤ 120",
+            "flipped labels found": f"≥ {figures[_CLEANLAB]:.3f}",
+            "rank of the planted phrase": "≤ 10",
+            "with it, after --ignore": f"≥ {blind_goal:.3f}",
+            "flips of three words or fewer": "≥ 0.8",
+            "flips that are true": "≥ 1",
+        }
+        value = figures[figure]
+        goal = _goal(round(value, 3), goals.get(figure, ""))
+        return (shown(value) if isinstance(value, float) else f"{value:,}") + f" ({goal})" * bool(
+            goal
+        )
+
+    names = next(iter(own.values())).figures if own else []
+    lines = [[name, *(cell(name, one.figures) for one in own.values())] for name in names]
+    header = ["Figure (and goal)", *(f"`{task}`" for task in own)]
+    return _table(header, lines, own.values()) if own else _UNMEASURED
+
+
 def _series_mean(results: Results, figure: str) -> float:
     return float(np.mean([one[figure] for one in results["series"].figures.values()]))
 
@@ -146,7 +172,7 @@ def _series(results: Results) -> str:
     twice = sum(one["deleted"] >= 2 * one["at random"] for one in sets.values())
     slower = sum(one["rate"] < one["MiniRocket rate"] for one in sets.values())
     lines: list[tuple[str, Any, str]] = [
-        ("Mean accuracy", mean("accuracy"), "≥ 0.92"),
+        ("Mean accuracy", mean("accuracy"), f"≥ {mean('MiniRocket accuracy') - 0.01:.3f}"),
         ("MiniRocket's", mean("MiniRocket accuracy"), ""),
         (f"Furthest behind it, on {furthest}", behind[furthest], "≤ 0.08"),
         ("Fall in the label's probability without the top three pieces", mean("deleted"), ""),
@@ -305,6 +331,7 @@ _TABLES: dict[str, tuple[Callable[[Results], str], str | None]] = {
     "trained": (partial(_scorecard, "ecg-trained", TRAINED_ROWS), "ecg-trained"),
     "text": (partial(_models, "text"), None),
     "few rows": (_few_rows, None),
+    "audit": (_audits, None),
     "papers": (partial(_models, "papers"), None),
     "series": (_series, "series"),
     "faithfulness": (_faithfulness, None),

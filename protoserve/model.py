@@ -6,6 +6,7 @@ import warnings
 import weakref
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from protoserve.bundle.hub import HUB
 from protoserve.bundle.manifest import Manifest, Prototype
 from protoserve.bundle.opening import GRAPH, bundle_files, write_files
 from protoserve.errors import InputWarning, UsageError, beyond_slim
+from protoserve.flips import flips_of
 from protoserve.kinds import Cutter, Elements, batches_by_length
 from protoserve.pictures.svg import model_svg
 from protoserve.results import Results
@@ -68,24 +70,30 @@ class Network:
         self._bias = self.session.run(["bias"], trial)[0]
         self._nothing = self.run(example).take(slice(0, 0))
 
-    def explain(self, elements: Elements) -> Results:
+    def explain(
+        self, elements: Elements, against: int | None = None, flip: bool = False
+    ) -> Results:
+        """`against` is a class's number. The manifest's `question` checks both."""
         views, apart = elements.views(), elements.apart()
         if views and len(views.each) > 1:
             outputs = Outputs.added(list(map(self.run, views.each)), views.shares, self._bias)
         else:
-            outputs = self.run(apart.each if apart else elements)
+            outputs = self.run(apart.each if apart else elements, None if apart else against)
             outputs = gathered(outputs, apart, self._bias) if apart else outputs
-        return Results(self.bundle, self._bias, elements, outputs)
+        results = Results(self.bundle, self._bias, elements, outputs.opposed(against))
+        if not flip:
+            return results
+        return replace(results, flips=flips_of(results, lambda many: self.explain(self.cut(many))))
 
     def call(self, feed: dict[str, Array]) -> Outputs:
         found = self.session.run(self._names, self.bundle.graph_inputs(feed))
         return Outputs(**dict(zip(self._names, found, strict=True)))
 
-    def _call(self, elements: Elements) -> Outputs:
+    def _call(self, elements: Elements, against: int | None) -> Outputs:
         """A slot for each prototype is gathered at once, or many rows would fill the memory."""
-        return gathered(self.call(elements.feed()), None, self._bias)
+        return gathered(self.call(elements.feed()).opposed(against), None, self._bias)
 
-    def run(self, elements: Elements) -> Outputs:
+    def run(self, elements: Elements, against: int | None = None) -> Outputs:
         """The outputs for the graph's own rows, in batches."""
         if not len(elements):
             return self._nothing
@@ -93,7 +101,7 @@ class Network:
         longest = int(lengths.max())
         size = max(self.budget // longest, 1)
         if len(lengths) <= size:
-            return self._call(elements)
+            return self._call(elements, against)
         even = lengths.min() == longest
         batches: list[Array] | list[slice] = (
             [slice(start, start + size) for start in range(0, len(lengths), size)]
@@ -102,7 +110,7 @@ class Network:
         )
 
         def run_batch(rows: Array | slice) -> Outputs:
-            outputs = self._call(elements.take(rows))
+            outputs = self._call(elements.take(rows), against)
             return outputs if even else outputs.fitted(longest)
 
         if self._threads == 1:
@@ -161,17 +169,25 @@ class Model:
         return self.bundle.prototypes
 
     def explain(
-        self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top: int | None = None,
+        top_classes: int | None = None,
+        against: str | None = None,
+        flip: bool = False,
     ) -> Results:
         """Classify and explain a list, an array, a column or a data frame of inputs.
 
         `top` keeps that many pieces of evidence a row, and `top_classes` the figures of that many
-        classes in its JSON.
+        classes in its JSON. `against` names a class to explain the label against, in place of the
+        runner-up. With `flip`, a text's row has the fewest words whose removal changes its answer.
         """
+        question = self.manifest.question(against, flip)
         elements = self.network.cut(self.manifest.listed(inputs))
         for caution in self.manifest.input.cautions(elements):
             warnings.warn(caution, InputWarning, stacklevel=2)
-        results = self.network.explain(elements)
+        results = self.network.explain(elements, *question)
         return results.indexed_as(inputs).top(top, top_classes)
 
     def to_html(self) -> str:

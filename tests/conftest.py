@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from browser import install
 from hearts import fibrillating, laid, median_beats
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import expect, sync_playwright
 from support import FIXTURES, ROOT, examples, serving
 
 import protoserve
@@ -22,6 +24,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+expect.set_options(timeout=30_000)
 
 
 def pytest_collection_modifyitems(items):
@@ -97,3 +100,26 @@ def server():
     )
     with serving(PROTOSERVE_MODEL=f"ecg,{named}") as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on any error, dialog or request to another origin."""
+    page, trouble = browser.new_page(viewport={"width": 1100, "height": 800}), []
+    page.allowed, page.expected = ["file:", "data:", "blob:"], []
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    page.on(
+        "request",
+        lambda request: request.url.startswith(tuple(page.allowed)) or trouble.append(request.url),
+    )
+    yield page
+    page.close()
+    assert [one for one in trouble if not str(one).startswith(tuple(page.expected))] == []

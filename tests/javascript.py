@@ -1,5 +1,7 @@
 """Holding the JavaScript package to Python's answers."""
 
+import warnings
+
 import pytest
 from browser import in_node
 
@@ -17,10 +19,11 @@ def assert_alike(found, expected):
         assert found == pytest.approx(expected, abs=1e-3)
 
 
-def assert_same_in_node(npm_app, bundle, inputs):
+def assert_same_in_node(npm_app, bundle, inputs, **options):
     model = protoserve.load(bundle)
-    expected = model.network.explain(model.network.cut(inputs)).to_dicts()
-    for found, row in zip(in_node(npm_app, bundle, inputs), expected, strict=True):
+    with warnings.catch_warnings(action="ignore", category=protoserve.InputWarning):  # of gaps
+        expected = model.explain(inputs, **options).to_dicts()
+    for found, row in zip(in_node(npm_app, bundle, inputs, **options), expected, strict=True):
         for piece in (*found["evidence"], *row["evidence"]):
             # Rounding orders prototypes that are equally near, and the sentence may name either.
             piece["prototypes"] = [near["similarity"] for near in piece["prototypes"]]

@@ -25,6 +25,9 @@ export default typescript.config(
   {
     files: scripts,
     extends: [js.configs.recommended],
-    languageOptions: { sourceType: "script", globals: { ...globals.browser, protoserveReport: "readonly" } },
+    languageOptions: {
+      sourceType: "script",
+      globals: { ...globals.browser, protoserve: "readonly", protoserveReport: "readonly" },
+    },
   },
 );

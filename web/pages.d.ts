@@ -63,3 +63,55 @@ interface Whole extends Beats {
   unreadable: Span[];
   episodes: Episode[];
 }
+
+/** The pictures of protoserve.js. */
+declare const protoserve: { extend(make: (parts: Record<string, any>) => object): void };
+
+/** A row of an audited table. `key` tells it from every other. */
+interface AuditRow {
+  key: number;
+  place: string;
+  text: string;
+  label: string;
+  series?: number[][];
+}
+
+interface AuditFinding {
+  finding: "label" | "phrase" | "duplicate" | "confusion" | "unlike";
+  text: string;
+  label: string;
+  suggested: string;
+  evidence: string;
+  subject: AuditRow | null;
+  examples: AuditRow[];
+  figures: { fits?: boolean; shortcut?: boolean; part?: string };
+}
+
+/** `auditing/copying.py` writes it. */
+interface TableCopy {
+  name: string;
+  head: string;
+  lines: string[];
+  slots: Record<number, [line: number, before: string, after: string]>;
+  labels: [label: string, cell: string][];
+}
+
+interface Difference {
+  count: number;
+  old: number;
+  new: number;
+  difference: number;
+  interval: number[];
+  fixed: number;
+  broken: number;
+}
+
+/** `evaluation/comparing.py` writes it. */
+interface Comparison {
+  verdict: string;
+  sentence: string;
+  accuracy: Difference;
+  recall: Record<string, Difference>;
+  changed: { id: string | number; label: string; before: string; after: string; outcome: string }[];
+  sides: { version: string; rows: object[]; prototypes: object[] }[];
+}

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,8 @@ from protoserve._core.arrays import Array
 from protoserve._core.device import Session
 from protoserve.bundle.manifest import Prototype
 from protoserve.errors import UsageError
-from protoserve.kinds import Elements, batches_by_length
+from protoserve.kinds import Cutter, Elements, batches_by_length, pattern_of
+from protoserve.kinds.text import TextSpec
 from protoserve.model import Model
 from protoserve.results.gathering import gathered
 from protoserve.results.outputs import Outputs
@@ -100,15 +101,32 @@ class TextTable(Table):
         """Return the new prototypes' ids."""
         return _add_texts(self, self.model, rows)
 
+    def cut(self, rows: Rows) -> Elements:
+        with rows.naming_places():
+            return Cutter(self.spec, self.bundle.tokenizer)(rows.inputs)
 
-def _add_texts(table: Table, model: Model, rows: Rows) -> list[str]:
+    def ignore(self, phrases: Sequence[str]) -> None:
+        """A word model also loses the prototypes that are words of these phrases."""
+        assert isinstance(self.spec, TextSpec)
+        self.spec = self.spec.ignoring(phrases)
+        pattern = pattern_of(tuple(self.spec.ignored))
+
+        def is_ignored(one: Prototype) -> bool:
+            (span,) = one.spans
+            found = pattern.finditer(one.input)
+            return any(at.start() < span["end"] and span["start"] < at.end() for at in found)
+
+        if self.bundle.manifest.family == "words":
+            self.remove({one.id for one in self.prototypes if is_ignored(one)})
+
+
+def _add_texts(table: TextTable, model: Model, rows: Rows) -> list[str]:
     if not table.shared:
         raise UsageError(
             "SESM's prototypes show what a part resembles, and have no say in the answer. Teach it "
             "with `train --from`."
         )
-    with rows.naming_places():
-        elements = model.network.cut(rows.inputs)
+    elements = table.cut(rows)
     hidden = hiding(model, elements)
     if "leanings" in table.columns:
         return _add_words(table, model, rows, elements, hidden)

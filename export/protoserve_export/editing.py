@@ -112,12 +112,18 @@ def _check_what_is_left(table: "Table | StretchTable", model: Model) -> None:
 
 
 def _noted(
-    model: Model, removed: int, added: int, new_classes: list[str], recall: Mapping[str, float]
+    model: Model,
+    removed: int,
+    added: int,
+    new_classes: list[str],
+    ignore: Sequence[str],
+    recall: Mapping[str, float],
 ) -> str:
     """The card, with a note that quotes nothing."""
     note = (
         f"Edited from version {model.version}: {removed} prototype(s) removed and {added} added. "
         + f"New classes: {len(new_classes)}. " * bool(new_classes)
+        + f"It ignores {len(ignore)} more phrase(s), which the manifest lists. " * bool(ignore)
         + "".join(
             f"The threshold of {name} gives a recall of {one:g}. " for name, one in recall.items()
         )
@@ -147,6 +153,7 @@ def edit(
     remove: Sequence[str] = (),
     add: str | Path | None = None,
     erase: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     data: str | Path | None = None,
     recall: Mapping[str, float] | None = None,
     text_columns: Sequence[str] = (),
@@ -156,15 +163,17 @@ def edit(
 ) -> dict[str, Any]:
     """Write an edited copy of a bundle at `out`, and say what was done.
 
-    `remove` has prototypes' ids, `erase` training texts, and `add` is a labelled file. With `data`,
-    `changed` lists its rows whose label is now another. `recall` sets classes' thresholds, so that
-    each finds that share of its rows in `data`. An edited bundle at `out` is replaced only with
-    `overwrite`.
+    `remove` has prototypes' ids, `erase` training texts, and `add` is a labelled file. The model
+    becomes blind to the phrases in `ignore`. With `data`, `changed` lists its rows whose label is
+    now another. `recall` sets classes' thresholds, so that each finds that share of its rows in
+    `data`. An edited bundle at `out` is replaced only with `overwrite`.
     """
-    if isinstance(remove, str) or isinstance(erase, str):
-        raise UsageError("remove and erase take lists. For one, write [value].")
-    if not (remove or erase or recall or add is not None):
-        raise UsageError("there is nothing to do. Pass --remove, --erase, --add or --recall.")
+    if any(isinstance(one, str) for one in (remove, erase, ignore)):
+        raise UsageError("remove, erase and ignore take lists. For one, write [value].")
+    if not (remove or erase or ignore or recall or add is not None):
+        raise UsageError(
+            "there is nothing to do. Pass --remove, --erase, --add, --ignore or --recall."
+        )
     if recall and data is None:
         raise UsageError("--recall is set on labelled rows. Pass them with --data.")
     model, target = load(bundle, device="cpu"), Path(out)
@@ -189,6 +198,10 @@ def edit(
         examples = replace(examples, inputs=masker.mask(examples.inputs))
     if missing := sum(not ids for ids in found):
         warnings.warn(f"no prototype holds {missing} of the texts.", InputWarning, stacklevel=2)
+    if ignore:
+        if not isinstance(table, TextTable) or model.manifest.input.kind not in ("words", "text"):
+            raise UsageError("--ignore is for models of single texts, such as the recipe `text`'s.")
+        table.ignore(ignore)
     if new_classes := _new_classes(model, examples) if examples else []:
         assert isinstance(table, Table)
         table.add_classes(new_classes)
@@ -198,7 +211,7 @@ def edit(
     table.settle()
     removed = sorted(model.prototypes.keys() - {one.id for one in table.prototypes})
     with whole(target) as draft:
-        card = _noted(model, len(removed), len(added), new_classes, recall or {})
+        card = _noted(model, len(removed), len(added), new_classes, ignore, recall or {})
         thresholds = model.manifest.thresholds
         thresholds = thresholds and thresholds | dict.fromkeys(new_classes, 0.5)
         table.write(draft, card, thresholds)

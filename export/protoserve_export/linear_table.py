@@ -27,8 +27,7 @@ class LinearTable(TextTable):
         """They become training texts like the rest."""
         model, settings = self.model, self._recipe.model
         assert isinstance(settings, Words)
-        with rows.naming_places():
-            texts = model.network.cut(rows.inputs)
+        texts = self.cut(rows)
         apart = texts.apart()
         assert apart is not None
         vectors, weights = word_outputs(self, texts, "vectors", "weights")[1]

@@ -64,6 +64,7 @@ class Table:
         self._held = {c.name.removeprefix(TABLE): c for c in constants if c.name.startswith(TABLE)}
         self.columns = {name: numpy_helper.to_array(one) for name, one in self._held.items()}
         self.prototypes, self.slots = list(bundle.catalogue.prototypes), bundle.manifest.slots
+        self.spec = bundle.manifest.input
         self.labels, self.tagged = list(bundle.manifest.labels), bool(bundle.manifest.thresholds)
         if "strengths" in self.columns:  # an int8 graph of format 3 lacks the tables it never reads
             kin = [bundle.manifest.labels.index(one.label) for one in self.prototypes]
@@ -187,6 +188,7 @@ class Table:
             card,
             files,
             labels=self.labels,
+            input=self.spec,
             slots=self.slots,
             thresholds=thresholds,
         )

@@ -32,6 +32,8 @@ class Options:
     between: list[str] | None = None  # two times
     window_s: float | None = None  # of the table "windows"
     events: str | None = None  # a file, whose rows take the windows' place
+    against: str | None = None
+    flip: bool = False
 
 
 def shown(name: str) -> str:

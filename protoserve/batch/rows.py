@@ -68,8 +68,9 @@ class Explaining(_Counted):
             ids = np.array(rows.ids) if numbered else np.array(list(map(str, rows.ids)), object)
             truncated = []
             for start in range(0, len(ids), _BLOCK):
+                block, options = rows.inputs[start : start + _BLOCK], self.options
                 with rows.naming_places(start):
-                    results = self.model.explain(rows.inputs[start : start + _BLOCK])
+                    results = self.model.explain(block, against=options.against, flip=options.flip)
                 truncated += (start + np.flatnonzero(results.truncated)).tolist()
                 yield replace(results, leading={"id": ids[start : start + _BLOCK]})
             if truncated:

@@ -1,6 +1,7 @@
 """The JSON files of a bundle."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ from protoserve.bundle.pipeline import Pipeline
 from protoserve.errors import UsageError
 from protoserve.kinds import InputSpec
 from protoserve.kinds.series import Windows
+from protoserve.kinds.text import TextSpec
 from protoserve.tables.columns import Cells
 from protoserve.tables.files import Columns, Data, Rows, Trained, inputs_of, read_rows
 
 FORMAT_VERSION = 4
 MOST_SHOWN = 200  # prototypes on a page
+_MOST_NAMED = 10  # classes in a message
 Family = Literal["sesm", "gaprotonet", "phrases", "words", "stretches", "black-box"]
 
 
@@ -79,6 +82,24 @@ class Manifest(BaseModel, frozen=True):
         if self.cells is None:
             raise UsageError(f"this model takes {self.input.noun}, which no table holds.")
         return read_rows(data, self.cells, columns, labelled=labelled, trained=self.trained)
+
+    def question(self, against: str | None, flip: bool) -> tuple[int | None, bool]:
+        """What a caller asks beyond the label, checked, with `against` as a class's number."""
+        if (against is not None or flip) and self.thresholds:
+            name = "flip" if flip else "against"
+            raise UsageError(f"{name}: each of this model's tags is decided alone. Leave it out.")
+        if flip and not (isinstance(self.input, TextSpec) and len(self.input.text_names) == 1):
+            raise UsageError(
+                f"flip: it is for texts, and this takes {self.input.noun}. Leave it out."
+            )
+        if against is None:
+            return None, flip
+        if against not in self.labels:
+            near = get_close_matches(against, self.labels, _MOST_NAMED, cutoff=0)
+            raise UsageError(
+                f"against: the model has no class {against!r}. Name one, as in: {', '.join(near)}."
+            )
+        return self.labels.index(against), flip
 
     def listed(self, inputs: Any) -> list[Any]:
         return inputs_of(inputs, self.cells, self.trained)

@@ -12,7 +12,7 @@ import typer
 
 from protoserve import __version__
 from protoserve._core.memory import collect_seldom, keep_freed_memory
-from protoserve.cli import data, edit, evaluate, export, inspect, score, serve, train
+from protoserve.cli import audit, data, edit, evaluate, export, inspect, score, serve, train
 from protoserve.cli.terminal import say
 from protoserve.errors import InputWarning, ProtoserveError, UsageError
 
@@ -40,6 +40,7 @@ for command in (
     train.train,
     export.export,
     evaluate.evaluate,
+    audit.audit,
     edit.edit,
     serve.serve,
     serve.store,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from protoserve.cli.options import Encoding, LabelColumn, OverwriteBundle, TextColumn
+from protoserve.cli.options import Encoding, Ignore, LabelColumn, OverwriteBundle, TextColumn
 from protoserve.cli.terminal import print_table, say
 from protoserve.errors import UsageError
 
@@ -32,6 +32,7 @@ def edit(
     erase: Annotated[
         list[str] | None, Option(help="A training text, or words, that no prototype may hold.")
     ] = None,
+    ignore: Ignore = None,
     data: Annotated[Path | None, Option(help="Show which answers on this file change.")] = None,
     recall: Annotated[
         list[str] | None, Option(help="CLASS=0.9 sets its threshold to find that share in --data.")
@@ -41,7 +42,7 @@ def edit(
     encoding: Encoding = None,
     overwrite: OverwriteBundle = False,
 ) -> None:
-    """Remove, erase or add prototypes, or set thresholds, with no training."""
+    """Remove, erase or add prototypes, ignore phrases or set thresholds, with no training."""
     from protoserve_export.editing import edit as edited
 
     report = edited(
@@ -50,6 +51,7 @@ def edit(
         remove=",".join(remove or []).replace(",", " ").split(),
         add=add,
         erase=erase or [],
+        ignore=ignore or [],
         data=data,
         recall=dict(map(_wanted_recall, recall or [])),
         text_columns=text_column or [],

@@ -4,13 +4,15 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from protoserve.cli.options import Device, Encoding, LabelColumn, Lead, TextColumn
-from protoserve.cli.terminal import percent, print_table
+from protoserve.cli.terminal import percent, print_table, printable, say
+from protoserve.errors import UsageError
 
 _MEASURES = ("recall", "precision", "f1")
 _MOST_CONFUSED = 24  # classes, for their matrix to fit a terminal
+_MOST_CHANGED = 20
 
 
 def _print_classes(figures: dict[str, Any]) -> None:
@@ -134,7 +136,9 @@ def _print_handed_over(figures: dict[str, Any]) -> None:
 
 
 def evaluate(
-    bundle: Annotated[list[str], Argument(help="A bundle's folder, or ecg. Several are compared.")],
+    bundle: Annotated[
+        list[str], Argument(help="A bundle's folder, or ecg. Or the old and the new.")
+    ],
     data: Annotated[Path, Option(help="A labelled file, or a folder of annotated WFDB records.")],
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     records: Annotated[
@@ -149,12 +153,21 @@ def evaluate(
     label_column: LabelColumn = None,
     faithfulness: Annotated[bool, Option(help="Test the explanations too.")] = True,
     train: Annotated[Path | None, Option(help="Training data, for a linear baseline.")] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="Of two bundles: a page of the rows that changed.")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool, Option("--fail-if-worse", help="Exit with 1 if the second bundle is clearly worse.")
+    ] = False,
     encoding: Encoding = None,
     device: Device = "auto",
 ) -> None:
     """Measure a bundle's accuracy, and whether its explanations are true."""
+    from protoserve_training.evaluation.evaluating import NOT_COMPARABLE
     from protoserve_training.evaluation.evaluating import evaluate as measure
 
+    if fail_if_worse and len(bundle) != 2:
+        raise UsageError(NOT_COMPARABLE)
     figures = measure(
         bundle if len(bundle) > 1 else bundle[0],
         data,
@@ -167,14 +180,50 @@ def evaluate(
         device=device,
         encoding=encoding,
         train=train,
+        out=out,
     )
     if as_json:
         print(json.dumps(figures, indent=1))
-        return
+    else:
+        _print_all(figures, bundle)
+    if out:
+        say(f"Wrote {out}")
+    if fail_if_worse and "comparison" not in figures:
+        raise UsageError(NOT_COMPARABLE)
+    raise Exit(int(fail_if_worse and figures["comparison"]["verdict"] == "worse"))
+
+
+def _print_comparison(comparison: dict[str, Any]) -> None:
+    def points(one: dict[str, Any]) -> list[str]:
+        low, high = one["interval"]
+        return [f"{100 * one['difference']:+.1f}", f"{100 * low:+.1f} to {100 * high:+.1f}"]
+
+    moved = [item for item in comparison["recall"].items() if item[1]["fixed"] + item[1]["broken"]]
+    moved.sort(key=lambda item: item[1]["difference"])
+    print_table(
+        ["", "Rows", "Old", "New", "Points", "Interval", "Fixed", "Broken"],
+        [
+            [name, one["count"], one["old"], one["new"], *points(one), one["fixed"], one["broken"]]
+            for name, one in [("All", comparison["accuracy"]), *moved]
+        ],
+        "Accuracy, and the recall of each class in which something changed",
+    )
+    if changed := comparison["changed"]:
+        print_table(
+            ["Id", "Label", "Old", "New", ""],
+            [list(row.values())[1:] for row in changed[:_MOST_CHANGED]],
+            f"Answers that changed: {len(changed):,}. -o shows their explanations",
+        )
+    print(printable(comparison["sentence"]))
+
+
+def _print_all(figures: dict[str, Any], bundle: list[str]) -> None:
     if len(bundle) == 1:
         _print_one(figures)
     if len(bundle) > 1 or figures.get("baselines"):
         _print_compared(figures.get("bundles", {bundle[0]: figures}) | figures.get("baselines", {}))
+    if "comparison" in figures:
+        _print_comparison(figures["comparison"])
 
 
 def _print_compared(each: dict[str, dict[str, Any]]) -> None:

@@ -15,6 +15,9 @@ TextColumn = Annotated[
         help="The input's column. Give it twice for pairs, or once for each channel of a series."
     ),
 ]
+Ignore = Annotated[
+    list[str] | None, Option(help="A phrase that is cut from every text before the model reads it.")
+]
 LabelColumn = Annotated[str | None, Option(help="The label's column.")]
 Encoding = Annotated[
     str | None, Option(help="Of text files that are not UTF-8, UTF-16 or Windows-1252: cp1251.")

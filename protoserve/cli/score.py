@@ -56,6 +56,12 @@ def score(
     top_classes: Annotated[
         int | None, Option(min=2, help="In JSON and CSV, give figures for this many classes.")
     ] = None,
+    against: Annotated[
+        str | None, Option(help="Explain each label against this class, not the runner-up.")
+    ] = None,
+    flip: Annotated[
+        bool, Option("--flip", help="Add the fewest words whose removal changes a text's answer.")
+    ] = False,
     abnormal: Annotated[bool, Option("--abnormal", help="Leave normal beats out.")] = False,
     format: Annotated[str, Option(help="The results' suffix, with -o FOLDER/.")] = "parquet",
     engine: Annotated[
@@ -110,6 +116,12 @@ def score(
     flags |= {} if recordings else {"fs": fs, "lead": lead}
     if not ecg and (given := [f"--{name}" for name, value in flags.items() if value]):
         raise UsageError(f"{' and '.join(given)}: only for ECG, and {model} is not.")
+    if recordings and (against is not None or flip):
+        raise UsageError("--against and --flip are for rows, not for recordings. Leave them out.")
+    try:
+        loaded.manifest.question(against, flip)
+    except UsageError as error:
+        raise UsageError(f"--{error}") from None
     if start and not (start := start_in(start)):
         raise UsageError("--start is no time. Write it as 2025-03-01T08:30:00, or as 08:30.")
     if between and beats:
@@ -138,6 +150,8 @@ def score(
         list(between) if between else None,
         window,
         events,
+        against,
+        flip,
     )
     done = True
     if target and suffix:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from protoserve.cli.options import Encoding, LabelColumn, TextColumn
+from protoserve.cli.options import Encoding, Ignore, LabelColumn, TextColumn
 from protoserve.cli.terminal import say
 
 
@@ -40,6 +40,7 @@ def train(
     teacher: Annotated[
         str | None, Option(help="A Hugging Face classifier, by name or folder, to label the texts.")
     ] = None,
+    ignore: Ignore = None,
     encoding: Encoding = None,
     log_with: Annotated[list[str] | None, Option(help="tensorboard or mlflow.")] = None,
     seed: Annotated[int | None, Option(help="Short for --set training.seed=N.")] = None,
@@ -58,6 +59,7 @@ def train(
         "data.columns.group": group_column,
         "data.columns.encoding": encoding,
         "data.columns.tag_separator": tag_separator,
+        "data.ignore": ignore,
         "data.teacher": teacher,
         "training.seed": seed,
         "twin": twin or None,

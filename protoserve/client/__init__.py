@@ -18,6 +18,7 @@ from protoserve.client.stream import RemoteStream
 from protoserve.ecg.choice import LeadChoice, named_leads
 from protoserve.ecg.rhythm.limits import checked_limits
 from protoserve.errors import InputError, InputWarning, ProtoserveError, UsageError, first_line
+from protoserve.flips import MOST_FLIPS
 from protoserve.kinds import joined, spec_of
 from protoserve.results.explanation import Explanation, drawable
 from protoserve.signals.formats import files_of, resolve, split_part
@@ -101,7 +102,13 @@ class Client:
         raise ProtoserveError(f"{self._http.base_url}: its model keeps changing. Try again later.")
 
     def explain(
-        self, inputs: Iterable[Any], *, top: int | None = None, top_classes: int | None = None
+        self,
+        inputs: Iterable[Any],
+        *,
+        top: int | None = None,
+        top_classes: int | None = None,
+        against: str | None = None,
+        flip: bool = False,
     ) -> list[Explanation]:
         """Classify and explain any number of inputs, in requests that fit the server's limits."""
         about = self._about or self._description()
@@ -109,16 +116,18 @@ class Client:
         cells, columns = spec_of(about["input"]["kind"]).cells, about["input"].get("columns")
         sources = inputs_of(inputs, cells and cells._replace(joins=bool(columns)), trained)
         encoded = [_encoded(source, row) for row, source in enumerate(sources)]
+        most = min(limits["max_rows"], MOST_FLIPS) if flip else limits["max_rows"]
+        asked = {"top_classes": top_classes, "against": against, "flip": flip}
         rows: list[Explanation] = []
         while len(rows) < len(sources):
-            ahead = encoded[len(rows) : len(rows) + limits["max_rows"]]
+            ahead = encoded[len(rows) : len(rows) + most]
             fitting = (
                 np.cumsum([len(one) + 1 for one in ahead]) < limits["max_explain_bytes"] - 500
             ).sum()
             body = {
                 "inputs": list(map(orjson.Fragment, ahead[: max(fitting, 1)])),
                 "top": top,
-                **({"top_classes": top_classes} if top_classes else {}),
+                **{name: value for name, value in asked.items() if value},
                 **self._named,
             }
             ask = partial(

@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny
 
 from protoserve.kinds._channel_traits import TRAITS
 from protoserve.kinds._elements import Apart, Elements, Layout, Measure, Views, batches_by_length
+from protoserve.kinds._ignored import pattern_of
 from protoserve.kinds._joined import Joined, joined
 from protoserve.kinds._spans import Spans, find_spans, span_dicts
 from protoserve.kinds._spec import WORTH_TELLING, Cutter, Spec, json_list, listed, numbers, quoted
-from protoserve.kinds._word_bounds import UNSPACED
+from protoserve.kinds._word_bounds import UNSPACED, word_bounds
 
 __all__ = [
     "TRAITS",
@@ -37,9 +38,11 @@ __all__ = [
     "json_list",
     "listed",
     "numbers",
+    "pattern_of",
     "quoted",
     "span_dicts",
     "spec_of",
+    "word_bounds",
 ]
 
 

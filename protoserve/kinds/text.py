@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -13,6 +13,7 @@ from protoserve._core.arrays import Array
 from protoserve.errors import InputError
 from protoserve.kinds._elements import Elements
 from protoserve.kinds._emoji import Offsets, in_the_original, spelled_out
+from protoserve.kinds._ignored import with_ignored, without_ignored
 from protoserve.kinds._joined import Joined, by_column, joined
 from protoserve.kinds._sequences import Row, Sequences
 from protoserve.kinds._spans import Spans
@@ -59,6 +60,8 @@ class TextSpec(WrittenSpec, frozen=True):
     columns: list[str] = []  # that a text is made of, if there are several
     # The names of the emoji that the tokenizer lacks.
     emoji: dict[str, str] = Field(default={}, exclude_if=lambda names: not names)
+    # Phrases that are cut from a text before it is read.
+    ignored: list[str] = Field(default=[], exclude_if=lambda phrases: not phrases)
 
     noun = "a text"
     cells = Cells(texts=1)
@@ -67,6 +70,17 @@ class TextSpec(WrittenSpec, frozen=True):
         if self.columns:
             inputs = [joined(value, self.columns, row) for row, value in enumerate(inputs)]
         return [checked_text(value, row) for row, value in enumerate(inputs)]
+
+    def seen(self, text: str) -> str:
+        """With spaces in place of the phrases that the model is blind to."""
+        return without_ignored(text, self.ignored)
+
+    def spelled_out(self, text: str) -> str:
+        """As the tokenizer is given it."""
+        return spelled_out(self.seen(text), self.emoji)
+
+    def ignoring(self, phrases: Sequence[str]) -> Self:
+        return self.model_copy(update={"ignored": with_ignored(self.ignored, phrases)})
 
     def json_form(self, longest_text: int) -> dict[str, Any]:
         text = super().json_form(longest_text)
@@ -94,7 +108,8 @@ class TextSpec(WrittenSpec, frozen=True):
 
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
         texts = self.texts_of(inputs)
-        rows = token_rows(tokenizer, texts, self.emoji)
+        read = token_rows(tokenizer, list(map(self.seen, texts)), self.emoji)
+        rows = [row._replace(source=text) for row, text in zip(read, texts, strict=True)]
         check_visible([len(row.values) for row in rows])
         return Sequences(rows, self.pad_id, self.neutral_id, self.pad_left)
 
@@ -109,12 +124,19 @@ class TextSpec(WrittenSpec, frozen=True):
             counts = np.diff(totals[np.append(0, apart.counts.cumsum())], axis=0)
         return np.asarray(counts[:, 0] / (counts[:, 1] + 2))  # one rare word is no gibberish
 
+    def digits(self, elements: Elements) -> Array:
+        """Each text's share of digits, among its letters and digits."""
+        texts = (self.seen(elements.source(row)) for row in range(len(elements)))
+        return np.array(
+            [len(_DIGIT.findall(one)) / (len(_ALNUM.findall(one)) or 1) for one in texts]
+        )
+
     def plainness(self, elements: Elements) -> Array:
         """An encoder puts random letters near names and hashtags, so nearness cannot tell them."""
         plainness = super().plainness(elements)
         for usual, shares_of in (
             (self.usual_fragments, self.fragments),
-            (self.usual_digits, digits),
+            (self.usual_digits, self.digits),
         ):
             if usual < 1:
                 plainness = plainness * ((1 - shares_of(elements)) / (1 - usual)).clip(0, 1) ** 2
@@ -125,12 +147,6 @@ class TextSpec(WrittenSpec, frozen=True):
 
 
 SPEC = TextSpec
-
-
-def digits(elements: Elements) -> Array:
-    """Each text's share of digits, among its letters and digits."""
-    texts = (elements.source(row) for row in range(len(elements)))
-    return np.array([len(_DIGIT.findall(one)) / (len(_ALNUM.findall(one)) or 1) for one in texts])
 
 
 def _fragments(row: Row, unknown_id: int) -> tuple[int, int]:

@@ -119,17 +119,18 @@ class WordsSpec(TextSpec, frozen=True):
     def _cut(self, tokenizer: "Tokenizer", inputs: Sequence[Any]) -> Elements:
         texts = self.texts_of(inputs)
         reach = _MOST_CHARACTERS_A_TOKEN * self.max_length
-        spelled = [spelled_out(one[:reach], self.emoji) for one in texts]
+        seen = [self.seen(one[:reach]) for one in texts]
+        spelled = [spelled_out(one, self.emoji) for one in seen]
         encodings = tokenizer.encode_batch(spelled, add_special_tokens=False)
         check_visible([len(encoding) for encoding in encodings])
         rows = []
-        for text, encoding in zip(texts, encodings, strict=True):
-            offsets = in_the_original(encoding.offsets, text[:reach], self.emoji)
-            token_words, bounds = word_bounds(text, offsets)
+        for text, read, encoding in zip(texts, seen, encodings, strict=True):
+            offsets = in_the_original(encoding.offsets, read, self.emoji)
+            token_words, bounds = word_bounds(read, offsets)
             tokens, words = np.array(encoding.ids), np.array(token_words)
             if len(tokens) > self.window_tokens:
                 tokens, words = _without_endless_words(tokens, words, self.window_tokens // 2)
-            cuts = _window_starts(text, bounds, words, self.window_tokens)
+            cuts = _window_starts(read, bounds, words, self.window_tokens)
             truncated = bool(encoding.overflowing) or len(text) > reach
             rows.append(Text(text, np.array(bounds), tokens, words, cuts, truncated))
         return Texts(rows, self)
@@ -139,7 +140,7 @@ class WordsSpec(TextSpec, frozen=True):
         shares = []
         for row in elements.rows:
             tokens = len(row.tokens) - self._further_tokens_of_emoji(row)
-            continuing = tokens - len(row.values) - row.text.count("'") * 2
+            continuing = tokens - len(row.values) - self.seen(row.text).count("'") * 2
             unknown = row.tokens.tolist().count(self.unknown_id)
             shares.append(max(continuing + unknown, 0) / (tokens + 2))
         return np.array(shares)

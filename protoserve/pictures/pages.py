@@ -37,6 +37,8 @@ SCRIPTS = {
             "groups",
             "print",
             "recording",
+            "audit",
+            "comparison",
             "show",
         ]
     ],

@@ -16,6 +16,14 @@ from protoserve.results import Results
 MOST_ROWS = 2000
 
 
+def named_prototypes(rows: list[dict[str, Any]], bundle: Bundle) -> list[dict[str, Any]]:
+    """Those that the rows' pictures show."""
+    named = {
+        near["id"] for row in rows for one in row["evidence"] for near in one["prototypes"][:2]
+    }
+    return [bundle.prototypes[name].model_dump() for name in sorted(named)]
+
+
 def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
@@ -30,11 +38,8 @@ def _rows(blocks: Iterator[Results], bundle: Bundle) -> dict[str, Any]:
         f"This report shows the first {len(rows):,} of {total:,} rows. Write JSONL or "
         "Parquet for all."
     )
-    named = {
-        near["id"] for row in rows for one in row["evidence"] for near in one["prototypes"][:2]
-    }
     return {
-        "prototypes": [bundle.prototypes[name].model_dump() for name in sorted(named)],
+        "prototypes": named_prototypes(rows, bundle),
         "unfamiliar": unfamiliar,
         "counts": dict(counts.most_common()),
         "data": packed_json({"rows": rows}),

@@ -96,14 +96,14 @@ class Optional:
     """Null where a value is not `known`. In JSON, such a field stays."""
 
     known: Array
-    column: Plain
+    column: Column
 
     def to_json(self) -> list[Any]:
         pairs = zip(self.column.to_json(), self.known.tolist(), strict=True)
         return [value if known else None for value, known in pairs]
 
     def to_arrow(self) -> "pa.Array":
-        return _array(self.column.values, self.known)
+        return self.column.to_arrow().take(_array(np.arange(len(self.known)), self.known))
 
     def to_text(self) -> "pa.Array":
         return _arrow().compute.if_else(

@@ -64,7 +64,9 @@ class Evidence(BaseModel):
     head: int = Field(description="For a phrase, words or a stretch: the piece's number.")
     weight: float
     contribution: dict[str, float] = Field(description="What it adds to each logit.")
-    support: float = Field(description="Contribution to the label, less that to the runner-up.")
+    support: float = Field(
+        description="Contribution to the label, less that to the runner-up, or to `against`."
+    )
     spans: list[Span]
     prototypes: list[Resemblance] = Field(description="Nearest first.")
     tag: str | None = Field(None, description="From a model of tags: the one that it supports.")
@@ -91,6 +93,14 @@ class Evidence(BaseModel):
     lead: str | None = Field(None, description="The ECG lead that it was found in.")
 
 
+class Flipped(BaseModel):
+    """The answer that the model gives to the text without some words."""
+
+    spans: list[Span] = Field(description="One for each word.")
+    label: str
+    probability: float
+
+
 class Explanation(BaseModel):
     """One input's label and evidence. The logits are the bias plus every contribution."""
 
@@ -107,6 +117,10 @@ class Explanation(BaseModel):
     )
     measures: Figures | None = Field(None, description="Of a beat: what its sentence may state.")
     sentence: str = Field(description="The explanation in words, built from its numbers.")
+    against: str | None = Field(
+        None, description="If a class was named: that, or the runner-up where it is the label."
+    )
+    flip: Flipped | None = Field(None, description="If it was asked for, and one was found.")
     familiarity: float | None = Field(
         None, description="From 0 to 1: how like the training data it is. Null from format 1."
     )

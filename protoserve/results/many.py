@@ -13,9 +13,10 @@ from protoserve.bundle import Bundle
 from protoserve.errors import UsageError, beyond_slim
 from protoserve.kinds import Elements
 from protoserve.pictures.notebook import notebook_table
-from protoserve.results.cells import Column, Objects, Optional, Plain, lines_of
+from protoserve.results.cells import Choices, Column, Objects, Optional, Plain, lines_of
 from protoserve.results.evidence import Flat, flatten
 from protoserve.results.explanation import Explanation, drawable
+from protoserve.results.flip import Flip, flip_column
 from protoserve.results.outputs import Outputs
 from protoserve.results.rows import fewer_classes, row_fields, told_fields, with_corrections
 from protoserve.results.sentence import added, tell
@@ -42,6 +43,7 @@ class Results(Sequence[Explanation]):
     corrected: Array | None = None
     frame_index: "pd.Index[Any] | None" = None  # of the pandas object that was explained
     kept_classes: int | None = None  # whose figures a JSON row gives
+    flips: Sequence[Flip | None] | None = None  # for each row, if they were asked for
 
     @property
     def classes(self) -> list[str]:
@@ -126,8 +128,10 @@ class Results(Sequence[Explanation]):
         elements, outputs = self.elements.take(rows), self.outputs.take(rows)
         if outputs.masks is not None and len(elements):  # as wide as the longest row left
             outputs = outputs.fitted(elements.lengths.max())
+        flips = self.flips and [self.flips[row] for row in np.arange(len(self))[rows]]
         return replace(
             self,
+            flips=flips,
             elements=elements,
             outputs=outputs,
             leading={name: column[rows] for name, column in self.leading.items()},
@@ -232,6 +236,10 @@ class Results(Sequence[Explanation]):
         familiarity = np.zeros(len(self), np.float32) if familiarity is None else familiarity
         fields["familiarity"] = Optional(known, Plain(familiarity, 6))
         fields["unfamiliar"] = Optional(known, Plain(familiarity < (below or 0)))
+        if self.outputs.against is not None:
+            fields["against"] = Choices(self.classes, flat.rivals)
+        if self.flips is not None:
+            fields["flip"] = flip_column(self.flips, self.bundle.manifest)
         return fields if self.corrected is None else with_corrections(fields, self.corrected)
 
     def _input(self, row: int) -> Any:

@@ -23,9 +23,15 @@ class Outputs(NamedTuple):
     typicality: Array | None = None  # (row,): familiarity, where the slots no longer tell it
     traits: Array | None = None  # (row, slot): which trait of a whole channel, or 0 for none
     measures: Array | None = None  # (row, channel, trait)
+    against: Array | None = None  # (row,): a class that the caller names in the runner-up's place
 
     def take(self, rows: Array | slice) -> "Outputs":
         return Outputs._make([None if column is None else column[rows] for column in self])
+
+    def opposed(self, against: int | None) -> "Outputs":
+        return (
+            self if against is None else self._replace(against=np.full(len(self.logits), against))
+        )
 
     def fitted(self, elements: int) -> "Outputs":
         def padded(masks: Array | None) -> Array | None:
@@ -92,6 +98,8 @@ class Outputs(NamedTuple):
         margins = self.logits if cutoffs is None else self.logits - cutoffs
         classes, rows = np.argsort(-margins, axis=1, kind="stable"), np.arange(len(self.logits))
         winners, rivals = classes[:, 0], classes[:, 1]
+        if self.against is not None:
+            rivals = np.where(self.against == winners, rivals, self.against)
         if cutoffs is None:
             supports = self.contributions[rows, :, winners] - self.contributions[rows, :, rivals]
         else:

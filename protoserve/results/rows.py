@@ -87,7 +87,7 @@ def row_fields(
 def fewer_classes(row: dict[str, Any], count: int) -> None:
     """Leave a JSON row the figures of its `count` likeliest classes, its label and its tags."""
     likeliest = sorted(row["logits"], key=row["logits"].get, reverse=True)[:count]
-    kept = {*likeliest, row["label"], *row.get("tags", [])}
+    kept = {*likeliest, row["label"], row.get("against"), *row.get("tags", [])}
     places = [(row, key) for key in ("probabilities", "logits", "bias", "remainder") if key in row]
     for owner, key in [*places, *((piece, "contribution") for piece in row["evidence"])]:
         owner[key] = {label: value for label, value in owner[key].items() if label in kept}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from protoserve.bundle.manifest import Prototype
-from protoserve.kinds import WORTH_TELLING, Spec, quoted
+from protoserve.kinds import WORTH_TELLING, Spec, listed, quoted
 
 _LEAST_RIVALRY = 0.05  # in logits
 _UNFAMILIAR = "This is like nothing in the training data, so do not rely on the answer."
@@ -63,7 +63,7 @@ def _reasons(supports: dict[str, float], spec: Spec) -> str:
 
 def _is_real(rival: str, row: dict[str, Any], spec: Spec) -> bool:
     """Where prototypes vote for their own class, nothing at all may speak for the runner-up."""
-    if not spec.likens or len(row["bias"]) == 2:
+    if not spec.likens or len(row["bias"]) == 2 or "against" in row:
         return True
     return bool(abs(row["logits"][rival] - row["bias"][rival]) >= _LEAST_RIVALRY)
 
@@ -113,6 +113,12 @@ def _about_the_tags(
     return "; ".join(clauses) or nearest
 
 
+def _about_the_flip(flip: dict[str, Any], spec: Spec, source: Any) -> str:
+    words = [quoted(word, 30) for word in spec.excerpts(source, flip["spans"])]
+    answer = f"{flip['label']} ({_percent(flip['probability'])})"
+    return f"Without {listed(words, len(words))} it would be {answer}."
+
+
 def tell(
     row: dict[str, Any], rival: str, spec: Spec, source: Any, prototypes: Mapping[str, Prototype]
 ) -> str:
@@ -121,6 +127,8 @@ def tell(
     else:
         sentence = _about_the_label(row, rival, spec, source, prototypes)
     sentence += f". {_UNFAMILIAR}" if row["unfamiliar"] else "."
+    if flip := row.get("flip"):
+        sentence += f" {_about_the_flip(flip, spec, source)}"
     if row.get("labelled_by") == "person":
         return f"{_by_a_person(row, spec)} The model said: {sentence}"
     return sentence

@@ -49,4 +49,5 @@ def stretch_pieces(outputs: Outputs) -> Outputs:
         typicality=nearness / matched if outputs.typicality is None else outputs.typicality,
         traits=None if outputs.traits is None else traits[rows[:, None], shown],
         measures=outputs.measures,
+        against=outputs.against,
     )

@@ -18,6 +18,8 @@ _GATHER_S = 0.003  # the wait for company, once there has been some
 class Shown(NamedTuple):
     top: int | None
     top_classes: int | None
+    against: int | None = None
+    flip: bool = False
 
 
 class _Waiting(NamedTuple):
@@ -38,6 +40,7 @@ class Batcher:
     async def explain(self, elements: Elements, shown: Shown) -> Rows:
         """A large request queues a slice at a time, so that small ones get their turn."""
         size = max(2 * self.model.network.budget // int(elements.lengths.max()), 1)
+        size = 1 if shown.flip else size  # it runs the model a hundred times or so
         rows: Rows = []
         for start in range(0, len(elements), size):
             piece = elements if len(elements) <= size else elements.take(slice(start, start + size))
@@ -71,7 +74,9 @@ class Batcher:
                     answer.set_result(mine)
 
     def _run(self, pieces: list[Elements], shown: Shown) -> Rows:
-        results = self.model.network.explain(type(pieces[0]).join(pieces))
+        results = self.model.network.explain(
+            type(pieces[0]).join(pieces), shown.against, shown.flip
+        )
         self._metrics.batch_size.labels(self.name).observe(len(results))
         self._metrics.record(self.name, results.classes, observed(results))
-        return results.top(*shown).to_dicts()
+        return results.top(shown.top, shown.top_classes).to_dicts()

@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 from starlette.responses import Response
 
-from protoserve.errors import InputError
+from protoserve.errors import InputError, UsageError
+from protoserve.flips import MOST_FLIPS
 from protoserve.kinds import Elements
 from protoserve.service.batcher import Batcher, Shown
 from protoserve.service.gate import VERSION_HEADER
@@ -40,7 +41,14 @@ def _prepared(worker: Worker, body: bytes) -> tuple[Batcher, Elements, Shown]:
     request = checked(ExplainRequest, decoded(body))
     batcher = worker.served(request.model)
     elements = cut_inputs(batcher, request.inputs, worker.settings)
-    return batcher, elements, Shown(request.top, request.top_classes)
+    try:
+        question = batcher.model.manifest.question(request.against, request.flip)
+    except UsageError as error:
+        raise Refusal(422, str(error), str(error).partition(":")[0]) from None
+    if request.flip and len(elements) > MOST_FLIPS:
+        message = f"flip: the limit is {MOST_FLIPS} inputs to a request. Send several."
+        raise Refusal(422, message, "flip")
+    return batcher, elements, Shown(request.top, request.top_classes, *question)
 
 
 async def explain(worker: Worker, body: bytes) -> Response:

@@ -79,6 +79,10 @@ class ExplainRequest(_Request):
     top_classes: int | None = Field(
         None, ge=2, le=100_000, description="Classes to give figures of."
     )
+    against: str | None = Field(
+        None, max_length=1000, description="A class to explain the label against."
+    )
+    flip: bool = Field(False, description="Add the fewest words whose removal changes the answer.")
 
 
 class _BeatRequest(_Request):

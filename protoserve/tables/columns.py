@@ -86,6 +86,10 @@ def _find(header: list[str], given: str | None, usual: Sequence[str]) -> int | N
     raise InputError(f"there is no column {given!r}. Name one of: {', '.join(header[:20])}.")
 
 
+def label_column(header: list[str], given: str | None) -> int | None:
+    return _find(header, given, _LABELS)
+
+
 def _is_worded(rows: list[list[Any]], column: int) -> bool:
     values = [number(row[column]) for row in rows[:20] if column < len(row)]
     return values.count(None) > sum(value == value for value in values) / 2
@@ -189,7 +193,7 @@ def pick_columns(table: Table, shape: Cells, given: Columns, labelled: bool) -> 
     (header, rows, lines), texts = table.headed(), given.text
     if not rows:
         return []
-    label_at, id_at = _find(header, given.label, _LABELS), _find(header, given.id, _IDS)
+    label_at, id_at = label_column(header, given.label), _find(header, given.id, _IDS)
     group_at = _find(header, given.group, ())
     if label_at is None and labelled:
         raise InputError(

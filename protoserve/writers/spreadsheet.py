@@ -38,9 +38,11 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
     by_class = {"probabilities": "probability", "logits": "logit", "bias": "bias"}
     if results.kept is not None or results.outputs.places is not None:
         by_class["remainder"] = "remainder"
+    last += ["against"] * (results.outputs.against is not None)
+    flips = ["flip"] * (results.flips is not None)
     if header:
         figures = [f"{name}_{label}" for name in by_class.values() for label in classes]
-        yield [*plain, *spec.shown_texts, "sentence", *figures, "evidence", *last]
+        yield [*plain, *spec.shown_texts, "sentence", *figures, "evidence", *last, *flips]
     for block in in_blocks(results):
         for row in block.to_dicts(inputs=bool(spec.text_names)):
             row["tags"] = ";".join(row.get("tags", []))
@@ -52,6 +54,7 @@ def _rows(results: Results, header: bool) -> Iterator[list[Any]]:
                 *numbers,
                 orjson.dumps(row["evidence"]).decode(),
                 *map(row.get, last),
+                *(row[name] and orjson.dumps(row[name]).decode() for name in flips),
             ]
 
 

@@ -31,6 +31,12 @@ PRINTED = {
     "docs/ecg.md": [r'"label":"V"', r"^other \{'N': 15\d\d", r"^Ventricular", r"geminy", r"'V'"],
     "docs/embedding.md": [],
     "docs/files.md": [r"'N': 2\d, 'S': 0, 'V': \d", "Отель"],
+    "docs/improving.md": [
+        r"I have forgotten my password",
+        r"^via the web form$",
+        r"^Roll out",
+        r"rather than password.* Without “",
+    ],
     "docs/review.md": [r"'V': 44\d"],
     "docs/series.md": [r"^fault.* vibration 1\.\d+ 1\.\d+$"],
     "docs/serving.md": [r"^(good|bad) .* because of “", r"^other$", r"'V'", r"^(good|bad)$"],
@@ -62,6 +68,7 @@ def assert_is_what_its_name_says(path):
 )
 def test_examples_give_what_they_promise(page, tmp_path, data, record, request):
     (tmp_path / "mitdb").symlink_to(data / "mitdb")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "recordings").mkdir()
     for path in (tmp_path / "holter.csv", tmp_path / "recordings" / "night.csv"):
         np.savetxt(path, record("119", 30), "%.3f")

@@ -74,6 +74,7 @@ class Data(Section):
     scaled: bool | None = None
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
     language: str = "en"  # whose ordinary words a bundle may show
+    ignore: list[str] = []  # texts: phrases that are cut from every input
     teacher: str | None = None  # texts: a Hugging Face classifier that labels them
     credit: str = ""
     limits: str = ""
@@ -243,6 +244,8 @@ class Recipe(Section):
             raise ValueError("only the recipe `text` takes tags")
         if self.data.teacher and (not issubclass(spec, TextSpec) or len(spec.text_names) > 1):
             raise ValueError("a teacher labels single texts; use the recipe `text`")
+        if self.data.ignore and spec not in (TextSpec, WordsSpec):
+            raise ValueError("data.ignore is for single texts; use the recipe `text`")
         if self.data.window_s and spec not in (SeriesSpec, StretchesSpec):
             raise ValueError("data.window_s is for series")
         return self

@@ -11,6 +11,7 @@ import torch
 
 from protoserve.errors import InputWarning, UsageError
 from protoserve.kinds import spec_of
+from protoserve.kinds.text import TextSpec
 from protoserve.tables.files import Data
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.data.labelled import Earlier, load_continued
@@ -78,12 +79,14 @@ def train(
             recipe, {"model": before.model.model_dump(), "data.kind": before.data.kind} | changes
         )
         settings = settings.model_copy(update={"twin": before.twin})
-        dataset = load_continued(settings, data, held_out, _earlier(trained))
+        dataset = load_continued(settings, data, held_out, _earlier(trained, settings.data.ignore))
     return train_on(settings, dataset, Path(out), trained, trackers)
 
 
-def _earlier(start: Start) -> Earlier:
+def _earlier(start: Start, ignore: list[str]) -> Earlier:
     run, prototypes, family = start.run, start.catalogue.prototypes, family_of(start.run.recipe)
+    if isinstance(run.input, TextSpec):
+        run = run.model_copy(update={"input": run.input.ignoring(ignore)})
     return Earlier(
         run.cutter(),
         run.labels,

@@ -9,7 +9,7 @@ import { type Manifest, type Prototype, ProtoserveError } from "./types.js";
 
 export type { Model };
 export { ProtoserveError };
-export type { Evidence, Explanation, Manifest, Prototype, Series, Span } from "./types.js";
+export type { Evidence, Explanation, Manifest, Options, Prototype, Series, Span } from "./types.js";
 
 /** Gives the content of one of a bundle's files, by its name. All but the manifest come with their checksum. */
 export type Reader = (name: string, checksum?: string) => Promise<Uint8Array>;

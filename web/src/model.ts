@@ -1,5 +1,5 @@
 import type { Graph } from "./graph.js";
-import { argmax, columnSums, ranking, rounded, sum } from "./numbers.js";
+import { argmax, columnSums, contest, rounded, sum } from "./numbers.js";
 import { sentenceOf } from "./sentence.js";
 import {
   type ByLabel,
@@ -7,6 +7,7 @@ import {
   type Explanation,
   type Kind,
   type Manifest,
+  type Options,
   type Prototype,
   ProtoserveError,
   type Reading,
@@ -45,15 +46,19 @@ export class Model {
     this.cutoffs = hasTags ? labels.map((label) => Math.log(thresholds[label] / (1 - thresholds[label]))) : undefined;
   }
 
-  /** Classify and explain texts or series. `top` keeps that many pieces of evidence of each. */
-  async explain(inputs: (Written | Series)[], { top = Infinity }: { top?: number } = {}): Promise<Explanation[]> {
+  /** Classify and explain texts or series. */
+  async explain(inputs: (Written | Series)[], { top = Infinity, against }: Options = {}): Promise<Explanation[]> {
     if (!Array.isArray(inputs)) throw new ProtoserveError("explain takes a list of inputs. Put the one in a list.");
+    const named = against === undefined ? undefined : this.labels.indexOf(against);
+    if (named !== undefined && this.cutoffs)
+      throw new ProtoserveError("against: each of this model's tags is decided alone. Leave it out.");
+    if (named === -1) throw new ProtoserveError(`against: the model has no class ${against}. Name one of its labels.`);
     const explanations = [];
     for (const [place, input] of inputs.entries()) {
-      const reading = await this.kind.read(input).catch((error: unknown) => {
+      const reading = await this.kind.read(input, named).catch((error: unknown) => {
         throw error instanceof ProtoserveError ? new ProtoserveError(`inputs[${place}]: ${error.message}`) : error;
       });
-      explanations.push(this.explanationOf(reading, input, top));
+      explanations.push(this.explanationOf(reading, input, top, named));
     }
     return explanations;
   }
@@ -81,11 +86,11 @@ export class Model {
     return evidence.sort((a, b) => b.support - a.support);
   }
 
-  private explanationOf(reading: Reading, input: unknown, top: number): Explanation {
+  private explanationOf(reading: Reading, input: unknown, top: number, against?: number): Explanation {
     const { labels, cutoffs, kind } = this;
     const { logits, bias, familiarity } = reading;
     const margins = logits.map((logit, place) => logit - (cutoffs?.[place] ?? 0));
-    const [label, rival] = ranking(margins);
+    const [label, rival] = contest(margins, against);
     const evidence = this.evidenceOf(reading, label, rival);
     const kept = evidence.slice(0, top);
     const explained = columnSums([bias, ...kept.map(({ head }) => reading.pieces[head].contribution)], labels.length);
@@ -97,13 +102,16 @@ export class Model {
       bias: this.byLabel(bias),
       evidence,
       ...(cutoffs && { tags: labels.filter((_, place) => margins[place] >= 0) }),
+      ...(against !== undefined && { against: labels[rival] }),
       remainder: this.byLabel(logits.map((logit, place) => logit - explained[place])),
       truncated: reading.truncated,
       familiarity: below === null ? null : rounded(familiarity, 6),
       unfamiliar: below === null ? null : familiarity < below,
     };
     const subject = (piece: Evidence, favoured: string): string => {
-      const alike = piece.prototypes.filter(({ similarity }) => similarity >= (this.manifest.input.least_likeness ?? -1));
+      const alike = piece.prototypes.filter(
+        ({ similarity }) => similarity >= (this.manifest.input.least_likeness ?? -1),
+      );
       const example = alike.map(({ id }) => this.byId.get(id)).find((one) => one?.label === favoured);
       return kind.subject(piece, input, example);
     };

@@ -15,3 +15,9 @@ export const columnSums = (rows: number[][], width: number): number[] =>
   range(width).map((column) => sum(rows.map((row) => row[column])));
 
 export const rounded = (value: number, decimals: number): number => Number(value.toFixed(decimals));
+
+/** The winner and the class that it is explained against: the one that is named, or else the runner-up. */
+export function contest(logits: number[], against?: number): [label: number, rival: number] {
+  const [label, runnerUp] = ranking(logits);
+  return [label, against === undefined || against === label ? runnerUp : against];
+}

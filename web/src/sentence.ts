@@ -42,7 +42,8 @@ function aboutTheLabel(row: Row, rival: string, wording: Wording): string {
   const rivalIsMissing = logits[label] - logits[rival] > sum(row.evidence.map(({ support }) => Math.max(support, 0)));
   if (lead <= 0 || !wording.absence) supports.set(BIAS, lead);
   else if (rivalIsMissing) supports.set(wording.absence(rival), lead);
-  const isReal = Object.keys(bias).length === 2 || Math.abs(logits[rival] - bias[rival]) >= LEAST_RIVALRY;
+  const isReal =
+    "against" in row || Object.keys(bias).length === 2 || Math.abs(logits[rival] - bias[rival]) >= LEAST_RIVALRY;
   return `${label} (${percent(row.probabilities[label])})${isReal ? ` rather than ${rival}` : ""}${reasons(supports)}`;
 }
 

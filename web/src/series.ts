@@ -2,7 +2,7 @@
 
 import { Tensor } from "onnxruntime-web";
 import type { Graph, Slots } from "./graph.js";
-import { argmax, clip, columnSums, range, ranking, rounded, sum } from "./numbers.js";
+import { argmax, clip, columnSums, contest, range, rounded, sum } from "./numbers.js";
 import { traitOf, traitWords } from "./traits.js";
 import {
   type Evidence,
@@ -64,15 +64,11 @@ function traitsOf(samples: number[]): number[][] {
 }
 
 /** The slots of each piece, with the one that is shown for it. The strongest match that is left gathers those that lie on it. */
-function gathered({
-  logits,
-  contributions,
-  weights,
-  places,
-  traits,
-  similarities,
-}: Slots): { members: number[]; shown: number }[] {
-  const [label, rival] = ranking(logits);
+function gathered(
+  { logits, contributions, weights, places, traits, similarities }: Slots,
+  against?: number,
+): { members: number[]; shown: number }[] {
+  const [label, rival] = contest(logits, against);
   const support = (slot: number): number => contributions[slot][label] - contributions[slot][rival];
   const middle = (slot: number): number => (places[slot][0] + places[slot][1]) / 2;
   const radius = (slot: number): number => (places[slot][1] - places[slot][0]) / 2;
@@ -101,7 +97,7 @@ export class TimeSeries implements Kind {
     private readonly prototypes: Prototype[],
   ) {}
 
-  async read(input: unknown): Promise<Reading> {
+  async read(input: unknown, against?: number): Promise<Reading> {
     const { mean: means, std, max_length: most } = this.spec;
     const channels = this.channelsOf(input);
     const length = clip(channels[0].length, 2, most);
@@ -124,7 +120,7 @@ export class TimeSeries implements Kind {
       ),
     });
     const { logits, bias, weights, similarities } = slots;
-    const pieces = gathered(slots).map(({ members, shown }) => ({
+    const pieces = gathered(slots, against).map(({ members, shown }) => ({
       weight: sum(members.map((slot) => weights[slot])),
       contribution: columnSums(
         members.map((slot) => slots.contributions[slot]),

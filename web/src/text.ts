@@ -3,6 +3,7 @@
 import { Tensor } from "onnxruntime-web";
 import { byColumn, columnsOf, joined } from "./columns.js";
 import type { Graph } from "./graph.js";
+import { withoutIgnored } from "./ignored.js";
 import { argmax, clip, columnSums, ranking, sum } from "./numbers.js";
 import type { Tokens } from "./tokens.js";
 import {
@@ -27,6 +28,7 @@ export interface TextSpec {
   usual_fragments: number;
   usual_digits: number;
   columns?: string[];
+  ignored?: string[];
   emoji?: Record<string, string>;
 }
 
@@ -110,7 +112,7 @@ export class Text implements Kind {
 
   async read(input: unknown): Promise<Reading> {
     const columns = columnsOf(input, this.spec.columns ?? []);
-    const text = joined(columns);
+    const text = withoutIgnored(joined(columns), this.spec.ignored);
     if (!text.isWellFormed()) throw new ProtoserveError("the text holds a lone surrogate. Send valid Unicode.");
     const cut = this.cut(text);
     const { words, bias } = await this.vote(cut);

@@ -36,6 +36,7 @@ export interface Explanation {
   bias: ByLabel;
   evidence: Evidence[];
   tags?: string[];
+  against?: string;
   remainder: ByLabel;
   truncated: boolean;
   familiarity: number | null;
@@ -88,11 +89,19 @@ export interface Reading {
 }
 
 export interface Kind {
-  read(input: unknown): Promise<Reading>;
+  /** `against` is the number of a class that the caller names. */
+  read(input: unknown, against?: number): Promise<Reading>;
   /** What a piece is about, and what it resembles. */
   subject(piece: Evidence, input: unknown, example: Prototype | undefined): string;
   /** What the bias is called where it speaks against `rival`, if it means that the rival is absent. */
   absence?(rival: string): string;
+}
+
+export interface Options {
+  /** Keep this many pieces of evidence. */
+  top?: number;
+  /** Explain each label against this class, in place of the runner-up. */
+  against?: string;
 }
 
 /** A bundle or an input that cannot be used. The message names the cause and the cure. */

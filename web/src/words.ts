@@ -4,7 +4,7 @@ import type { Token } from "./tokens.js";
 
 export type Bounds = [start: number, end: number];
 
-const UNSPACED = /[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\u{20000}-\u{3ffff}]/u;
+export const UNSPACED = /[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\u{20000}-\u{3ffff}]/u;
 const SENTENCE_ENDS = ".!?。！？؟।";
 
 const isMark = (letter = ""): boolean => /\p{M}/u.test(letter);

@@ -1104,6 +1104,7 @@
     const isReal =
       rival !== undefined &&
       (!told.remainder ||
+        told.against !== undefined ||
         Object.keys(told.logits).length === 2 ||
         Math.abs(told.logits[rival] - told.bias[rival]) >= 0.05);
     const bars = waterfall(rows, told, isReal && rival, width, barWidth);
@@ -1205,9 +1206,10 @@
     if (input?.signal && !isByName(input)) input = "N" in told.logits ? beatIn(input, told) : undefined;
     if (told.end_sample && (Array.isArray(input) || isByName(input)))
       input = { series: input, start: told.sample, end: told.end_sample };
-    const rival = Object.keys(told.logits)
+    const [runnerUp] = Object.keys(told.logits)
       .filter((label) => label !== told.label)
-      .sort((a, b) => told.logits[b] - told.logits[a])[0];
+      .sort((a, b) => told.logits[b] - told.logits[a]);
+    const rival = told.against ?? runnerUp;
     const sums = told.tags
       ? (told.tags.length ? told.tags : [told.label]).map((label) =>
           sumPanel({ ...told, label }, undefined, input, known, width),

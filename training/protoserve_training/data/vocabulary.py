@@ -86,7 +86,7 @@ def text_cutter(
         shown = list(map(disclosure.shown, texts)) if disclosure else texts
         words, start = _words(shown, Path(name) if name else None, settings.width)
         spec = kind(max_length=length, pad_id=0, neutral_id=1)
-        return Cutter(spec, words.to_str()), start
+        return Cutter(spec.ignoring(recipe.data.ignore), words.to_str()), start
     assert name is not None
     theirs = pretrained("AutoTokenizer", name)
     if not hasattr(theirs, "backend_tokenizer"):
@@ -106,4 +106,4 @@ def text_cutter(
         pad_left=table is None and theirs.padding_side == "left",
         emoji=emoji_names(tokenizer, theirs.unk_token_id),
     )
-    return Cutter(spec, tokenizer.to_str()), table
+    return Cutter(spec.ignoring(recipe.data.ignore), tokenizer.to_str()), table

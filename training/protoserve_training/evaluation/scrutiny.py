@@ -9,7 +9,7 @@ from protoserve._core.arrays import Array
 from protoserve_training.data.examples import Dataset, Examples
 from protoserve_training.evaluation.baselines import TEXT_FREEDOM, linear_baseline, logistic_answers
 from protoserve_training.evaluation.scores import classification, tagging
-from protoserve_training.evaluation.sentence_vectors import MOST_TOKENS, sentence_vectors
+from protoserve_training.evaluation.sentence_vectors import MOST_TOKENS, SentenceEncoder
 
 _MOST_ROWS, _MOST_ELEMENTS = 20_000, 10_000_000
 _MOST_ENCODED = 200_000  # words
@@ -45,7 +45,7 @@ def _head_answers(folds: Sequence[Dataset], encoder: str) -> list[Array]:
     trains = [_learned(fold, _MOST_ENCODED, MOST_TOKENS) for fold in folds]
     every = [*trains, *(fold.validation for fold in folds)]
     texts = list(dict.fromkeys(text for examples in every for text in _sources(examples)))
-    vectors = dict(zip(texts, sentence_vectors(encoder, texts), strict=True))
+    vectors = dict(zip(texts, SentenceEncoder(encoder)(texts), strict=True))
 
     def vectors_of(examples: Examples) -> Array:
         return np.array([vectors[text] for text in _sources(examples)])

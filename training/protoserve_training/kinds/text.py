@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from protoserve.kinds import Cutter
-from protoserve.kinds.text import TextSpec, checked_text, digits
+from protoserve.kinds.text import TextSpec, checked_text
 from protoserve_training.data.labelled import load_labelled
 from protoserve_training.data.vocabulary import text_cutter
 from protoserve_training.kinds import Kind
@@ -30,7 +30,7 @@ def knowing_fragments(cutter: Cutter, texts: Sequence[str]) -> Cutter:
     elements = cutter(texts[:_MOST_COUNTED])
     usual = {
         "usual_fragments": max(np.quantile(cutter.spec.fragments(elements), 0.95), 0.3),
-        "usual_digits": max(np.quantile(digits(elements), 0.99), 0.5),
+        "usual_digits": max(np.quantile(cutter.spec.digits(elements), 0.99), 0.5),
     }
     spec = cutter.spec.model_copy(update={k: round(float(v), 3) for k, v in usual.items()})
     return Cutter(spec, cutter.tokenizer)

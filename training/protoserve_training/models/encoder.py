@@ -54,9 +54,11 @@ def _pooling(settings: Encoder, shape: Any, causal: bool) -> str:
     return "mean" if sentences or settings.frozen_layers == "all" else "first"
 
 
-def _quickly(device: torch.device) -> AbstractContextManager[Any]:
-    """A processor that has bfloat16 tunes in it. On a GPU, Accelerate sets the precision."""
-    has_it = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+def quickly(device: torch.device, wanted: bool) -> AbstractContextManager[Any]:
+    """A processor that has bfloat16 computes in it. On a GPU, Accelerate sets the precision."""
+    has_it = wanted and any(
+        torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")
+    )
     if device.type == "cpu" and has_it and not torch.is_autocast_enabled("cpu"):
         return torch.autocast("cpu", torch.bfloat16)
     return nullcontext()
@@ -109,7 +111,7 @@ class TextEncoder(nn.Module):
 
     def states(self, ids: Tensor, segments: Tensor) -> Tensor:
         """(batch, token, width)"""
-        with _quickly(ids.device) if self.training else nullcontext():
+        with quickly(ids.device, self.training):
             states: Tensor = self.transformer(input_ids=ids, attention_mask=segments.float())[0]
         return states
 

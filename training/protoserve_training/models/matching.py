@@ -192,4 +192,5 @@ def likeness(samples: Tensor, present: Tensor, shapes: Shapes, starts: Tensor) -
     covariance = mean(theirs * own) + tiny
     pearson = covariance / (their_variance * own_variance).sqrt()
     lin = 2 * covariance / (their_variance + own_variance + (their_level - own_level).square())
-    return torch.where(shapes.by_shape, pearson[..., 0], lin[..., 0]).clamp(-1, 1)
+    alike: Tensor = torch.where(shapes.by_shape, pearson[..., 0], lin[..., 0])
+    return alike.clamp(-1, 1)

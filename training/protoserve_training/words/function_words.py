@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from protoserve._core.arrays import Array
 
 FUNCTION_WORD_WEIGHT = 0.1  # not 0, so that a text of nothing else is still read
-_WORDS = """
+FUNCTION_WORDS = """
     a an the this that these those some any each such another
     i me my mine myself we us our ours you your yours yourself
     he him his she her hers it its itself they them their theirs
@@ -20,7 +20,7 @@ _WORDS = """
     will would shall should can could may might must
     and or so as if than then because of to in at on for from by with about into onto
     there here just also please
-"""
+""".split()  # noqa: SIM905  A list of them would take a line each.
 _QUESTION_WORDS, _QUESTION_WORD_WEIGHT = "what which", 0.45
 _CLITICS = ("s", "m", "ve", "re", "ll", "d")  # after an apostrophe
 _MARKS = f"{punctuation}’‘“”…–—".replace("$", "").replace("%", "")
@@ -39,7 +39,7 @@ def token_weights(tokenizer: Tokenizer, count: int, are_final: bool) -> Array:
 
     "What" and "which" decide more often. They count less only where no learned weight follows.
     """
-    words = [*_WORDS.split(), *_CLITICS, *(f"'{clitic}" for clitic in _CLITICS), *_MARKS]
+    words = [*FUNCTION_WORDS, *_CLITICS, *(f"'{clitic}" for clitic in _CLITICS), *_MARKS]
     weights = np.ones(count, np.float32)
     weights[_ids(tokenizer, words)] = FUNCTION_WORD_WEIGHT
     if are_final:

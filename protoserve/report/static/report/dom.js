@@ -108,13 +108,12 @@ globalThis.protoserveReport = (() => {
     act(event);
   };
 
-  function download(name, rows) {
-    const href = URL.createObjectURL(
-      new Blob([rows.map((row) => `${row.join(",")}\n`).join("")], { type: "text/csv" }),
-    );
+  function save(name, text) {
+    const href = URL.createObjectURL(new Blob([text], { type: name.endsWith(".csv") ? "text/csv" : "" }));
     make("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   }
+  const download = (name, rows) => save(name, rows.map((row) => `${row.join(",")}\n`).join(""));
 
   /** The first place in a sorted list whose value is `value` or more. */
   function firstFrom(list, value, of = (item) => item) {
@@ -144,6 +143,7 @@ globalThis.protoserveReport = (() => {
     figure,
     paged,
     byKey,
+    save,
     download,
     firstFrom,
   };

@@ -1,8 +1,8 @@
-/* The page for some content: a recording, rows of a file, or a model. */
+/* The page for some content: a recording, rows of a file, an audit, a comparison, or a model. */
 (() => {
   const { count, make, button, section, aside, warning, table, tiles, figure, paged, dataOf, recordingView } =
     protoserveReport;
-  const { clockFrom, length } = protoserveReport;
+  const { clockFrom, length, auditView, comparisonView } = protoserveReport;
 
   function rowsView({ counts, unfamiliar, prototypes }, { rows }) {
     const detail = make("protoserve-explanation", { prototypes, explanation: rows[0] });
@@ -120,7 +120,7 @@
     const view = content.summary
       ? await recordingView(content, data, server)
       : data
-        ? rowsView(content, data)
+        ? ({ audit: auditView, comparison: comparisonView }[content.view] ?? rowsView)(content, data)
         : modelView(content);
     return [
       make("header", {}, make("h1", { dir: "auto" }, content.title), aside(about(content))),

@@ -1,6 +1,6 @@
 /* The service's page: explain a recording or a typed input. */
 (() => {
-  const { pageOf, monitor, make, fileChoice, seriesIn } = protoserveReport;
+  const { pageOf, monitor, make, button, paged, fileChoice, seriesIn } = protoserveReport;
   const [about, unlock, choice, recording, typed, problem, progress, replay] = [
     "about",
     "unlock",
@@ -15,6 +15,7 @@
     select = choice.querySelector("select"),
     drop = document.querySelector(".drop");
   const FIELDS = { fs: "“Rate in Hz”", lead: "“Lead”", start: "“Start”", model: "“Model”" };
+  const MOST_CLASSES = 12;
   let key = "",
     model,
     prototypes,
@@ -165,26 +166,47 @@
     return reportParts;
   }
 
-  async function explainTyped() {
+  function typedInput() {
     const { value } = typed.first;
     const names = model.input.columns ?? [];
     const byColumn = () => ({ [names[0]]: value, [names.at(-1)]: typed.second.value });
-    const input = names.length
+    return names.length
       ? byColumn()
       : isText()
         ? value
         : isTexts()
           ? [value, typed.second.value]
           : seriesIn(value, channelCount());
-    const [[explanation], version] = await versioned("explain", JSON.stringify({ inputs: [input], model: model.name }));
+  }
+
+  /** A button for each other class, the likeliest first, which explains the same input against it. */
+  function whyNot({ label, logits, against, tags }, input) {
+    const others = Object.keys(logits).filter((one) => one !== label);
+    if (tags || others.length < 2) return "";
+    const ask = (one) =>
+      button(
+        one,
+        guarded(() => explained(input, one)),
+        { ariaPressed: String(one === against), dir: "auto" },
+      );
+    others.sort((a, b) => logits[b] - logits[a]);
+    const choices = paged(others, ask, MOST_CLASSES, "controls");
+    choices.reach(Math.max(others.indexOf(against), MOST_CLASSES - 1));
+    if (against !== undefined) requestAnimationFrame(() => choices.items[others.indexOf(against)].focus());
+    return make("section", { className: "why-not" }, make("h2", {}, "Why not…"), choices);
+  }
+
+  async function explained(input, against) {
+    const request = { inputs: [input], model: model.name, against };
+    const [[explanation], version] = await versioned("explain", JSON.stringify(request));
     // A picture shows the strongest evidence on both sides, and a model may have thousands of prototypes.
     const strongest = [...explanation.evidence].sort((a, b) => Math.abs(b.support) - Math.abs(a.support)).slice(0, 100);
     const ids = [...new Set(strongest.flatMap((piece) => piece.prototypes.slice(0, 2).map(({ id }) => id)))];
     const query = new URLSearchParams([["model", model.name], ...ids.map((id) => ["id", id])]);
     const [named, namedVersion] = ids.length ? await versioned(`prototypes?${query}`) : [[], version];
-    if (namedVersion !== version) return explainTyped(); // its ids mean other examples now
+    if (namedVersion !== version) return explained(input, against); // its ids mean other examples now
     await follow(version);
-    return [make("protoserve-explanation", { explanation, input, prototypes: named })];
+    return [make("protoserve-explanation", { explanation, input, prototypes: named }), whyNot(explanation, input)];
   }
 
   async function startReplay(_, isLatest) {
@@ -205,7 +227,7 @@
   });
   select.onchange = guarded(open);
   recording.onsubmit = recording.file.onchange = recording.part.onchange = guarded(upload);
-  typed.onsubmit = guarded(explainTyped);
+  typed.onsubmit = guarded(() => explained(typedInput()));
   recording.oninput = ({ target }) => typedSince.add(target.name);
   replay.onclick = (event) => event.detail < 2 && guarded(stopReplay ? () => reportParts : startReplay)(event);
   drop.ondragover = drop.ondragleave = (event) => {
