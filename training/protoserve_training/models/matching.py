@@ -98,14 +98,14 @@ def viewed(samples: Tensor, present: Tensor, view: View, dilation: int) -> tuple
     return sums / counts.clamp(min=1e-9), present
 
 
-def _taps(values: Tensor, count: int, dilation: int) -> Tensor:
-    """(batch, channel, time) to (batch, channel, point, time): the stretch from each time on."""
-    padded = functional.pad(values, (0, (count - 1) * dilation))
-    times = torch.arange(values.shape[2], device=values.device)
-    offsets = torch.arange(count, device=values.device)[:, None] * dilation
-    places = (offsets + times).flatten()
-    taps: Tensor = padded.index_select(2, places).unflatten(2, (count, -1))
-    return taps
+def _taps(values: Tensor, weights: Tensor, dilation: int) -> Tensor:
+    """(batch, channel, time) to (batch, channel, sum, time), over the stretch from each time on.
+
+    `weights` is (sum, point). In ONNX Runtime a convolution is much quicker than gathering.
+    """
+    padded = functional.pad(values, (0, (weights.shape[1] - 1) * dilation))
+    sums = functional.conv1d(padded.flatten(0, 1)[:, None], weights[:, None], dilation=dilation)
+    return sums.reshape(-1, values.shape[1], len(weights), values.shape[2])
 
 
 def _weights(shapes: Shapes, channels: int, view: View) -> Tensor:
@@ -123,12 +123,13 @@ def _best(samples: Tensor, present: Tensor, shapes: Shapes, group: Group) -> tup
     """For a group's stretches, the least mean squared distance and its start."""
     count, (view, dilation, _) = shapes.points.shape[1], group
     values, known = viewed(samples, present, view, dilation)
-    raw = _taps(values, count, dilation)  # (batch, channel, point, time)
+    each_point = torch.eye(count, device=values.device)
+    raw = _taps(values, each_point, dilation)  # (batch, channel, point, time)
     shaped = normalised(raw, 2, view)
     terms = []
     for one in [shaped] if view == View.SLOPE else [raw, shaped]:  # a slope goes by its shape
         terms += [one, one.square().mean(dim=2, keepdim=True)]
-    lacking = 1 - _taps(known, count, dilation).amin(dim=2, keepdim=True)
+    lacking = (_taps(known, torch.ones_like(each_point[:1]), dilation) < count - 0.5).float()
     stacked = torch.cat([*terms, lacking], dim=2).flatten(1, 2)
     times = torch.arange(samples.shape[2], device=samples.device)
     too_far = (times - shapes.starts[:, None]).abs() > shapes.tolerances[:, None]
