@@ -249,7 +249,6 @@ def test_a_click_on_a_class_asks_the_service_why_not(model, home, page):
         page.get_by_role("button", name="password").click()
         expect(picture(page)).to_contain_text("over password")
         expect(page.get_by_role("button", name="password", pressed=True)).to_be_focused()
-        page.screenshot(path="/tmp/e/ui.png")
 
 
 @pytest.mark.release

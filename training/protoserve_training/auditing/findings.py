@@ -70,6 +70,10 @@ class Audited:
     def labels(self) -> Array:
         return self.rows.class_numbers(self.classes)
 
+    @cached_property
+    def usual(self) -> Array:
+        return np.asarray(self.vectors.mean(axis=0))
+
     def example(self, row: int) -> Example:
         """A row without a label has the model's."""
         rows = self.rows

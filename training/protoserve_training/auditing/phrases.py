@@ -4,6 +4,7 @@ A shortcut is common in one class and rare in the others, has nothing to do with
 meaning, and draws other texts to it.
 """
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,9 +22,10 @@ _FEWEST_ROWS, _LONGEST, _TOGETHER = 3, 8, 0.85  # words go together in that shar
 _LEAST_A_CLASS, _CANDIDATES = 3, 48
 _MOST_WORDS = 400  # of a text, that are looked at
 _WORDS_TRIED, _FEWEST_TRIED, _MOST_TRIED = 15_000, 3, 200  # in all; texts for each phrase
-_FITS = 0.35  # from which a phrase fits its class's meaning
-_NAME_MARGIN = 0.1  # any two short texts have about this cosine
-_LIKELY_SHORTCUT = 0.1  # a score
+_FITS = 0.1  # from which a phrase fits its class's meaning
+_IN_PLACE = 1.5  # what a phrase's effect on its rows counts, beside the phrase alone
+_ANY_TWO_TEXTS = 0.15  # have about this cosine
+_LIKELY_SHORTCUT = 0.2  # a score
 _SHOWN = 3
 
 
@@ -40,7 +42,8 @@ class _Phrase(NamedTuple):
 
 
 def _may_be_a_reason(word: str) -> bool:
-    return word not in FUNCTION_WORDS and unicodedata.category(word[0])[0] in "LNS"
+    stem = re.sub(r"['’](s|m|ve|re|ll|d)$", "", word)
+    return stem not in FUNCTION_WORDS and unicodedata.category(word[0])[0] in "LNS"
 
 
 def _words_of(text: str) -> _Words:
@@ -116,22 +119,40 @@ def _split(values: Array, groups: Sequence[Sequence[object]]) -> list[Array]:
     return np.split(values, np.cumsum(list(map(len, groups)))[:-1])
 
 
-def _fits(table: Audited, phrases: list[_Phrase], stripped: list[list[str]], embed: Embed) -> Array:
-    """How far each phrase lies the way that its class does without it, where the class has 1.
+def _fit(table: Audited, phrase: _Phrase, vector: Array, tried: Array, stripped: Array) -> float:
+    """How far a phrase points the way that its class does without it, where the class has 1.
 
-    Its cosine to the class's name counts too, for a phrase that is all that the class means.
+    It is taken alone, and by what it adds to the rows `tried`, whose vectors without it are
+    `stripped`. A shortcut makes those less like the class's other rows.
     """
+    lacking = np.setdiff1d(np.flatnonzero(table.labels == phrase.label), phrase.rows)
+    total = table.vectors[lacking].sum(axis=0) + len(phrase.rows) * stripped.mean(axis=0)
+    alone = _along(vector - table.usual, total / (len(lacking) + len(phrase.rows)) - table.usual)
+    if len(lacking) < _FEWEST_ROWS:
+        return alone
+    added = (table.vectors[tried] - stripped).mean(axis=0)
+    return alone + _IN_PLACE * _along(added, table.vectors[lacking].mean(axis=0) - table.usual)
+
+
+def _along(vector: Array, direction: Array) -> float:
+    return float(vector @ direction / max(direction @ direction, 1e-9))
+
+
+def _fits(
+    table: Audited,
+    phrases: list[_Phrase],
+    tried: list[Array],
+    stripped: list[list[str]],
+    embed: Embed,
+) -> Array:
+    """Likeness to the class's name counts too, for a phrase that is all that the class means."""
     vectors = embed([phrase.text for phrase in phrases])
-    names = embed([f" {name}.".replace("_", " ") for name in table.classes])
-    usual, fits = table.vectors.mean(axis=0), []
     rests = _split(embed([text for texts in stripped for text in texts]), stripped)
-    for phrase, vector, rest in zip(phrases, vectors, rests, strict=True):
-        lacking = np.setdiff1d(np.flatnonzero(table.labels == phrase.label), phrase.rows)
-        total = table.vectors[lacking].sum(axis=0) + len(phrase.rows) * rest.mean(axis=0)
-        apart = total / (len(lacking) + len(phrase.rows)) - usual
-        along = (vector - usual) @ apart / max(apart @ apart, 1e-9)
-        fits.append(np.clip(max(along, (vector @ names[phrase.label]) - _NAME_MARGIN), -1, 1))
-    return np.array(fits)
+    fits = [_fit(table, *own) for own in zip(phrases, vectors, tried, rests, strict=True)]
+    names = embed([f" {name}.".replace("_", " ") for name in table.classes])
+    like_the_name = (vectors * names[[phrase.label for phrase in phrases]]).sum(axis=1)
+    by_name = like_the_name - _ANY_TWO_TEXTS
+    return np.asarray(np.maximum(fits + by_name, by_name - _ANY_TWO_TEXTS).clip(-1, 1))
 
 
 def _called(table: Audited, groups: list[list[str]]) -> list[Array]:
@@ -167,10 +188,8 @@ def leaned_on(table: Audited, texts: list[str], embed: Embed) -> Iterator[Findin
         [f"{texts[row]} {phrase.text}" for row in rows]
         for phrase, rows in zip(phrases, strangers, strict=True)
     ]
-    fits, without, lured = (
-        _fits(table, phrases, stripped, embed),
-        *(_called(table, one) for one in (stripped, baited)),
-    )
+    fits = _fits(table, phrases, tried, stripped, embed)
+    without, lured = _called(table, stripped), _called(table, baited)
     for phrase, rows, fit, after, drawn in zip(phrases, tried, fits, without, lured, strict=True):
         figures = {
             "rows": len(phrase.rows),
@@ -183,20 +202,23 @@ def leaned_on(table: Audited, texts: list[str], embed: Embed) -> Iterator[Findin
             "fit": round(float(fit), 3),
             "fits": bool(fit >= _FITS),
         }
-        score = _score(figures)
+        score = _score(figures, len(texts))
         figures["shortcut"] = not figures["fits"] and score >= _LIKELY_SHORTCUT
         name, examples = table.classes[phrase.label], table.examples(rows[:_SHOWN])
         evidence = _evidence(name, figures)
         yield Finding("phrase", phrase.text, name, score, evidence, None, "", examples, figures)
 
 
-def _score(figures: dict[str, float]) -> float:
+def _score(figures: dict[str, float], total_rows: int) -> float:
+    """A phrase that sways none of the few texts that were tried may still sway others."""
     coverage = figures["rows"] / (figures["class_rows"] + _FEWEST_ROWS)
     purity = figures["rows"] / (figures["rows"] + figures["other_rows"] + 1)
-    swayed = figures["changed"] + figures["captured"] + 0.1
-    sway = swayed / (figures["tried"] + figures["others_tried"] + 2)
+    by_chance = figures["class_rows"] / total_rows
+    beyond_chance = max(purity - by_chance, 0) / (1 - by_chance)
+    tried = figures["tried"] + figures["others_tried"]
+    sway = (figures["changed"] + figures["captured"] + 2) / (tried + 2)
     misfit = 1 / (1 + np.exp((figures["fit"] - _FITS) / 0.1))
-    return float((coverage * sway) ** 0.5 * purity * (0.1 + 0.9 * misfit))
+    return float((coverage * sway) ** 0.5 * beyond_chance * (0.1 + 0.9 * misfit))
 
 
 def _evidence(label: str, figures: dict[str, float]) -> str:
