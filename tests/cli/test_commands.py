@@ -32,6 +32,7 @@ def test_each_command_does_its_work_as_a_real_process(tmp_path):
     assert sum(right) > 0.9 * len(right)
     figures = json.loads(run("evaluate bundle --data new/series.jsonl --json"))
     assert figures["accuracy"] == pytest.approx(sum(right) / len(right))
+    assert "What the classes lean on" in run("audit bundle --data series.jsonl")
     assert protoserve.load(tmp_path / "bundle").version in run("inspect bundle")
     model = protoserve.load(
         shutil.copytree(FIXTURES.parent / "v3/words/bundle", tmp_path / "words")

@@ -69,9 +69,10 @@ class Data(Section):
     window_fs: PositiveFloat | None = None  # windows: their rate; None for the first recording's
     leads: list[str] = []  # windows: the channels; empty for an ECG if there is one, or else all
     background: str = "N"  # windows: the label of what lies in no interval
-    # Windows: whether each has its median taken off, and is divided by its spread. None: if an ECG.
-    centred: bool | None = None
-    scaled: bool | None = None
+    # Windows: whether each has its median taken off, and is divided by its spread.
+    # Left out, they are true for an ECG.
+    centred: bool = False
+    scaled: bool = False
     keep_contact_details: bool = False  # texts: leave addresses and long numbers unmasked
     language: str = "en"  # whose ordinary words a bundle may show
     ignore: list[str] = []  # texts: phrases that are cut from every input

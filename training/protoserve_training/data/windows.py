@@ -134,8 +134,7 @@ def window_settings(data: Data) -> Windows | None:
         return None
     fs = data.window_fs or data.fs or Windows.model_fields["fs"].default
     resampling = {"cutoff_hz": 0.45 * fs, "reach_s": 12 / fs, "taper": 5.0, "bridged_s": 5 / fs}
-    own = data.model_dump(include={"window_s", "leads", "background"})
-    own |= {"centred": bool(data.centred), "scaled": bool(data.scaled)}
+    own = data.model_dump(include={"window_s", "leads", "background", "centred", "scaled"})
     return Windows(**own, resampling=resampling, fs=fs)
 
 
@@ -150,8 +149,8 @@ def fitted_to_recordings(recipe: Recipe, source: Path) -> Recipe:
         raise InputError(str(error).replace("--fs", "--set data.fs=RATE")) from None
     # An ECG's level and size are its electrodes' doing. Another sensor's may be the very class.
     is_ecg = holds_an_ecg(first, leads, data.columns.encoding)
-    scaled = is_ecg if data.scaled is None else data.scaled
-    centred = (is_ecg or scaled) if data.centred is None else data.centred
+    scaled = data.scaled if "scaled" in data.model_fields_set else is_ecg
+    centred = data.centred if "centred" in data.model_fields_set else is_ecg or scaled
     found = {"leads": leads, "window_fs": fs, "centred": centred, "scaled": scaled}
     data = data.model_copy(update=found)
     return recipe.model_copy(update={"data": data})

@@ -83,7 +83,7 @@ def plain_baseline(*folds: Dataset, encoder: str | None = None) -> dict[str, Any
 def shortcomings(figures: dict[str, Any]) -> list[str]:
     """Warnings, from the validation figures with their `baseline`."""
     baseline, classes, found = figures["baseline"], figures["classes"], []
-    if figures["macro_f1"] < baseline["macro_f1"]:
+    if round(figures["macro_f1"], 3) < round(baseline["macro_f1"], 3):
         found.append(
             f"on the validation data this model loses to {baseline['name']}: macro F1 "
             f"{figures['macro_f1']:.3f} against {baseline['macro_f1']:.3f}. Add rows, or try "

@@ -182,10 +182,12 @@ def likeness(samples: Tensor, present: Tensor, shapes: Shapes, starts: Tensor) -
         for one in (samples, present.float())
     )
 
-    def mean(values: Tensor) -> Tensor:
-        return (values * known).sum(dim=2, keepdim=True) / counts
+    counts: Tensor = known.sum(dim=2, keepdim=True).clamp(min=1)
 
-    counts = known.sum(dim=2, keepdim=True).clamp(min=1)
+    def mean(values: Tensor) -> Tensor:
+        total: Tensor = (values * known).sum(dim=2, keepdim=True)
+        return total / counts
+
     their_level, own_level = mean(theirs), mean(shapes.outlines)
     theirs, own = theirs - their_level, shapes.outlines - own_level
     tiny = 1e-6  # with it two level lines are alike, and their rounding is no shape
