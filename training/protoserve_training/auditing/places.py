@@ -10,6 +10,7 @@ from protoserve.kinds import TRAITS
 from protoserve_training.auditing.findings import Audited, Finding
 
 _PARTS = 5  # of a series' length
+_LEAST_SHARE = 0.03  # of a class's support
 _EACH_CLASS, _MOST_TRIED, _SHOWN = 3, 100, 3
 
 
@@ -45,10 +46,9 @@ def leaned_on(table: Audited) -> Iterator[Finding]:
     for label, places in members.items():
         total, name = supports[keys[:, 0] == label].sum(), table.classes[label]
         for own in sorted(places.values(), key=lambda own: -supports[own].sum())[:_EACH_CLASS]:
-            share, (tried, changed) = (
-                float(supports[own].sum() / total),
-                _changed(table, pieces[own]),
-            )
+            if (share := float(supports[own].sum() / total)) < _LEAST_SHARE:
+                break
+            tried, changed = _changed(table, pieces[own])
             evidence = (
                 f"It gives {share:.0%} of the support for {name}. With a straight line in its "
                 f"place, {changed} of {tried} answers change."

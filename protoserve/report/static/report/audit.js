@@ -3,12 +3,17 @@
   const { count, counted, make, fill, button, section, aside, tiles, paged, drawn, save } = protoserveReport;
   const PAGE = 20;
   const SERIES = { width: 220, height: 36 };
+  const SCALE_WIDTH = 44;
 
-  protoserve.extend(({ colour, path, scale, extent, curve, tag }) => ({
+  protoserve.extend(({ colour, path, scale, extent, curve, tag, note }) => ({
     channel(/** @type {number[]} */ values) {
-      const x = scale(0, values.length - 1, 1, SERIES.width - 1);
-      const y = scale(...extent(values), SERIES.height - 2, 2);
-      return tag("svg", { ...SERIES, "aria-hidden": "true" }, path(curve(values, x, y), colour.text, 1.1));
+      const [low, high] = extent(values);
+      const x = scale(0, values.length - 1, SCALE_WIDTH, SERIES.width - 1);
+      const y = scale(low, high, SERIES.height - 2, 2);
+      const level = (/** @type {number} */ value, /** @type {number} */ top) =>
+        note(SCALE_WIDTH - 4, top, +value.toPrecision(2), { "text-anchor": "end", "font-size": 10 });
+      const drawing = level(high, 9) + level(low, SERIES.height) + path(curve(values, x, y), colour.text, 1.1);
+      return tag("svg", { ...SERIES, "aria-hidden": "true" }, drawing);
     },
   }));
 
