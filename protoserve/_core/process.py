@@ -1,5 +1,6 @@
 """A child process that can be killed at any time, and never outlives its parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -16,6 +17,9 @@ class Killed(Exception):
 
 
 def _serve(function: Callable[[Any], Any], connection: Any, patient: bool) -> None:
+    # A fork has its parent's garbage. To free a session there would wait for threads that it lacks.
+    gc.freeze()
+    gc.enable()
     from threadpoolctl import threadpool_limits
 
     def leave_with(parent: Any) -> None:
@@ -49,9 +53,13 @@ class Process:
         # A blocked signal is inherited, which covers the child until it can ignore it.
         held = [signal.SIGTERM] if patient and sys.platform != "win32" else []
         before = signal.pthread_sigmask(signal.SIG_BLOCK, held) if held else None
+        was_collecting = gc.isenabled()
+        gc.disable()  # until the child has set what it inherits aside
         try:
             self._child.start()
         finally:
+            if was_collecting:
+                gc.enable()
             theirs.close()
             if before is not None:
                 signal.pthread_sigmask(signal.SIG_SETMASK, before)
