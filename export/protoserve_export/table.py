@@ -66,9 +66,10 @@ class Table:
         self.prototypes, self.slots = list(bundle.catalogue.prototypes), bundle.manifest.slots
         self.spec = bundle.manifest.input
         self.labels, self.tagged = list(bundle.manifest.labels), bool(bundle.manifest.thresholds)
-        if "strengths" in self.columns:  # an int8 graph of format 3 lacks the tables it never reads
-            kin = [bundle.manifest.labels.index(one.label) for one in self.prototypes]
-            self.columns.setdefault("kin", np.array(kin, np.int64))
+        if "strengths" in self.columns and "kin" not in self.columns:
+            # An int8 graph of format 3 lacks the tables that it never reads.
+            kin = [self.labels.index(one.label) for one in self.prototypes]
+            self.columns["kin"] = np.array(kin, np.int64)
         if bundle.manifest.ecg:
             raise UsageError(
                 f"{bundle.path}: an ECG model's prototypes have no say in its labels. Correct a "

@@ -159,6 +159,10 @@ def test_tags_are_learned_from_few_rows(tmp_path):
     texts = ["You charged me too much, and the app crashes", "I need a new password"]
     found = protoserve.load(tmp_path / "bundle").explain(texts)
     assert (found.tags, found.unfamiliar.any()) == ([["billing", "crash"], []], False)
+    prototypes = protoserve.load(tmp_path / "bundle").prototypes
+    untagged = next(name for name, one in prototypes.items() if not one.label)
+    edit(tmp_path / "bundle", tmp_path / "fewer", remove=[untagged])
+    assert protoserve.load(tmp_path / "fewer").prototypes.keys() == prototypes.keys() - {untagged}
 
 
 def test_the_head_is_scikit_learns_and_is_a_sum_over_its_rows():
