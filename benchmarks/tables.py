@@ -172,7 +172,7 @@ def _series(results: Results) -> str:
     twice = sum(one["deleted"] >= 2 * one["at random"] for one in sets.values())
     slower = sum(one["rate"] < one["MiniRocket rate"] for one in sets.values())
     lines: list[tuple[str, Any, str]] = [
-        ("Mean accuracy", mean("accuracy"), f"≥ {mean('MiniRocket accuracy') - 0.01:.3f}"),
+        ("Mean accuracy", mean("accuracy"), "≥ 0.92"),
         ("MiniRocket's", mean("MiniRocket accuracy"), ""),
         (f"Furthest behind it, on {furthest}", behind[furthest], "≤ 0.08"),
         ("Fall in the label's probability without the top three pieces", mean("deleted"), ""),
