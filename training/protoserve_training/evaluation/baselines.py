@@ -59,6 +59,8 @@ def linear_baseline(
 ) -> tuple[str, Array]:
     """Its name and its answers. `answers` are class numbers, or (row, tag) flags."""
     classes = answers.shape[1] if answers.ndim > 1 else len(np.unique(answers))
+    if classes == 1:
+        return "the commonest class", np.full(len(unseen), answers[0])
     name, known, new = _features(spec, seen, unseen, classes)
     called = logistic_answers(known, answers, new, TEXT_FREEDOM if spec.text_names else 1)
     return f"logistic regression on {name}", called
