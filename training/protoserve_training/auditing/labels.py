@@ -92,26 +92,27 @@ def wrong_labels(table: Audited, opinion: Opinion) -> Iterator[Finding]:
 
 
 def _sameness(table: Audited, opinion: Opinion) -> Array:
-    """(row, rank), less the least that makes a duplicate. Series go by their samples."""
+    """(row, rank): the cosine to each neighbour. Series go by their samples."""
     spec = table.model.manifest.input
     if spec.text_names:
-        return np.asarray(opinion.cosines - _SAME_TEXT)
+        return np.asarray(opinion.cosines)
     sameness = np.zeros(opinion.nearest.shape)
     for row, others in enumerate(opinion.nearest[:, :_SHOWN]):
         samples = np.array([spec.flat(table.rows.inputs[one]) for one in (row, *others)])
         own, *theirs = unit(samples - samples[0].mean())
         sameness[row, : len(others)] = np.array(theirs) @ own
-    return sameness - _SAME_SERIES
+    return sameness
 
 
 def duplicates(table: Audited, opinion: Opinion) -> Iterator[Finding]:
     """Each row of such a pair is listed, with the other's label."""
-    labels, least = table.labels, _SAME_TEXT if any(table.texts) else _SAME_SERIES
+    labels = table.labels
+    least = _SAME_TEXT if table.model.manifest.input.text_names else _SAME_SERIES
     sameness = _sameness(table, opinion)
-    clashing = (sameness >= 0) & (labels[opinion.nearest] != labels[:, None])
+    clashing = (sameness >= least) & (labels[opinion.nearest] != labels[:, None])
     for row in np.flatnonzero(clashing.any(axis=1)).tolist():
         subject, twins = table.example(row), table.examples(opinion.nearest[row, clashing[row]])
-        score = min(float(least + sameness[row, clashing[row]].max()), 1)
+        score = min(float(sameness[row, clashing[row]].max()), 1)
         alike = "the same" if score > 0.9999 else "nearly the same"
         evidence = f"It is {alike} as {twins[0].place}, which is labelled {twins[0].label}."
         suggested, examples = twins[0].label, twins[:_SHOWN]

@@ -41,7 +41,7 @@ def _untuned_encoder(model: Model, spec: WordsSpec, name: str | None) -> Embed:
 
 
 def _random_stretches(model: Model, rows: Rows) -> Embed:
-    """A series as its distances to stretches that were drawn by chance, and its traits."""
+    """A series as its distances to stretches that were drawn by chance."""
     rng, cpu = np.random.default_rng(0), torch.device("cpu")
     some = [rows.inputs[row] for row in rng.permutation(len(rows.inputs))[:_MOST_SAMPLED]]
     sample = model.network.cut(some)
